@@ -1,0 +1,176 @@
+"""The dual step: hinges go to the dual solver, and every other head to Optax."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+from numpyro.distributions import biject_to, constraints
+
+from mmjax.inference._batch import Batch
+from mmjax.inference._dual import Problem, solve_dual
+from mmjax.inference._em import Posterior
+from mmjax.inference._factors import factor_gradients, log_factor, trace_head
+from mmjax.inference._state import Sites, State
+from mmjax.inference._method import Task
+from mmjax.models import Documents, Head, TopicModel
+from mmjax.models._hinges import Hinge
+from mmjax.models._documents import Scaling, topic_features
+
+_GAP_WITHIN_LOOP = 0.02
+_ADAM_RATE = 0.1
+_MOST_ADAM_STEPS = 600
+
+
+class HeadFit(NamedTuple):
+    """`solver` is shared by all devices, and `duals` has a row for each document."""
+
+    params: Sites
+    solver: Any
+    duals: Any
+    loss: ArrayLike = 0.0
+    gap: ArrayLike = 0.0
+
+
+def mean_assignment(posterior: Posterior, empty_mix: Array) -> Float[Array, "documents topics"]:
+    """z̄, averaged over the categories by their bounds. A document without words gets `empty_mix`."""
+    lengths = posterior.topic_counts.sum(-1, keepdims=True)
+    mixes = jnp.where(lengths > 0, posterior.topic_counts / jnp.where(lengths > 0, lengths, 1), empty_mix)
+    return (jax.nn.softmax(posterior.bounds)[..., None] * mixes).sum(1)
+
+
+def assignment_covariance(posterior: Posterior) -> Float[Array, "documents topics topics"] | None:
+    if posterior.second_moment is None:
+        return None
+    counts = posterior.topic_counts
+    spread = jax.vmap(jax.vmap(jnp.diag))(counts) - posterior.second_moment
+    weight = jax.nn.softmax(posterior.bounds) / jnp.maximum(counts.sum(-1), 1) ** 2
+    return (weight[..., None, None] * spread).sum(1)
+
+
+def topic_scaling(topics: Float[Array, "documents topics"], batch: Batch, root: bool) -> Scaling:
+    features = topic_features(topics, root)
+    mean = batch.mean(features)
+    # Early mixes barely differ, and their noise should not be blown up.
+    return Scaling(mean, (batch.mean(((features - mean) ** 2).sum(-1)) + 1e-3) ** -0.5)
+
+
+def view(
+    batch: Batch, topics: Array, bounds: Array, scaling: Scaling, root: bool, covariance: Array | None = None
+) -> Documents:
+    labels, tags = jnp.maximum(batch.labels, 0), (batch.tags > 0).astype(float)
+    targets = jnp.nan_to_num(batch.targets)
+    return Documents(topics, bounds, covariance, batch.features, labels, tags, targets, batch.num_classes, scaling, root)
+
+
+def start_head(head: Head, documents: Documents, batch: Batch) -> HeadFit:
+    if isinstance(head, Hinge):
+        offsets = jnp.zeros_like(head.resting_duals(documents))
+        size = batch.total(batch.observed(head.predicts).sum()) + 1.0
+        curvature = jnp.full(offsets.shape[1:] if head.separable else (), size)
+        return HeadFit({"weights": head.zero_weights(documents)}, curvature, offsets)
+    trace = trace_head(head, {}, documents)[1]
+    params = {name: site["value"] for name, site in trace.items() if site["type"] == "param"}
+    return HeadFit(jax.tree.map(lambda value: jnp.array(value, float), params), None, None)
+
+
+def head_sites(model: TopicModel, state: State, documents: Documents) -> tuple[Sites, ...]:
+    """The values of each head's parameter sites, a hinge's duals among them."""
+    return tuple(
+        params | ({"duals": head.resting_duals(documents) + duals} if isinstance(head, Hinge) else {})
+        for head, params, duals in zip(model.heads, state.shared.heads, state.local.duals, strict=True)
+    )
+
+
+def scoped_sites(model: TopicModel, state: State, documents: Documents) -> Sites:
+    """`head_sites` under their names in the whole NumPyro model."""
+    sites = enumerate(head_sites(model, state, documents))
+    return {f"head_{index}/{name}": value for index, values in sites for name, value in values.items()}
+
+
+def fit_heads(task: Task, state: State, documents: Documents, steps: int, gap: ArrayLike) -> list[HeadFit]:
+    """Continues from the heads in `state`."""
+    parts = zip(task.model.heads, state.shared.heads, state.shared.solvers, state.local.duals, strict=True)
+    return [fit_head(head, HeadFit(*fit), documents, task.batch, steps, gap) for head, *fit in parts]
+
+
+def update_heads(
+    task: Task, state: State, steps: int, covariance: Array | None = None, root: bool = False
+) -> tuple[State, tuple[Array, Array], ArrayLike]:
+    """Improves the heads on the state's topics and bounds. Also returns the undamped tilt and pull, and the loss."""
+    model, batch, local = task.model, task.batch, state.local
+    if not model.heads:
+        return state, (local.tilt, local.pull), 0.0
+    scaling = topic_scaling(local.topics, batch, root)
+    documents = view(batch, local.topics, local.bounds, scaling, root, covariance)
+    params, solvers, duals, losses, _ = zip(*fit_heads(task, state, documents, steps, _GAP_WITHIN_LOOP), strict=True)
+    state = state.with_shared(heads=params, solvers=solvers, topic_scaling=scaling).with_local(duals=duals)
+    return state, factor_gradients(model, head_sites(model, state, documents), documents, batch), sum(losses)
+
+
+def fit_head(head: Head, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike) -> HeadFit:
+    if isinstance(head, Hinge):
+        return _fit_hinge(head, fit, documents, batch, steps, gap)
+    return _fit_by_gradient(head, fit, documents, batch, min(steps, _MOST_ADAM_STEPS))
+
+
+def hinge_problem(head: Hinge, documents: Documents, batch: Batch) -> Problem:
+    return Problem(
+        violations=lambda weights: head.violations(head.scores(weights, documents), documents),
+        zero_weights=head.zero_weights(documents),
+        cost=head.C * head.importance(documents) * batch.observed(head.predicts),
+        resting=head.resting_duals(documents),
+        on_simplex=head.on_simplex,
+        separable=head.separable,
+        total=batch.total,
+    )
+
+
+def _fit_hinge(head: Hinge, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike) -> HeadFit:
+    solution = solve_dual(hinge_problem(head, documents, batch), fit.duals, fit.solver, steps, gap)
+    size = jnp.maximum(batch.total(batch.observed(head.predicts).sum()), 1)
+    loss = solution.objective / (head.C * size)
+    return HeadFit({"weights": solution.weights}, solution.curvature, solution.offsets, loss, solution.gap)
+
+
+def constraint_maps(trace: Any) -> dict[str, Any]:
+    """For each parameter site, the map from unconstrained values."""
+    return {
+        name: biject_to(site["kwargs"].get("constraint", constraints.real))
+        for name, site in trace.items()
+        if site["type"] == "param"
+    }
+
+
+def constrain(maps: dict[str, Any], free: Sites) -> Sites:
+    return {name: jax.tree.map(maps[name], value) for name, value in free.items()}
+
+
+def unconstrain(maps: dict[str, Any], params: Sites) -> Sites:
+    return {name: jax.tree.map(maps[name].inv, value) for name, value in params.items()}
+
+
+def _fit_by_gradient(head: Head, fit: HeadFit, documents: Documents, batch: Batch, steps: int) -> HeadFit:
+    import optax
+
+    maps = constraint_maps(trace_head(head, fit.params, documents)[1])
+    size = jnp.maximum(batch.total(batch.observed(head.predicts).sum()), 1)
+    optimiser = optax.adam(optax.cosine_decay_schedule(_ADAM_RATE, steps), b2=0.99)
+
+    def loss(free: Sites) -> Array:
+        return -log_factor(head, constrain(maps, free), documents, batch) / size
+
+    def step(_: int, carry: Any) -> Any:
+        change, state = optimiser.update(batch.total(jax.grad(loss)(carry[0])), carry[1])
+        return optax.apply_updates(carry[0], change), state
+
+    free = unconstrain(maps, fit.params)
+    if free:
+        free = jax.lax.fori_loop(0, steps, step, (free, optimiser.init(free)))[0]
+    return HeadFit(constrain(maps, free), None, None, batch.total(loss(free)))
+
+
+def predictions(model: TopicModel, params: tuple[Sites, ...], documents: Documents) -> dict[str, Array]:
+    """Each head's scores, by what it predicts."""
+    heads = zip(model.heads, params, strict=True)
+    return {head.predicts: trace_head(head, sites, documents)[0] for head, sites in heads if head.predicts}

@@ -1,0 +1,134 @@
+"""Updates for the logistic normal prior (Zhu et al., appendix A.1 and A.2)."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mmjax.inference._state import Sites
+from mmjax.models import LogisticNormal
+
+_CONJUGATE_GRADIENT_STEPS = 2
+_LONGEST_STEP = 2.0
+_LBFGS_STEPS = 8
+# Softmax ignores a shift of ψ and weights may be negative, so Σ's spectrum needs a floor; the ceiling keeps
+# its condition number within float32.
+_EIGENVALUE_RANGE = (1e-2, 1e3)
+
+
+def _inner(left: Array, right: Array) -> Array:
+    return (left * right).sum(-1, keepdims=True)
+
+
+def _guide_terms(nu: Array, tau2: Array, centred: Array, pulled: Array, diagonal: Array, counts: Array) -> Array:
+    """The terms of the bound that hold ν and τ², at the best ζ. `pulled` is Σ⁻¹(ν - μ)."""
+    log_zeta = jax.nn.logsumexp(nu + tau2 / 2, -1, keepdims=True)
+    return (counts * (nu - log_zeta) + (jnp.log(tau2) - diagonal * tau2 - centred * pulled) / 2).sum(-1)
+
+
+class LogisticNormalUpdates(eqx.Module):
+    """The guide is Normal(ν, diag τ²). Arrays lead with the axes (documents, categories)."""
+
+    prior: LogisticNormal
+    mean: Float[Array, "categories topics"]
+    precision: Float[Array, "categories topics topics"]
+    diagonal: Float[Array, "categories topics"]
+    log_determinant: Float[Array, "categories"]
+
+    def __init__(self, prior: LogisticNormal, params: Sites) -> None:
+        factor = jnp.linalg.cholesky(params["covariance"])
+        identity = jnp.broadcast_to(jnp.eye(prior.num_topics), factor.shape)
+        inverse = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+        self.prior = prior
+        self.mean = params["mean"]
+        self.precision = inverse.mT @ inverse
+        self.diagonal = (inverse**2).sum(-2)
+        self.log_determinant = 2 * jnp.log(jnp.diagonal(factor, axis1=1, axis2=2)).sum(-1)
+
+    def start(self, lengths: Float[Array, "documents"]) -> Sites:
+        tau2 = 1 / (self.diagonal + lengths[:, None, None] * jax.nn.softmax(self.mean))
+        return {"nu": jnp.broadcast_to(self.mean, tau2.shape), "tau2": tau2}
+
+    def logits(self, guide: Sites) -> Array:
+        return guide["nu"]
+
+    def update(self, guide: Sites, topic_counts: Array) -> Sites:
+        return (self._newton if self.prior.solver == "newton" else self._lbfgs)(guide, topic_counts)
+
+    def bound(self, guide: Sites, topic_counts: Array) -> Array:
+        """E log p(ψ) + the ζ bound on E log p(o | ψ) + H(q(ψ))."""
+        centred = guide["nu"] - self.mean
+        terms = _guide_terms(guide["nu"], guide["tau2"], centred, self._pull(centred), self.diagonal, topic_counts)
+        return terms + (self.prior.num_topics - self.log_determinant) / 2
+
+    def mean_mix(self, guide: Sites) -> Array:
+        return jax.nn.softmax(guide["nu"])
+
+    def statistics(self, guide: Sites, weights: Float[Array, "documents categories"]) -> Sites:
+        weighted = weights[..., None] * guide["nu"]
+        variances = jax.vmap(jnp.diag)(jnp.einsum("dc,dck->ck", weights, guide["tau2"]))
+        second = jnp.einsum("dck,dcl->ckl", weighted, guide["nu"]) + variances
+        return {"documents": weights.sum(0), "first": weighted.sum(0), "second": second}
+
+    def maximise(self, statistics: Sites) -> Sites:
+        size, shrinkage = jnp.maximum(statistics["documents"], 1e-6)[:, None], self.prior.shrinkage
+        mean = statistics["first"] / size
+        scatter = statistics["second"] - statistics["first"][:, :, None] * mean[:, None, :]
+        target = self.prior.variance * jnp.eye(self.prior.num_topics)
+        values, vectors = jnp.linalg.eigh((scatter + shrinkage * target) / (size[..., None] + shrinkage))
+        return {"mean": mean, "covariance": (vectors * jnp.clip(values, *_EIGENVALUE_RANGE)[:, None]) @ vectors.mT}
+
+    def log_prior(self) -> Array:
+        """The penalty whose optimum is the shrunk Σ."""
+        return -self.prior.shrinkage / 2 * (self.log_determinant.sum() + self.prior.variance * self.diagonal.sum())
+
+    def _pull(self, vectors: Array) -> Array:
+        return jnp.einsum("dck,ckl->dcl", vectors, self.precision)
+
+    def _newton(self, guide: Sites, counts: Array) -> Sites:
+        """A truncated Newton step on ν, then a Newton step on each log τ²."""
+        nu, tau2 = guide["nu"], guide["tau2"]
+        length = counts.sum(-1, keepdims=True)
+        mix = jax.nn.softmax(nu + tau2 / 2)
+        residual = counts - length * mix - self._pull(nu - self.mean)
+        curvature = self.diagonal + length * mix
+        step, direction, previous = jnp.zeros_like(nu), jnp.zeros_like(nu), jnp.ones_like(length)
+        for _ in range(_CONJUGATE_GRADIENT_STEPS):
+            progress = _inner(residual, residual / curvature) + 1e-12
+            direction = residual / curvature + progress / previous * direction
+            bent = self._pull(direction) + length * mix * (direction - _inner(mix, direction))
+            size = progress / (jnp.abs(_inner(direction, bent)) + 1e-12)
+            step, residual, previous = step + size * direction, residual - size * bent, progress
+        # The quadratic model underrates exp for a topic that grows, so growth is limited.
+        growth = (step - _inner(mix, step)).max(-1, keepdims=True)
+        nu += step / (1 + (jnp.maximum(growth, 0) / _LONGEST_STEP) ** 2) ** 0.5
+        expected = length * jax.nn.softmax(nu + tau2 / 2)
+        curvature = self.diagonal + expected
+        damping = 1 + expected * tau2 / (2 * curvature)
+        return {"nu": nu, "tau2": tau2 * jnp.exp(-jnp.log(curvature * tau2) / damping)}
+
+    def _lbfgs(self, guide: Sites, counts: Array) -> Sites:
+        """L-BFGS jointly over ν and log τ², for each document and category."""
+        import optax
+
+        solver = optax.lbfgs(memory_size=_LBFGS_STEPS, linesearch=optax.scale_by_backtracking_linesearch(20))
+
+        def solve(start: Array, counts: Array, mean: Array, precision: Array, diagonal: Array) -> Array:
+            def loss(point: Array) -> Array:
+                centred = point[0] - mean
+                return -_guide_terms(point[0], jnp.exp(point[1]), centred, precision @ centred, diagonal, counts)
+
+            def step(_: int, carry: Any) -> Any:
+                point, state = carry
+                value, gradient = jax.value_and_grad(loss)(point)
+                change, state = solver.update(gradient, state, point, value=value, grad=gradient, value_fn=loss)
+                return jnp.where(loss(point + change) <= value, point + change, point), state
+
+            return jax.lax.fori_loop(0, _LBFGS_STEPS, step, (start, solver.init(start)))[0]
+
+        start = jnp.stack([guide["nu"], jnp.log(guide["tau2"])], -2)
+        batched = jax.vmap(jax.vmap(solve), (0, 0, None, None, None))
+        point = batched(start, counts, self.mean, self.precision, self.diagonal)
+        return {"nu": point[..., 0, :], "tau2": jnp.exp(point[..., 1, :])}

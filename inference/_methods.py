@@ -1,0 +1,26 @@
+"""The ways to train, by name."""
+
+import dataclasses
+
+from mmjax._data.blocks import Blocks
+from mmjax._errors import InputError
+from mmjax.inference._collapsed import Collapsed
+from mmjax.inference._coordinate import CoordinateAscent
+from mmjax.inference._em import has_global_updates
+from mmjax.inference._end_to_end import EndToEnd
+from mmjax.inference._method import Method
+from mmjax.inference._svi import SVI
+from mmjax.models import TopicModel
+
+METHODS: dict[str, type[Method]] = {"coordinate": CoordinateAscent, "collapsed": Collapsed, "end-to-end": EndToEnd, "svi": SVI}
+
+
+def resolve_method(method: str | Method | None, model: TopicModel, blocks: Blocks, iterations: int | None = None) -> Method:
+    if method is None:
+        method = "coordinate" if has_global_updates(model) else "svi"
+    if not isinstance(method, Method):
+        if method not in METHODS:
+            raise InputError(f"method is {method!r}. Use one of {', '.join(METHODS)}.")
+        method = METHODS[method]()
+    method.check(model, blocks)
+    return method if iterations is None else dataclasses.replace(method, iterations=iterations)

@@ -1,0 +1,75 @@
+"""What is learned from the training documents before the topics: known words and feature scales."""
+
+import dataclasses
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from mmjax._data.blocks import Blocks, RegionBlocks
+from mmjax.inference._batch import Batch
+from mmjax.models._documents import Scaling, WordFeatures
+
+
+class Preparation(eqx.Module):
+    """Each feature block is centred and scaled to a mean squared norm of 1, so that C has no units."""
+
+    known_words: Bool[Array, "words"]
+    features: dict[str, Scaling]
+    idf: Float[Array, "words"] | None
+    targets: Scaling
+    mean_length: Float[Array, ""]
+
+    def apply(self, batch: Batch) -> Batch:
+        blocks = batch.blocks.restricted(self.known_words)
+        features: dict[str, Array | WordFeatures] = {
+            name: scaling(batch.features[name]) for name, scaling in self.features.items() if name != "words"
+        }
+        if self.idf is not None:
+            features["words"] = WordFeatures(_weighted_histogram(blocks, self.idf), self.features["words"])
+        targets = self.targets(batch.targets)
+        return dataclasses.replace(batch, blocks=blocks, lengths=blocks.lengths(), features=features, targets=targets)
+
+
+def learn_preparation(batch: Batch, with_words: bool) -> Preparation:
+    histogram = batch.blocks.histogram()
+    frequency = _word_mean(histogram.with_counts((histogram.counts > 0).astype(float)), batch)
+    known = jnp.ones(batch.blocks.num_words, bool) if isinstance(batch.blocks, RegionBlocks) else frequency > 0
+    features = {name: _block_scaling(block, batch) for name, block in batch.features.items()}
+    idf = None
+    if with_words:
+        size = batch.total(batch.present.sum())
+        idf = 1 + jnp.log((1 + size) / (1 + size * frequency))
+        weighted = _weighted_histogram(batch.blocks.restricted(known), idf)
+        mean = _word_mean(weighted, batch)
+        variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
+        features["words"] = Scaling(mean, jnp.maximum(variance, 1e-4) ** -0.5)
+    mean, deviation = _moments(batch.targets, batch, batch.observed("targets"))
+    targets = Scaling(mean, 1 / jnp.where(deviation > 0, deviation, 1))
+    return Preparation(known, features, idf, targets, batch.mean(batch.lengths))
+
+
+def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:
+    total, size = batch.total((blocks.transposed_dot(batch.present[:, None].astype(float)), batch.present.sum()))
+    return total[:, 0] / size
+
+
+def _weighted_histogram(blocks: Blocks, idf: Float[Array, "words"]) -> Blocks:
+    """√count · idf at unit norm: TF-IDF on text, and the rooted histogram where every word is common."""
+    histogram = blocks.histogram()
+    ones = jnp.ones(histogram.document.size)
+    norms = jnp.sqrt(histogram.scaled(ones, idf**2).lengths())
+    return histogram.with_counts(jnp.sqrt(histogram.counts)).scaled(1 / jnp.maximum(norms, 1e-15), idf)
+
+
+def _moments(values: Array, batch: Batch, among: Array) -> tuple[Array, Array]:
+    # The second pass removes the rounding of the first, which would make a constant column look variable.
+    mean = batch.mean(values, among)
+    mean += batch.mean(values - mean, among)
+    return mean, jnp.sqrt(batch.mean((values - mean) ** 2, among))
+
+
+def _block_scaling(block: Float[Array, "documents width"], batch: Batch) -> Scaling:
+    mean, deviation = _moments(block, batch, batch.present)
+    varies = deviation > 1e-7 * jnp.abs(mean)
+    return Scaling(mean, jnp.where(varies, 1 / (jnp.where(varies, deviation, 1) * jnp.sqrt(varies.sum())), 0))

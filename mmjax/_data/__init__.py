@@ -1,0 +1,1 @@
+"""The corpus types: what readers make and models consume."""

@@ -1,0 +1,97 @@
+"""Validation of the arrays that users hand to a corpus."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmjax._data.labels import check_length
+from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError, check_limit
+
+_RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none")
+_FLOAT32_SAFE = 1e15
+
+
+def _as_numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        return np.asarray(values.toarray() if sp.issparse(values) else values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers: {error}") from None
+
+
+def checked_counts(counts: Any) -> sp.csr_array:
+    """A copy in canonical form: ids sorted, repeats summed, no explicit zeros."""
+    if not sp.issparse(counts):
+        counts = _as_numbers(counts, "counts")
+    if counts.ndim != 2 or 0 in counts.shape:
+        raise InputError(f"counts has the shape {counts.shape}. Give a non-empty documents × words matrix.")
+    check_limit("The vocabulary size", counts.shape[1], MAX_VOCABULARY, "Number the words consecutively.")
+    entries = sp.coo_array(counts, dtype=np.float64)
+    bad = np.flatnonzero(~((entries.data >= 0) & (entries.data <= MAX_COUNT)))
+    if len(bad):
+        raise InputError(
+            f"Document {entries.row[bad[0]]} has the count {entries.data[bad[0]]} for word {entries.col[bad[0]]}. "
+            f"Counts must be finite, not negative and at most {MAX_COUNT:g}; other values belong in features."
+        )
+    matrix = entries.tocsr().astype(np.float32)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def checked_features(features: Any, num_documents: int) -> dict[str, Any]:
+    if features is None:
+        return {}
+    checked = {}
+    for name, block in (features if isinstance(features, Mapping) else {"features": features}).items():
+        if not isinstance(name, str) or name in _RESERVED_BLOCKS:
+            raise InputError(f"A feature block cannot be named {name!r}. Choose another name.")
+        block = _as_numbers(block, f"The feature block '{name}'")
+        block = block[:, None] if block.ndim == 1 else block
+        if block.ndim != 2 or not block.shape[1]:
+            raise InputError(f"The feature block '{name}' has the shape {block.shape}. Give documents × values.")
+        check_length(f"rows of '{name}'", len(block), num_documents)
+        bad = np.argwhere(~(np.abs(block) < _FLOAT32_SAFE))
+        if len(bad):
+            raise InputError(
+                f"Document {bad[0, 0]} has the value {block[tuple(bad[0])]} in column {bad[0, 1]} of '{name}'. "
+                f"Features must be finite and below {_FLOAT32_SAFE:g}; fill in or drop such values."
+            )
+        checked[name] = block.astype(np.float32)
+    return checked
+
+
+def checked_targets(targets: Any, num_documents: int) -> Any:
+    values = _as_numbers(targets, "targets").ravel()
+    check_length("targets", len(values), num_documents)
+    if (np.abs(values) >= _FLOAT32_SAFE).any():
+        raise InputError(f"targets must be finite and below {_FLOAT32_SAFE:g}. Mark a missing one with NaN.")
+    return values.astype(np.float32)
+
+
+def checked_regions(
+    categorical: Sequence[Any], codewords: Sequence[Any], sizes: Sequence[int]
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Joins each region's one-hot features and codeword counts, padded to (images, regions, words)."""
+    check_length("codeword arrays", len(codewords), len(categorical))
+    if not len(codewords):
+        raise InputError("There are no images. Give one array of regions for each.")
+    bags = [_as_numbers(bag, "codewords") for bag in codewords]
+    segments = (*map(int, sizes), bags[0].shape[-1])
+    check_limit("The vocabulary size", sum(segments), MAX_VOCABULARY, "Use fewer levels and codewords.")
+    offsets = np.cumsum((0, *segments[:-1]))
+    counts = np.zeros((len(bags), max(1, *map(len, bags)), sum(segments)), np.float32)
+    for image, (levels, bag) in enumerate(zip(categorical, bags, strict=True)):
+        levels = _as_numbers(levels, "categorical")
+        if levels.shape != (len(bag), len(sizes)) or bag.shape != (len(bag), segments[-1]):
+            raise InputError(
+                f"Image {image} has features of shape {levels.shape} and codewords of shape {bag.shape}. "
+                f"Give (regions, {len(sizes)}) and (regions, {segments[-1]})."
+            )
+        if not ((levels >= 0) & (levels < segments[:-1]) & (levels == np.floor(levels))).all():
+            raise InputError(f"Image {image} has a feature that is no whole number from 0 to below {sizes}.")
+        if not ((bag >= 0) & (bag <= MAX_COUNT)).all():
+            raise InputError(f"Image {image} has a codeword count that is negative or not finite.")
+        counts[image, np.arange(len(bag))[:, None], levels.astype(int) + offsets[:-1]] = 1
+        counts[image, : len(bag), offsets[-1] :] = bag
+    return counts, segments

@@ -1,0 +1,69 @@
+"""Images or texts with what is known about them, before they become counts."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from mmjax._data.labels import Label
+
+
+@dataclasses.dataclass(frozen=True)
+class Item:
+    """One image (`content` is its path) or one text."""
+
+    name: str
+    content: Path | str
+    label: Label | None = None
+    tags: tuple[Label, ...] | None = None
+    target: float | None = None
+    mask: Path | None = None
+    segmentation: Path | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Collection:
+    """`object_names` names the values of the masks, from 0 (void)."""
+
+    kind: Literal["images", "texts"]
+    items: tuple[Item, ...]
+    object_names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def subset(self, rows: Sequence[int] | Any) -> "Collection":
+        return dataclasses.replace(self, items=tuple(self.items[row] for row in rows))
+
+    def with_responses(self, columns: dict[str, list[Any]]) -> "Collection":
+        """Sets what `responses` returns."""
+        fields = {"labels": "label", "tags": "tags", "targets": "target"}
+        items = tuple(
+            dataclasses.replace(item, **{fields[name]: column[row] for name, column in columns.items()})
+            for row, item in enumerate(self.items)
+        )
+        return dataclasses.replace(self, items=items)
+
+    def responses(self) -> dict[str, Any]:
+        """The `labels`, `tags` and `targets` arguments of a corpus, where any item has them."""
+        columns: dict[str, list[Any]] = {
+            "labels": [item.label for item in self.items],
+            "tags": [item.tags for item in self.items],
+            "targets": [item.target for item in self.items],
+        }
+        return {name: column for name, column in columns.items() if any(cell is not None for cell in column)}
+
+
+class Encoder(Protocol):
+    """Turns a collection into a corpus. It is learned on training data and travels with the model."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def default_features(self) -> tuple[str, ...]: ...
+
+    def encode(self, collection: Collection) -> Any: ...

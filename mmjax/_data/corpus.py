@@ -1,0 +1,230 @@
+"""The corpus: documents with their labels, tags, targets and further features."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Float, Int
+
+from mmjax._data import checks
+from mmjax._data.blocks import Blocks, RegionBlocks, pack_counts, pack_regions, pad_axis
+from mmjax._data.collection import Collection, Encoder
+from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
+from mmjax._errors import InputError
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+class Data(eqx.Module):
+    """The arrays of a corpus, which is all that compiled code sees. -1 and NaN mark what is not known."""
+
+    blocks: Blocks
+    features: dict[str, Float[Array, "documents _"]]
+    labels: Int[Array, "documents"] | None = None
+    tags: Int[Array, "documents tags"] | None = None
+    targets: Float[Array, "documents"] | None = None
+    num_classes: int = eqx.field(static=True, default=0)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a corpus came from. `object_pixels` counts the mask's pixels by (image, region, object)."""
+
+    names: tuple[str, ...] | None = None
+    collection: Collection | None = None
+    encoder: Encoder | None = None
+    object_pixels: np.ndarray | None = None
+
+    def subset(self, rows: np.ndarray, size: int) -> "Origin":
+        return Origin(
+            names=tuple(self.names[row] if self.names else str(row % size) for row in rows),
+            collection=None if self.collection is None else self.collection.subset(rows),
+            encoder=self.encoder,
+            object_pixels=None if self.object_pixels is None else self.object_pixels[rows],
+        )
+
+
+_NO_ORIGIN = Origin()
+
+
+class Corpus(eqx.Module):
+    """Documents to fit a model on or to predict for.
+
+    Make one with `mmjax.read`, `Corpus.from_counts` or `Corpus.from_regions`, outside `jax.jit`. It is a
+    pytree, so it can then be passed into compiled functions. `corpus[rows]` selects documents.
+    """
+
+    _data: Data
+    _size: int = eqx.field(static=True)
+    classes: tuple[Label, ...] = eqx.field(static=True, default=())
+    tag_names: tuple[Label, ...] = eqx.field(static=True, default=())
+    object_names: tuple[Label, ...] = eqx.field(static=True, default=())
+    vocabulary: tuple[str, ...] | None = eqx.field(static=True, default=None)
+    # Static, so that rare tags can be dropped from a corpus that is traced.
+    _tag_counts: tuple[int, ...] = eqx.field(static=True, default=())
+    _origin: Origin = eqx.field(static=True, default=_NO_ORIGIN)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Any,
+        labels: Any = None,
+        *,
+        tags: Any = None,
+        targets: Any = None,
+        features: Any = None,
+        vocabulary: Sequence[str] | None = None,
+        layout: Literal["auto", "dense", "sparse"] = "auto",
+    ) -> "Corpus":
+        """Makes a corpus from a dense or SciPy sparse matrix of documents × words.
+
+        Args:
+            labels: A number or a text for each document; None where it has no label.
+            tags: A collection of tags for each document (None where it is not annotated), or a 0/1 array.
+            targets: A number for each document; NaN where it has none.
+            features: An array with a row for each document, or a dict of such blocks by name.
+            vocabulary: A word for each column.
+            layout: The kernel to pack for. "auto" takes the one with less work.
+        """
+        if layout not in ("auto", "dense", "sparse"):
+            raise InputError(f"layout is {layout!r}. Use 'auto', 'dense' or 'sparse'.")
+        matrix = checks.checked_counts(counts)
+        if vocabulary is not None and len(vocabulary) != matrix.shape[1]:
+            raise InputError(
+                f"The vocabulary has {len(vocabulary)} words for {matrix.shape[1]} columns. Give one for each."
+            )
+        corpus = _annotated(pack_counts(matrix, layout), matrix.shape[0], labels, tags, targets, features)
+        return dataclasses.replace(corpus, vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
+
+    @classmethod
+    def from_regions(
+        cls,
+        categorical: Sequence[Any],
+        codewords: Sequence[Any],
+        labels: Any = None,
+        *,
+        sizes: Sequence[int],
+        objects: Sequence[Any] | None = None,
+        tags: Any = None,
+        targets: Any = None,
+        features: Any = None,
+    ) -> "Corpus":
+        """Makes a corpus of segmented images. The arguments not listed are those of `from_counts`.
+
+        Args:
+            categorical: For each image, an integer array of regions × feature types.
+            codewords: For each image, an array of regions × codewords that counts the region's patches.
+            sizes: The number of levels of each feature type.
+            objects: For each image, a label for each region; None for a region or an image without any.
+        """
+        counts, segments = checks.checked_regions(categorical, codewords, sizes)
+        codes, names = (None, ()) if objects is None else _encode_objects(objects, codewords, counts.shape[1])
+        blocks = pack_regions(counts, segments, codes, len(names))
+        corpus = _annotated(blocks, len(counts), labels, tags, targets, features)
+        return dataclasses.replace(corpus, object_names=names)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        return (
+            f"Corpus({len(self)} documents, {self.num_words} words, {len(self.classes)} classes, "
+            f"{len(self.tag_names)} tags, features={list(self.features)})"
+        )
+
+    def __getitem__(self, rows: Any) -> "Corpus":
+        rows = np.atleast_1d(np.arange(len(self))[rows])
+        if not len(rows):
+            raise InputError("The selection holds no documents. Select at least one.")
+        blocks = self._data.blocks
+        if isinstance(blocks, RegionBlocks):
+            objects = None if blocks.objects is None else blocks.in_corpus_order(blocks.objects)[rows]
+            counts = blocks.in_corpus_order(blocks.counts)[rows]
+            blocks = pack_regions(counts, blocks.segments, objects, blocks.num_objects)
+        else:
+            blocks = pack_counts(self.counts[rows])
+        data = jax.tree.map(lambda column: np.asarray(column)[rows], dataclasses.replace(self._data, blocks=None))
+        data, classes = dataclasses.replace(data, blocks=blocks), self.classes
+        if self.labels is not None:
+            codes, classes = encode_labels(self.labels[rows], len(rows))
+            data = dataclasses.replace(data, labels=codes, num_classes=len(classes))
+        origin = self._origin.subset(rows, len(self))
+        return dataclasses.replace(self, _data=data, _size=len(rows), classes=classes, _tag_counts=_count_tags(data), _origin=origin)
+
+    def with_features(self, **blocks: Any) -> "Corpus":
+        """The same corpus with further feature blocks, each an array with a row for each document."""
+        features = self._data.features | checks.checked_features(blocks, len(self))
+        return dataclasses.replace(self, _data=dataclasses.replace(self._data, features=features))
+
+    @property
+    def num_words(self) -> int:
+        return self._data.blocks.num_words
+
+    @property
+    def counts(self) -> sp.csr_array:
+        """Documents × words. The regions of an image are summed."""
+        return self._data.blocks.to_csr()
+
+    @property
+    def features(self) -> dict[str, Float[Array, "documents _"]]:
+        return dict(self._data.features)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """Each document's label; None for a document without one."""
+        if self._data.labels is None:
+            return None
+        codes = np.asarray(self._data.labels)
+        if (codes >= 0).all():
+            return label_array(self.classes)[codes]
+        return np.array([*self.classes, None], dtype=object)[codes]
+
+    @property
+    def tags(self) -> list[list[Label] | None] | None:
+        if self._data.tags is None:
+            return None
+        return [
+            None if (row < 0).any() else [self.tag_names[column] for column in np.flatnonzero(row)]
+            for row in np.asarray(self._data.tags)
+        ]
+
+    @property
+    def targets(self) -> Float[Array, "documents"] | None:
+        return self._data.targets
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Each document's file name, or its position from 0."""
+        return self._origin.names or tuple(map(str, range(len(self))))
+
+
+def _count_tags(data: Data) -> tuple[int, ...]:
+    return () if data.tags is None else tuple((np.asarray(data.tags) > 0).sum(0).tolist())
+
+
+def _annotated(blocks: Blocks, size: int, labels: Any, tags: Any, targets: Any, features: Any) -> Corpus:
+    codes, classes = (None, ()) if labels is None else encode_labels(labels, size)
+    tag_matrix, tag_names = (None, ()) if tags is None else encode_tags(tags, size)
+    responses: Any = codes, tag_matrix, None if targets is None else checks.checked_targets(targets, size)
+    data = Data(blocks, checks.checked_features(features, size), *responses, num_classes=len(classes))
+    return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data))
+
+
+def _encode_objects(
+    objects: Sequence[Any], codewords: Sequence[Any], width: int
+) -> tuple[np.ndarray, tuple[Label, ...]]:
+    check_length("object lists", len(objects), len(codewords))
+    sizes = [np.shape(bag)[0] for bag in codewords]
+    rows = [[None] * size if row is None else list(row) for row, size in zip(objects, sizes, strict=True)]
+    for image, (row, size) in enumerate(zip(rows, sizes, strict=True)):
+        if len(row) != size:
+            raise InputError(f"Image {image} has {len(row)} objects for {size} regions. Give one for each.")
+    codes, names = encode_labels([label for row in rows for label in row], sum(sizes))
+    padded = [pad_axis(row, width, fill=UNLABELLED) for row in np.split(codes, np.cumsum(sizes)[:-1])]
+    return np.stack(padded), names

@@ -1,0 +1,111 @@
+"""Users' labels and tags as integer codes, and back."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmjax._errors import MAX_CLASSES, MAX_TAGS, InputError, check_limit
+
+Label = int | float | str | bool
+UNLABELLED = -1
+
+# "007" and "1_000" are names, not numbers.
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
+
+
+def canonical(value: Any) -> Label | None:
+    """One spelling for each label: 1.0 is 1, and accents are composed. None, NaN and "" are no label."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bytes):
+        value = value.decode()
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip()) or None
+    if isinstance(value, float):
+        return None if math.isnan(value) else int(value) if value.is_integer() else value
+    if value is None or isinstance(value, int):
+        return value
+    raise InputError(f"The label {value!r} is neither a number nor text. For several labels each, use tags.")
+
+
+def identity(label: Label) -> Label:
+    """The key by which labels from different sources match: "1", "+1" and 1.0 are the same class."""
+    if isinstance(label, str) and _NUMBER.fullmatch(label):
+        number = float(label)
+        return int(number) if number.is_integer() else number
+    return label
+
+
+def parse_labels(texts: Sequence[str | None]) -> list[Label | None]:
+    """Labels read from a file: numbers if all of them are, text otherwise."""
+    labels = [canonical(text) for text in texts]
+    numbers = {label: identity(label) for label in set(labels) if label is not None}
+    if any(isinstance(number, str) for number in numbers.values()):
+        return labels
+    return [None if label is None else numbers[label] for label in labels]
+
+
+def _ordered(labels: Iterable[Label | None]) -> tuple[Label, ...]:
+    distinct = {label for label in labels if label is not None}
+    return tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+
+
+def check_length(what: str, length: int, num_documents: int) -> None:
+    if length != num_documents:
+        raise InputError(
+            f"There are {length} {what} for {num_documents} documents. Give one for each document, in order."
+        )
+
+
+def encode_labels(labels: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label, ...]]:
+    if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
+        labels = np.asarray(labels)[:, 0]
+    values = [canonical(label) for label in (labels.tolist() if hasattr(labels, "tolist") else labels)]
+    check_length("labels", len(values), num_documents)
+    classes = _ordered(values)
+    check_limit("The number of classes", len(classes), MAX_CLASSES, "For numeric responses, use targets.")
+    code: dict[Label | None, int] = {label: index for index, label in enumerate(classes)}
+    return np.array([code.get(label, UNLABELLED) for label in values], np.int32), classes
+
+
+def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label, ...]]:
+    """Tags as a matrix of 1, 0 and -1 (not annotated), from a 0/1 array or a collection for each document."""
+    if sp.issparse(tags) or getattr(tags, "ndim", 1) == 2:
+        check_length("rows of tags", tags.shape[0], num_documents)
+        check_limit("The number of tags", tags.shape[1], MAX_TAGS, "Drop the rarest ones.")
+        matrix = tags.toarray() if sp.issparse(tags) else np.asarray(tags)
+        if not np.isin(matrix, (0, 1)).all():
+            raise InputError("A tag matrix holds only 0 and 1. Give tag names as a list for each document.")
+        return matrix.astype(np.int8), tuple(range(matrix.shape[1]))
+    rows = [
+        None if row is None else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags
+    ]
+    check_length("tag lists", len(rows), num_documents)
+    names = _ordered(tag for row in rows for tag in row or ())
+    check_limit("The number of tags", len(names), MAX_TAGS, "Drop the rarest ones.")
+    column = {name: index for index, name in enumerate(names)}
+    matrix = np.zeros((num_documents, len(names)), np.int8)
+    for index, row in enumerate(rows):
+        if row is None:
+            matrix[index] = UNLABELLED
+        else:
+            matrix[index, [column[tag] for tag in row if tag is not None]] = 1
+    return matrix, names
+
+
+def positions(labels: Sequence[Label], among: Sequence[Label]) -> np.ndarray:
+    """Where each label stands in `among`; `len(among)` for one that is not there."""
+    place = {identity(label): index for index, label in enumerate(among)}
+    place |= {label: index for index, label in enumerate(among)}
+    found = [place.get(label, place.get(identity(label), len(among))) for label in labels]
+    return np.array(found, np.int32)
+
+
+def label_array(labels: Sequence[Label]) -> np.ndarray:
+    is_mixed = len({isinstance(label, str) for label in labels}) > 1
+    return np.array(labels, dtype=object if is_mixed else None)

@@ -1,0 +1,35 @@
+"""The error and the warning that bad input gets, and the limits past which input is refused."""
+
+import warnings
+
+MAX_VOCABULARY = 5_000_000
+MAX_TOPICS = 4_096
+MAX_CLASSES = 10_000
+MAX_TAGS = 50_000
+MAX_PARAMETERS = 500_000_000
+MAX_COUNT = 1e12
+MAX_LINE_CHARACTERS = 64_000_000
+MAX_IMAGE_PIXELS = 150_000_000
+
+
+class InputError(ValueError):
+    """Data, a file or an argument cannot be used. The message gives the cause and the remedy."""
+
+
+class MmjaxWarning(UserWarning):
+    """The result stands, but something about the data or the fit deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MmjaxWarning, stacklevel=3)
+
+
+def check_limit(what: str, value: float, limit: float, remedy: str) -> None:
+    if value > limit:
+        raise InputError(f"{what} is {value:,.0f}, above the limit of {limit:,.0f}. {remedy}")
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs the optional extra '{extra}'. In the mmjax checkout, run: pip install \".[{extra}]\""
+    )

@@ -1,0 +1,1 @@
+"""Files that mmjax writes: models, checkpoints and results."""

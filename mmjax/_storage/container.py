@@ -1,0 +1,57 @@
+"""The container of every stored file: safetensors, with a JSON description and a checksum. No code."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from mmjax._errors import InputError
+from mmjax._storage.atomic import replacing
+
+Arrays = dict[str, np.ndarray]
+# The description is an array because the size of a safetensors header is limited, and vocabularies are long.
+_DESCRIPTION = "description"
+
+
+def digest(arrays: Arrays) -> str:
+    checksum = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        checksum.update(f"{name} {array.dtype} {array.shape}".encode())
+        checksum.update(np.asarray(array, order="C").reshape(-1).view(np.uint8).data)
+    return checksum.hexdigest()
+
+
+def write(path: Path, kind: str, version: int, description: Any, arrays: Arrays, durable: bool = True) -> None:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    arrays[_DESCRIPTION] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    # One entry, because safetensors writes several in no fixed order and equal models should be equal files.
+    header = json.dumps({"kind": kind, "version": version, "sha256": digest(arrays)})
+    with replacing(path, durable) as file:
+        file.write(safetensors.numpy.save(arrays, {"mmjax": header}))
+
+
+def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays]:
+    """The description and the arrays of a file of at most this version."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})["mmjax"])
+            if header["kind"] != kind:
+                raise KeyError(kind)
+            if header["version"] > version:
+                raise InputError(
+                    f"{path} has format version {header['version']}, and this mmjax reads up to {version}. Upgrade mmjax."
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+        if digest(arrays) != header["sha256"]:
+            raise InputError(f"{path} is damaged: its checksum does not match. Copy it again.")
+        return json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(f"{path} is not an mmjax {kind}, or it is cut short. Copy it again, or fit a new one.") from None

@@ -1,0 +1,111 @@
+"""Ways to read and to judge the topics themselves."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Float, Int
+
+from mmjax._data.blocks import Blocks, RegionBlocks, pack_counts
+from mmjax._data.corpus import Corpus, Data
+from mmjax._errors import InputError, missing_extra
+from mmjax._inferring import measure_documents
+from mmjax.inference import _em as em
+from mmjax.inference._batch import Batch
+from mmjax.inference._predict import Result, mean_mix
+
+_ENTRIES_AT_ONCE = 200_000
+
+
+def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
+    """β; for regions, the distribution over codewords."""
+    return np.asarray(em.topic_word(result.model, result.params, result.segments))[:, -result.segments[-1] :]
+
+
+def top_word_ids(result: Result, count: int) -> Int[np.ndarray, "topics count"]:
+    num_known = int(np.sum(result.preparation.known_words[-result.segments[-1] :]))
+    return np.argsort(-word_probabilities(result), axis=1, kind="stable")[:, : min(count, num_known)]
+
+
+def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:
+    """Documents × the model's words, or codewords."""
+    counts = blocks.histogram().to_csr()[:, :num_words]
+    return sp.csr_array((counts.data, counts.indices, counts.indptr), shape=(counts.shape[0], num_words))
+
+
+def correlations(result: Result, mixes: Any) -> Float[np.ndarray, "topics topics"]:
+    if mixes is not None:
+        covariance = np.atleast_2d(np.cov(np.asarray(mixes).T, ddof=0))
+    elif "covariance" in result.params:
+        # Over all categories: the spread within them and that of their means.
+        centred = result.params["mean"] - np.mean(result.params["mean"], 0)
+        covariance = np.mean(result.params["covariance"], 0) + centred.T @ centred / len(centred)
+    else:
+        raise InputError("This prior has no correlations of its own. Give data, to correlate its topic mixes.")
+    deviation = np.sqrt(covariance.diagonal()).clip(1e-12)
+    return covariance / deviation / deviation[:, None]
+
+
+def split_tokens(counts: sp.csr_array, seed: int) -> tuple[sp.csr_array, sp.csr_array]:
+    """Sends each token to one half at random. What a fractional count has beyond whole tokens goes as one."""
+    generator, whole = np.random.default_rng(seed), np.floor(counts.data)
+    first = counts.copy()
+    first.data = generator.binomial(whole.astype(np.int64), 0.5) + (counts.data - whole) * generator.integers(0, 2, counts.nnz)
+    first.eliminate_zeros()
+    return first, sp.csr_array(counts - first)
+
+
+def perplexity_of(mixes: np.ndarray, topics: np.ndarray, counts: sp.csr_array) -> float:
+    entries, total = counts.tocoo(), 0.0
+    for start in range(0, entries.nnz, _ENTRIES_AT_ONCE):
+        part = slice(start, start + _ENTRIES_AT_ONCE)
+        probability = np.einsum("ek,ek->e", mixes[entries.row[part]], topics.T[entries.col[part]])
+        total += entries.data[part] @ np.log(probability, dtype=np.float64)
+    if not counts.sum():
+        raise InputError("The documents have too few known words to hold any out. Give more or longer ones.")
+    return float(np.exp(-total / counts.sum()))
+
+
+def _mean_mix(result: Result, batch: Batch) -> dict[str, Array]:
+    return {"mix": mean_mix(result.model, result.params, batch, result.inference_steps)}
+
+
+def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
+    if isinstance(corpus._data.blocks, RegionBlocks) or len(result.segments) > 1:
+        raise InputError("Perplexity is defined for words, not regions. Use score or evaluate.")
+    known = np.asarray(result.preparation.known_words)
+    seen, held_out = split_tokens(sp.csr_array(word_counts(corpus._data.blocks, len(known)) * known), seed)
+    # The heads play no part, so their features need not be there.
+    topics_only = result.without_heads()
+    mixes = measure_documents(_mean_mix, topics_only, Data(pack_counts(seen), {}), len(corpus))["mix"]
+    return perplexity_of(mixes, word_probabilities(result), held_out)
+
+
+def npmi(top_words: Int[np.ndarray, "topics count"], blocks: Blocks) -> Float[np.ndarray, "topics"]:
+    """-1 for words that never meet, 0 for independent ones, 1 for words that only occur together."""
+    occurs = (word_counts(blocks, int(top_words.max()) + 1) > 0).astype(np.float64).tocsc()
+    first, second = np.triu_indices(top_words.shape[1], 1)
+    if not len(first):
+        raise InputError("Coherence compares pairs of words. Ask for at least two.")
+    values = []
+    for words in top_words:
+        together = (occurs[:, words].T @ occurs[:, words]).toarray() / occurs.shape[0]
+        joint, alone = together[first, second], together.diagonal()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pairs = np.log(joint / (alone[first] * alone[second])) / -np.log(joint)
+        values.append(np.select([joint == 0, joint == 1], [-1.0, 1.0], pairs).mean())
+    return np.array(values)
+
+
+def ldavis(result: Result, vocabulary: tuple[str, ...] | None, corpus: Corpus, mixes: Any, options: dict[str, Any]) -> Any:
+    try:
+        import pyLDAvis
+    except ImportError:
+        raise missing_extra("pyLDAvis", "ldavis") from None
+    topics = word_probabilities(result).astype(np.float64)
+    known = np.flatnonzero(result.preparation.known_words[-topics.shape[1] :])
+    counts, topics = word_counts(corpus._data.blocks, topics.shape[1])[:, known], topics[:, known]
+    words = [vocabulary[word] if vocabulary else str(word) for word in known]
+    topics /= topics.sum(1, keepdims=True)
+    # Topics keep their order, so that its topic 1 is our topic 0.
+    return pyLDAvis.prepare(topics, mixes, counts.sum(1), words, counts.sum(0), **{"sort_topics": False, "n_jobs": 1} | options)

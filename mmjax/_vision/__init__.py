@@ -1,0 +1,1 @@
+"""From photographs to counts and features. Nothing here knows a model."""

@@ -1,0 +1,125 @@
+"""Image and mask files as upright arrays."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int, UInt8
+from PIL import ExifTags, Image, ImageOps
+
+from mmjax._cores import available_cores
+from mmjax._data.collection import Collection
+from mmjax._errors import MAX_IMAGE_PIXELS, InputError, check_limit, warn
+
+SIDE = 256
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_MOST_DECODERS = 8
+
+Picture = UInt8[np.ndarray, "side side 3"]
+
+
+def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    pool = ThreadPoolExecutor(min(available_cores(), _MOST_DECODERS))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            check_limit(f"The number of pixels in {path}", image.width * image.height, MAX_IMAGE_PIXELS, "Scale it down.")
+            yield image
+    except InputError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(f"{path} is past the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+        raise InputError(f"{path} is missing, damaged or no image ({error}). Replace or remove it.") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        peak = 65535 if image.mode.startswith("I;16") else next((top for top in (1, 255) if values.max() <= top), 65535)
+        image = Image.fromarray((values * (255 / peak)).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def load_upright(path: Path, at_least: int | None = None) -> Image.Image:
+    """The image in RGB. With `at_least`, a large JPEG is decoded at a fraction of its size."""
+    with _opened(path) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_rgb(image)
+
+
+def load_picture(path: Path) -> Picture:
+    """Every image is stretched to one square, so that one compiled program serves all sizes."""
+    return np.asarray(load_upright(path, 2 * SIDE).resize((SIDE, SIDE), Image.Resampling.BICUBIC))
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    with _opened(path) as image:
+        is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+        return image.size[::-1] if is_turned and image.format != "TIFF" else image.size
+
+
+def _check_size(path: Path, image: Path) -> None:
+    size, expected = upright_size(path), upright_size(image)
+    if size != expected:
+        raise InputError(
+            f"{path} is {size[0]} × {size[1]}, but its image {image} is {expected[0]} × {expected[1]}. Make them equal."
+        )
+
+
+def load_indices(path: Path) -> Int[np.ndarray, "height width"]:
+    """A mask or a segmentation: a palette index or a grey value for each pixel."""
+    with _opened(path) as image:
+        values = np.asarray(ImageOps.exif_transpose(image))
+    if values.ndim == 3 and (values[..., :3] != values[..., :1]).any() and values.shape[2] > 2:
+        raise InputError(f"{path} has colours, not indices. Save it as a palette or greyscale PNG.")
+    indices = (values[..., 0] if values.ndim == 3 else values).astype(np.int32)
+    if indices.min() < 0:
+        raise InputError(f"{path} has negative values. Number from 0.")
+    return indices
+
+
+def check_masks(collection: Collection) -> None:
+    for item in collection.items:
+        for path in filter(None, (item.mask, item.segmentation)):
+            _check_size(path, Path(item.content))
+
+
+def readable(collection: Collection, skip_damaged: bool) -> Collection:
+    """Finds damaged images before long work starts. A JPEG is checked at an eighth of its size."""
+
+    def fault(path: Path) -> str | None:
+        try:
+            load_upright(path, 1)
+        except InputError as error:
+            return str(error)
+        return None
+
+    with warnings.catch_warnings():
+        # The limit here is our own, and Pillow's warnings about odd metadata are nothing a user can act on.
+        warnings.simplefilter("ignore")
+        faults = in_parallel(fault, (item.content for item in collection.items))
+    damaged = [message for message in faults if message]
+    if damaged and (not skip_damaged or len(damaged) == len(faults)):
+        others = f" So are {len(damaged) - 1} more." if len(damaged) > 1 else ""
+        raise InputError(f"{damaged[0]}{others} To leave such files out, use --skip-damaged (skip_damaged=True).")
+    if damaged:
+        names = [item.name for item, message in zip(collection.items, faults, strict=True) if message]
+        warn(f"Skipped {len(names)} damaged images: {', '.join(names)}")
+    return collection.subset([row for row, message in enumerate(faults) if not message])

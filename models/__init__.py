@@ -1,0 +1,19 @@
+"""What is assumed: priors, emissions and heads as pieces of NumPyro programs, and their named compositions."""
+
+from mmjax.models._documents import Documents
+from mmjax.models._emissions import Regions, Words
+from mmjax.models._head import Head, Penalty
+from mmjax.models._hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
+from mmjax.models._likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
+from mmjax.models._priors import Dirichlet, LogisticNormal, Prior
+from mmjax.models._program import TopicModel
+from mmjax.models._variants import (
+    CTM, LDA, MMCTM, MMLDA, SLDA, MedLDA, MedLDARegression, MMLDAJoint, MMLDATags, Scene, SceneMLE, SLDARegression,
+)
+
+__all__ = [
+    "CTM", "LDA", "MMCTM", "MMLDA", "SLDA", "Dirichlet", "Documents", "EpsilonInsensitive", "GaussianResponse",
+    "Head", "LogisticNormal", "MMLDAJoint", "MMLDATags", "MedLDA", "MedLDARegression", "MulticlassHinge", "Penalty", "Prior",
+    "Regions", "SLDARegression", "Scene", "SceneHinge", "SceneLikelihood", "SceneMLE", "SoftmaxResponse", "TagHinge",
+    "TopicModel", "Words",
+]

@@ -1,0 +1,115 @@
+"""Priors on a document's topic mix, each with its piece of the mean-field guide."""
+
+import abc
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, ArrayLike, Float, Int
+from numpyro.distributions import constraints
+
+from mmjax._errors import MAX_TOPICS, InputError, check_limit
+from mmjax._arguments import hyperparameter, positive_integer
+
+
+def checked_num_topics(value: Any) -> int:
+    check_limit("num_topics", positive_integer("num_topics", value), MAX_TOPICS, "Use fewer topics.")
+    return int(value)
+
+
+class Prior(eqx.Module):
+    """A prior on the topic mix. Both methods run inside a plate over the documents.
+
+    The `numpyro.param` sites of `model` are shared by all documents; those of `guide` have a leading
+    document axis. A subclass of your own trains with SVI.
+    """
+
+    num_topics: int = eqx.field(static=True, converter=checked_num_topics)
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether each class has a prior of its own."""
+        return False
+
+    @abc.abstractmethod
+    def model(self, category: Int[Array, "documents"], num_categories: int) -> Float[Array, "documents topics"]:
+        """Samples the topic mixes."""
+
+    @abc.abstractmethod
+    def guide(self, num_documents: int) -> None:
+        """Samples the same sites from the variational distribution."""
+
+
+class Dirichlet(Prior):
+    """θ ~ Dirichlet(α), as in LDA. With `learn_alpha`, `alpha` is the starting value of each topic's α."""
+
+    alpha: Float[Array, ""]
+    learn_alpha: bool = eqx.field(static=True)
+
+    def __init__(self, num_topics: int = 40, alpha: ArrayLike = 0.5, learn_alpha: bool = False) -> None:
+        self.num_topics = num_topics
+        self.alpha = hyperparameter("alpha", alpha)
+        self.learn_alpha = learn_alpha
+
+    def model(self, category: Int[Array, "documents"], num_categories: int) -> Any:
+        alpha = jnp.full(self.num_topics, self.alpha)
+        if self.learn_alpha:
+            alpha = numpyro.param("alpha", alpha, constraint=constraints.positive)
+        return numpyro.sample("mix", dist.Dirichlet(alpha))
+
+    def guide(self, num_documents: int) -> None:
+        start = jnp.ones((num_documents, self.num_topics))
+        numpyro.sample("mix", dist.Dirichlet(numpyro.param("gamma", start, constraint=constraints.positive)))
+
+
+class LogisticNormal(Prior):
+    """θ = softmax(ψ) with ψ ~ Normal(μ, Σ), as in the correlated topic model.
+
+    Args:
+        per_category: Gives each class a μ and a Σ of its own, as in the scene model.
+        shrinkage: Σ is estimated as if this many further documents had the covariance `variance`·I.
+        solver: How a document's ν and τ² are found: "newton", or "lbfgs" as in the appendix of Zhu et al.
+    """
+
+    shrinkage: Float[Array, ""]
+    variance: Float[Array, ""]
+    per_category: bool = eqx.field(static=True)
+    solver: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        num_topics: int = 40,
+        per_category: bool = False,
+        shrinkage: ArrayLike = 20.0,
+        variance: ArrayLike = 2.0,
+        solver: str = "newton",
+    ) -> None:
+        if solver not in ("newton", "lbfgs"):
+            raise InputError(f"solver is {solver!r}. Use 'newton' or 'lbfgs'.")
+        self.num_topics = num_topics
+        self.per_category = per_category
+        self.shrinkage = hyperparameter("shrinkage", shrinkage)
+        self.variance = hyperparameter("variance", variance)
+        self.solver = solver
+
+    @property
+    def has_categories(self) -> bool:
+        return self.per_category
+
+    def model(self, category: Int[Array, "documents"], num_categories: int) -> Any:
+        mean = numpyro.param("mean", jnp.zeros((num_categories, self.num_topics)))
+        start = jnp.tile(self.variance * jnp.eye(self.num_topics), (num_categories, 1, 1))
+        covariance = numpyro.param("covariance", start, constraint=constraints.positive_definite)
+        own = category if self.per_category else 0
+        factor = jnp.linalg.cholesky(covariance)[own]
+        logits = numpyro.sample("logits", dist.MultivariateNormal(mean[own], scale_tril=factor))
+        return jax.nn.softmax(logits)
+
+    def guide(self, num_documents: int) -> None:
+        shape = (num_documents, self.num_topics)
+        location = numpyro.param("nu", jnp.zeros(shape))
+        variance = numpyro.param("tau2", jnp.full(shape, 0.1), constraint=constraints.positive)
+        numpyro.sample("logits", dist.Normal(location, jnp.sqrt(variance)).to_event(1))

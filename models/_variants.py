@@ -1,0 +1,104 @@
+"""The named models. Each is a composition of parts; `TopicModel` and the parts document the arguments."""
+
+from typing import Any
+
+from jaxtyping import ArrayLike
+
+from mmjax._errors import InputError
+from mmjax.models._emissions import Regions, Words
+from mmjax.models._hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
+from mmjax.models._likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
+from mmjax.models._priors import Dirichlet, LogisticNormal
+from mmjax.models._program import TopicModel
+
+
+class _Variant(TopicModel):
+    """Further keywords, such as `alpha`, `smoothing` or `refit`, go to the parts that have them."""
+
+    def _compose(self, *parts: Any, **values: Any) -> None:
+        model = TopicModel(*parts).replace(**values)
+        TopicModel.__init__(self, model.prior, model.emission, model.heads, model.features, model.refit)
+
+
+class LDA(_Variant):
+    """Latent Dirichlet allocation."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), (), (), **options)
+
+
+class CTM(_Variant):
+    """The correlated topic model."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(LogisticNormal(num_topics), Words(), (), (), **options)
+
+
+class MMLDA(_Variant):
+    """Max-margin LDA for classification (Wang and Mori, section 3.1). The head sees further features."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [MulticlassHinge()], **options)
+
+
+class MedLDA(_Variant):
+    """MMLDA whose head sees the topics alone (Zhu, Ahmed and Xing 2009)."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [MulticlassHinge()], (), **options)
+
+
+class MMLDATags(_Variant):
+    """Max-margin LDA for annotation (Wang and Mori, section 3.2)."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [TagHinge()], **options)
+
+
+class MMLDAJoint(_Variant):
+    """Classification and annotation on the same topics."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [MulticlassHinge(), TagHinge()], **options)
+
+
+class MedLDARegression(_Variant):
+    """MedLDA with the epsilon-insensitive loss on numeric targets."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [EpsilonInsensitive()], **options)
+
+
+class MMCTM(_Variant):
+    """The max-margin correlated topic model."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(LogisticNormal(num_topics), Words(), [MulticlassHinge()], **options)
+
+
+class SLDA(_Variant):
+    """Supervised LDA with a softmax response, for classes."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [SoftmaxResponse()], (), **options)
+
+
+class SLDARegression(_Variant):
+    """Supervised LDA with a Gaussian response, for numeric targets."""
+
+    def __init__(self, num_topics: int = 40, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), Words(), [GaussianResponse()], (), **options)
+
+
+class Scene(_Variant):
+    """The upstream scene model of Zhu, Li, Fei-Fei and Xing, learned by max-margin."""
+
+    def __init__(self, num_topics: int = 60, **options: Any) -> None:
+        self._compose(LogisticNormal(num_topics, per_category=True), Regions(), [SceneHinge()], **options)
+
+
+class SceneMLE(_Variant):
+    """The upstream scene model, learned by maximum likelihood. `features=()` drops the global features."""
+
+    def __init__(self, num_topics: int = 60, **options: Any) -> None:
+        self._compose(LogisticNormal(num_topics, per_category=True), Regions(), [SceneLikelihood()], **options)
