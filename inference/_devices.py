@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike
 from mmjax._data.corpus import Data
 from mmjax.inference import _finish, _loop
 from mmjax.inference._batch import Batch, arrange
+from mmjax.inference._coordinate import CoordinateAscent
 from mmjax.inference._method import Method, Task
 from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
@@ -62,14 +63,13 @@ def init(
     key: Array,
     devices: Devices = None,
     include: Any = None,
-    earlier: tuple[Preparation, Sites] | None = None,
+    earlier: _loop.Earlier | None = None,
 ) -> tuple[Task, State]:
     """`include` says which documents train. `earlier` continues from an earlier mini-batch."""
 
     def start(model: TopicModel, method: Method, batch: Batch, key: Array, earlier: Any) -> tuple[Task, State]:
-        preparation, params = earlier or (None, None)
-        task = _loop.make_task(model, batch, preparation)
-        return task, _loop.init(task, method, key, params)
+        task = _loop.make_task(model, batch, earlier)
+        return task, _loop.init(task, method, key, earlier)
 
     batch = data if isinstance(data, Batch) else arrange(data, include, len(devices or [None]))
     sharded = on_devices(start, devices, (WHOLE, WHOLE, SPLIT, WHOLE, WHOLE), (TASK, STATE))
@@ -84,3 +84,8 @@ def run(task: Task, method: Method, state: State, steps: ArrayLike, devices: Dev
 @partial(jax.jit, static_argnames="devices")
 def finish(task: Task, method: Method, state: State, devices: Devices = None) -> tuple[Result, dict[str, Array]]:
     return on_devices(_finish.finish, devices, (TASK, WHOLE, STATE), (WHOLE, SPLIT))(task, method, state)
+
+
+@partial(jax.jit, static_argnames="devices")
+def remember(task: Task, state: State, devices: Devices = None) -> _loop.Earlier:
+    return on_devices(_loop.remember, devices, (TASK, STATE), WHOLE)(task, state)

@@ -1,12 +1,16 @@
 """The one training loop, as pure functions over one shard: `init`, then `run` any number of times."""
 
+import dataclasses
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Bool
 
 from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
 from mmjax.inference._batch import Batch
+from mmjax.inference._coordinate import weighted_e_step
 from mmjax.inference._factors import check_head
 from mmjax.inference._method import Method, Task
 from mmjax.inference._preparation import Preparation, learn_preparation
@@ -16,8 +20,18 @@ from mmjax.models import TopicModel
 from mmjax.models._program import updated
 
 
-def make_task(model: TopicModel, batch: Batch, preparation: Preparation | None = None) -> Task:
-    preparation = preparation or learn_preparation(batch, "words" in (model.features or ()))
+class Earlier(NamedTuple):
+    """What the mini-batches so far leave to the next."""
+
+    params: Sites
+    statistics: em.Statistics
+    known_words: Bool[Array, "words"]
+
+
+def make_task(model: TopicModel, batch: Batch, earlier: Earlier | None = None) -> Task:
+    preparation = learn_preparation(batch, "words" in (model.features or ()))
+    if earlier is not None:
+        preparation = dataclasses.replace(preparation, known_words=preparation.known_words | earlier.known_words)
     resolved = tuple(
         updated(head, {"tau": head.strength * preparation.mean_length}) if head.tau is None else head
         for head in model.heads
@@ -25,11 +39,13 @@ def make_task(model: TopicModel, batch: Batch, preparation: Preparation | None =
     return Task(updated(model, {"heads": resolved}), preparation, preparation.apply(batch))
 
 
-def init(task: Task, method: Method, key: Array, params: Sites | None = None) -> State:
-    """The state before the first iteration. `params` continues from earlier topics."""
+def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None) -> State:
+    """The state before the first iteration."""
     model, batch = task.model, task.batch
     seed_key, method_key = jax.random.split(key)
-    if params is None:
+    if earlier is not None:
+        params = earlier.params
+    else:
         params = default_prior_params(model, batch) | seed_topics(model, batch, task.preparation.known_words, seed_key)
     guide = em.prior_updates(model, params).start(batch.lengths) if em.has_local_updates(model) else {}
     topics = jnp.zeros((len(batch), model.num_topics))
@@ -48,6 +64,7 @@ def init(task: Task, method: Method, key: Array, params: Sites | None = None) ->
         converged=jnp.array(False),
         diverged=jnp.array(False),
         history=History(*jnp.zeros((3, method.iterations))),
+        memory=None if earlier is None else earlier.statistics,
     )
     local = Local(guide, topics, bounds, tilt=topics, pull=bounds, duals=tuple(fit.duals for fit in fits))
     return method.start(task, State(shared, local), method_key)
@@ -79,3 +96,12 @@ def run(task: Task, method: Method, state: State, steps: ArrayLike) -> State:
         return ~is_finished(state.shared, method) & (state.shared.iteration < last)
 
     return jax.lax.while_loop(unfinished, iterate, state)
+
+
+def remember(task: Task, state: State) -> Earlier:
+    """Adds this mini-batch's statistics to those of the earlier ones."""
+    model, batch, shared, known = task.model, task.batch, state.shared, task.preparation.known_words
+    statistics = batch.total(weighted_e_step(model, shared.params, batch, state.local, state.local.guide, 1)[1])
+    if shared.memory is not None:
+        statistics = jax.tree.map(jnp.add, statistics, shared.memory)
+    return Earlier(em.m_step(model, shared.params, statistics, known, em.segments_of(batch.blocks)), statistics, known)

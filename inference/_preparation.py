@@ -3,6 +3,7 @@
 import dataclasses
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -26,7 +27,9 @@ class Preparation(eqx.Module):
             name: scaling(batch.features[name]) for name, scaling in self.features.items() if name != "words"
         }
         if self.idf is not None:
-            features["words"] = WordFeatures(_weighted_histogram(blocks, self.idf), self.features["words"])
+            # The leading axis lets each device's shard of the batch carry its own copy.
+            scaling = jax.tree.map(lambda array: array[None], self.features["words"])
+            features["words"] = WordFeatures(_weighted_histogram(blocks, self.idf), scaling)
         targets = self.targets(batch.targets)
         return dataclasses.replace(batch, blocks=blocks, lengths=blocks.lengths(), features=features, targets=targets)
 

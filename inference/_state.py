@@ -47,7 +47,7 @@ class History(eqx.Module):
 class Shared(eqx.Module):
     """`solvers` is what each head's solver keeps, and `extra` what the method keeps.
 
-    `statistics` are those of the last M-step. `memory` holds those of earlier mini-batches, or None.
+    `memory` holds the statistics of earlier mini-batches, if any.
     """
 
     params: Sites

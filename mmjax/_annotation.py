@@ -52,7 +52,7 @@ class Latents(eqx.Module):
 def region_latents(result: Result, corpus: Corpus) -> tuple[Latents, Bool[np.ndarray, "images regions"]]:
     """The latents of all regions in corpus order, and which places in the padded layout they are."""
     measured = measure_documents(_region_logits, result.without_heads(), Data(corpus._data.blocks, {}), len(corpus))
-    occupied, log_phi = measured["occupied"], measured["log_phi"]
+    occupied, log_phi = (measured[name][:, : corpus._data.blocks.counts.shape[2]] for name in ("occupied", "log_phi"))
     context = (np.exp(log_phi) * occupied[..., None]).sum(1) / occupied.sum(1, keepdims=True).clip(1)
     return Latents(log_phi[occupied], context[np.nonzero(occupied)[0]]), occupied
 

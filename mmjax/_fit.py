@@ -14,6 +14,7 @@ from mmjax import _progress
 from mmjax._annotation import learn_annotator
 from mmjax._cores import resolve_devices
 from mmjax._data.corpus import Corpus, is_traced
+from mmjax._distributed import all_equal, distributed_plan
 from mmjax._errors import InputError, warn
 from mmjax._fitted import Fitted
 from mmjax._plan import Plan, as_key, make_plan
@@ -29,6 +30,7 @@ from mmjax.models import Regions, TopicModel
 
 _SECONDS_PER_CHUNK = 0.5
 _SECONDS_BETWEEN_CHECKPOINTS = 10.0
+_ITERATIONS_PER_DISTRIBUTED_CHUNK = 5
 _STATUS_WARNINGS = {
     Status.GAP_OPEN: "A head stopped with its duality gap open. Lower C, or raise final_dual_steps.",
     Status.ONE_CLASS: "The model gives every training document the same class. Try a larger C or more topics.",
@@ -65,37 +67,39 @@ def fit(
         checkpoint: A folder in which the state is kept while the fit runs. The same call resumes from it.
     """
     corpus = as_training_corpus(model, corpus)
-    key, shards = as_key(key), resolve_devices(devices, len(corpus._data.blocks.document))
-    plan: Plan
-    if shards and any(device.process_index != jax.process_index() for device in shards):
-        from mmjax._distributed import distributed_plan
-
-        plan = distributed_plan(model, corpus, shards)
+    if devices is not None and any(device.process_index != jax.process_index() for device in devices):
+        plan, corpus = distributed_plan(model, corpus, tuple(devices))
     else:
         plan = make_plan(model, corpus)
-    method = resolve_method(method, plan.model, corpus._data.blocks, iterations)
+    resolved = resolve_method(method, plan.model, corpus._data.blocks, iterations)
+    return fit_plan(plan, corpus, as_key(key), resolved, devices, None if checkpoint is None else Path(checkpoint))
+
+
+def fit_plan(
+    plan: Plan, corpus: Corpus, key: Array, method: Method, devices: Sequence[Any] | None = None, folder: Path | None = None
+) -> Fitted:
+    shards = resolve_devices(devices, len(plan.data.blocks.document))
     task, state = _devices.init(plan.model, method, plan.data, key, shards)
-    traced = is_traced((task, state))
-    if traced and checkpoint is not None:
-        raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
-    if traced or (checkpoint is None and not _progress.is_shown() and jax.process_count() > 1):
-        result = _devices.finish(task, method, _devices.run(task, method, state, method.iterations, shards), shards)[0]
-    else:
-        saved = None
-        if checkpoint is not None:
-            key_data = jax.random.key_data(key)
-            settings = f"{plan.model!r} {method!r} {len(shards or ())} {jax.process_index()}"
-            saved = Checkpoint(Path(checkpoint), (plan.model, plan.data, method, key_data), settings)
-        result = _drive(task, method, state, shards, saved)
-    return wrap(result, plan, corpus)
+    if is_traced((task, state)):
+        if folder is not None:
+            raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
+        state = _devices.run(task, method, state, method.iterations, shards)
+        return wrap(_devices.finish(task, method, state, shards)[0], plan, corpus)
+    checkpoint = None
+    if folder is not None:
+        settings = f"{plan.model!r} {method!r} {len(shards or ())} {jax.process_index()}"
+        checkpoint = Checkpoint(folder, (plan.model, plan.data, method, jax.random.key_data(key)), settings)
+    return wrap(_drive(task, method, state, shards, checkpoint), plan, corpus)
 
 
 def _drive(task: Task, method: Method, state: State, devices: Any, checkpoint: Checkpoint | None) -> Result:
     """Runs the loop in short chunks, between which the host can report, save or be interrupted."""
-    state = checkpoint.restore(state) if checkpoint else state
     # Processes must call in step, so they cannot each go by their own clock.
-    by_clock = jax.process_count() == 1
-    steps, saved_at = 1, time.monotonic()
+    by_clock = state.shared.iteration.is_fully_addressable
+    if checkpoint:
+        restored = checkpoint.restore(state)
+        state = restored if by_clock or all_equal(int(restored.shared.iteration)) else state
+    steps, saved_at = 1 if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK, time.monotonic()
     with _progress.bar("Training", method.iterations) as advance:
         advance(int(state.shared.iteration))
         try:

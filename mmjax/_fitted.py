@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from jaxtyping import Array, ArrayLike, Float
 
 from mmjax import _scoring, _topics, metrics
+from mmjax._alignment import in_terms_of, warn_of_unknown
 from mmjax._annotation import Annotator
 from mmjax._data.blocks import RegionBlocks, SparseBlocks, pack_counts
 from mmjax._data.collection import Collection, Encoder, Item
@@ -220,34 +221,6 @@ class Fitted(eqx.Module):
                 raise InputError(f"The feature block '{name}' has {block.shape[1]} columns, but training had {width}.")
         measured = measure_documents(measure, result, Data(blocks, features), len(corpus))
         if not is_traced((measured, blocks)):
-            _warn_of_unknown(blocks, np.asarray(result.preparation.known_words))
+            warn_of_unknown(blocks, np.asarray(result.preparation.known_words))
             warn_of_empty(int((measured["lengths"] == 0).sum()))
         return measured
-
-
-def in_terms_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None) -> Corpus:
-    """Redoes the counts of a corpus that was read with a codebook or a vocabulary of its own."""
-    origin = corpus._origin
-    if origin.collection is not None and origin.encoder is not None and (encoder or not vocabulary):
-        if encoder is None or origin.encoder.fingerprint == encoder.fingerprint:
-            return corpus
-        again = encode(origin.collection, encoder)
-        own = {name: block for name, block in corpus.features.items() if name not in again.features}
-        return again.with_features(**own)
-    if vocabulary is None or corpus.vocabulary is None or corpus.vocabulary == vocabulary:
-        return corpus
-    column = {word: index for index, word in enumerate(vocabulary)}
-    entries = corpus.counts.tocoo()
-    words = np.array([column.get(word, len(vocabulary)) for word in corpus.vocabulary])[entries.col]
-    counts = sp.csr_array((entries.data, (entries.row, words)), shape=(len(corpus), len(vocabulary) + 1))
-    return dataclasses.replace(corpus, _data=dataclasses.replace(corpus._data, blocks=pack_counts(counts)), vocabulary=None)
-
-
-def _warn_of_unknown(blocks: Any, known: np.ndarray) -> None:
-    used = np.asarray(blocks.counts) > 0
-    if isinstance(blocks, SparseBlocks):
-        words = np.flatnonzero(np.bincount(np.asarray(blocks.words)[used]))
-    else:
-        words = np.flatnonzero(used.reshape(-1, blocks.num_words).any(0))
-    if unknown := len(words) - int(known[words[words < len(known)]].sum()):
-        warn(f"Ignored {unknown} distinct words that training never saw.")

@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Array
 
 from mmjax._cores import resolve_devices
-from mmjax._data.blocks import Blocks, SparseBlocks, pad_axis, power_of_two
+from mmjax._data.blocks import Blocks, power_of_two, round_up
+from mmjax._data.shapes import inner_size, with_inner_size, with_vocabulary
 from mmjax._data.corpus import Data, is_traced
 from mmjax.inference._batch import Batch, in_corpus_order
 from mmjax.inference._predict import Result
@@ -33,14 +34,7 @@ def _measured(measure: Measure, result: Result, data: Data) -> dict[str, Array]:
 
 def _standard_shape(blocks: Blocks, num_words: int) -> Blocks:
     """Rounds the sizes up, so that a slightly different corpus compiles nothing."""
-    if isinstance(blocks, SparseBlocks):
-        rows = blocks.slot.shape[1]
-        rows = min(size for size in (power_of_two(rows), 3 * power_of_two(rows) // 4) if size >= max(rows, 1))
-        grown = {name: pad_axis(getattr(blocks, name), max(rows, 16), 1) for name in ("words", "counts", "slot")}
-        blocks = dataclasses.replace(blocks, **grown, num_words=num_words)
-    else:
-        counts = pad_axis(blocks.counts[..., :num_words], num_words, -1)
-        blocks = dataclasses.replace(blocks, counts=counts, num_words=num_words)
+    blocks = with_inner_size(with_vocabulary(blocks, num_words), round_up(inner_size(blocks), 48))
     return blocks.resized(len(blocks.document), power_of_two(max(blocks.document.shape[1], 8)))
 
 

@@ -74,15 +74,6 @@ def warn_of_empty(count: int) -> None:
         warn(f"{count} of the documents have no known words. Their topic mix is the prior mean.")
 
 
-def count_empty(data: Data) -> int:
-    blocks = data.blocks
-    filled = np.asarray(blocks.counts).any(tuple(range(2, blocks.counts.ndim)))
-    if hasattr(blocks, "slot"):
-        filled = np.take_along_axis(np.asarray(blocks.document), np.asarray(blocks.slot), 1)[filled]
-        return int((blocks.document >= 0).sum()) - len(np.unique(filled))
-    return int(((blocks.document >= 0) & ~filled).sum())
-
-
 def _tag_columns(model: TopicModel, corpus: Corpus) -> list[int]:
     least = max(getattr(head, "min_count", 1) for head in model.heads if head.predicts == "tags")
     columns = [column for column, count in enumerate(corpus._tag_counts) if count >= least]
@@ -92,7 +83,7 @@ def _tag_columns(model: TopicModel, corpus: Corpus) -> list[int]:
 
 
 def _check_values(data: Data, size: int) -> None:
-    empty = count_empty(data)
+    empty = data.blocks.num_empty()
     if empty == size:
         raise InputError("No document has any words. Check the counts.")
     warn_of_empty(empty)
@@ -135,17 +126,19 @@ def make_plan(model: TopicModel, corpus: Corpus) -> Plan:
     return Plan(model, data, classes, tuple(corpus.tag_names[column] for column in columns))
 
 
-def recoded(data: Data, corpus: Corpus, classes: tuple[Label, ...], tag_names: tuple[Label, ...]) -> Data:
-    """`data` with the corpus's responses in the codes of other lists, which hold all its classes."""
+def recoded(corpus: Corpus, classes: tuple[Label, ...], tag_counts: dict[Label, int]) -> Corpus:
+    """A part of a larger corpus, with the classes and tags of the whole."""
+    data, size = corpus._data, len(corpus)
     changes: dict[str, Any] = {"num_classes": len(classes)}
     if classes:
-        codes = np.full(len(corpus), -1) if corpus._data.labels is None else np.asarray(corpus._data.labels)
+        codes = np.full(size, -1) if data.labels is None else np.asarray(data.labels)
         changes["labels"] = np.append(positions(corpus.classes, classes), -1).astype(np.int32)[codes]
-    if tag_names:
-        tags = np.full((len(corpus), 1), -1, np.int8) if corpus._data.tags is None else np.asarray(corpus._data.tags)
-        absent = np.minimum(tags.min(1, keepdims=True, initial=0), 0)
-        changes["tags"] = np.hstack([tags[:, : len(corpus.tag_names)], absent])[:, positions(tag_names, corpus.tag_names)]
-    return dataclasses.replace(data, **changes)
+    if tag_counts:
+        tags = np.zeros((size, 0), np.int8) if data.tags is None else np.asarray(data.tags)
+        absent = tags.min(1, keepdims=True, initial=-1 if data.tags is None else 0)
+        changes["tags"] = np.hstack([tags, absent])[:, positions(list(tag_counts), corpus.tag_names)]
+    names = {"classes": classes, "tag_names": tuple(tag_counts), "_tag_counts": tuple(tag_counts.values())}
+    return dataclasses.replace(corpus, _data=dataclasses.replace(data, **changes), **names)
 
 
 def as_key(key: Any) -> jax.Array:

@@ -2,10 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from mmjax._arguments import positive_integer
 from mmjax._data.collection import Collection, Encoder
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError, warn
@@ -148,3 +149,19 @@ def read(
     elif dino is not None and encoder is not None and encoder.kind == "images":
         encoder = dataclasses.replace(encoder, dino=str(dino))
     return encode(source, encoder)
+
+
+def stream(
+    path: PathLike,
+    labels: PathLike | None = None,
+    *,
+    tags: PathLike | None = None,
+    format: str | None = None,
+    response: str | None = None,
+    batch_size: int = 16_384,
+) -> Iterator[Corpus]:
+    """Reads a count file `batch_size` documents at a time, in order. The other arguments are those of `read`."""
+    source = locate(path, labels, tags=tags, format=format, response=response)
+    if not isinstance(source, CountFiles):
+        raise InputError(f"{path} holds {source.kind}, and only count files are streamed. Use read.")
+    return source.stream(positive_integer("batch_size", batch_size))

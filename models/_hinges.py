@@ -79,6 +79,8 @@ class MulticlassHinge(Hinge):
         self.tau = tau
         self.class_weight = hyperparameter("class_weight", class_weight, ndim=1)
         self.cost = hyperparameter("cost", cost, ndim=2)
+
+    def __check_init__(self) -> None:
         if isinstance(self.cost, np.ndarray) and self.cost.diagonal().any():
             raise InputError("cost has a non-zero diagonal. A correct prediction must cost 0.")
 

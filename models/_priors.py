@@ -87,13 +87,15 @@ class LogisticNormal(Prior):
         variance: ArrayLike = 2.0,
         solver: str = "newton",
     ) -> None:
-        if solver not in ("newton", "lbfgs"):
-            raise InputError(f"solver is {solver!r}. Use 'newton' or 'lbfgs'.")
         self.num_topics = num_topics
         self.per_category = per_category
         self.shrinkage = hyperparameter("shrinkage", shrinkage)
         self.variance = hyperparameter("variance", variance)
         self.solver = solver
+
+    def __check_init__(self) -> None:
+        if self.solver not in ("newton", "lbfgs"):
+            raise InputError(f"solver is {self.solver!r}. Use 'newton' or 'lbfgs'.")
 
     @property
     def has_categories(self) -> bool:

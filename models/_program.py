@@ -22,6 +22,9 @@ from mmjax.models._emissions import Emission, Tokens, Words
 from mmjax.models._head import Head, Penalty
 from mmjax._arguments import hyperparameter
 from mmjax.models._priors import Dirichlet, Prior, checked_num_topics
+# Hyperparameters that may be None, with their number of axes.
+_OPTIONAL_ARRAYS = {"tau": 0, "class_weight": 1, "cost": 2}
+
 
 class TopicModel(eqx.Module):
     """Any prior with any emission and any heads.
@@ -173,7 +176,9 @@ def updated(part: Any, values: dict[str, Any]) -> Any:
             value = None if value is None else feature_names(value)
         elif name == "num_topics":
             value = checked_num_topics(value)
-        elif name == "tau" or eqx.is_array(old):
-            value = hyperparameter(name, value, ndim=getattr(old, "ndim", 0))
+        elif name in _OPTIONAL_ARRAYS or eqx.is_array(old):
+            value = hyperparameter(name, value, ndim=_OPTIONAL_ARRAYS.get(name, getattr(old, "ndim", 0)))
         object.__setattr__(new, name, value)
+    if hasattr(new, "__check_init__"):
+        new.__check_init__()
     return new

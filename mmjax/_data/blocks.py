@@ -87,6 +87,14 @@ class Blocks(eqx.Module):
     def scaled(self, by_document: Float[Array, "documents"], by_word: Float[Array, "words"]) -> Self:
         return self.with_counts(self.counts * by_document.reshape(*self.document.shape, 1) * by_word)
 
+    def num_empty(self) -> int:
+        """How many documents have no words. On the host."""
+        return int((~self.in_corpus_order(np.asarray(self.counts).any(tuple(range(2, self.counts.ndim))))).sum())
+
+    def used_words(self) -> np.ndarray:
+        """The ids of the words that occur. On the host."""
+        return np.flatnonzero(np.asarray(self.counts).reshape(-1, self.num_words).any(0))
+
     def in_corpus_order(self, array: Any) -> np.ndarray:
         """Drops the empty slots of a host array with leading axes (blocks, slots)."""
         document = np.asarray(self.document)
@@ -137,6 +145,14 @@ class SparseBlocks(Blocks):
 
     def scaled(self, by_document: Float[Array, "documents"], by_word: Float[Array, "words"]) -> Self:
         return self.with_counts(self.counts * by_document[self.row_documents(), None] * by_word[self.words])
+
+    def num_empty(self) -> int:
+        document = np.asarray(self.document)
+        filled = np.take_along_axis(document, np.asarray(self.slot), 1)[np.asarray(self.counts)[..., 0] > 0]
+        return int((document >= 0).sum()) - len(np.unique(filled))
+
+    def used_words(self) -> np.ndarray:
+        return np.flatnonzero(np.bincount(np.asarray(self.words)[np.asarray(self.counts) > 0]))
 
     def to_csr(self) -> sp.csr_array:
         document, counts = np.asarray(self.document), np.asarray(self.counts)
@@ -230,10 +246,10 @@ def _pack_sparse(counts: sp.csr_array, width: int, rows: np.ndarray) -> SparseBl
     return SparseBlocks(document, values, counts.shape[1], words, slot)
 
 
-def pack_counts(counts: sp.csr_array, layout: str = "auto") -> Blocks:
+def pack_counts(counts: sp.csr_array, layout: str = "auto", width: int | None = None) -> Blocks:
     """Packs counts for the dense or the sparse kernel; "auto" takes the one with less work."""
     sizes = np.diff(counts.indptr)
-    width = int(np.clip(power_of_two(int(sizes.mean() / 4)), 8, 32))
+    width = width or int(np.clip(power_of_two(int(sizes.mean() / 4)), 8, 32))
     rows = np.maximum(-(-sizes // width), 1).astype(np.int64)
     dense_is_cheaper = counts.shape[0] * counts.shape[1] <= _SPARSE_ENTRY_COST * width * rows.sum()
     if layout == "sparse" or (layout == "auto" and not dense_is_cheaper):

@@ -50,7 +50,7 @@ class Origin:
         )
 
 
-_NO_ORIGIN = Origin()
+NO_ORIGIN = Origin()
 
 
 class Corpus(eqx.Module):
@@ -68,7 +68,7 @@ class Corpus(eqx.Module):
     vocabulary: tuple[str, ...] | None = eqx.field(static=True, default=None)
     # Static, so that rare tags can be dropped from a corpus that is traced.
     _tag_counts: tuple[int, ...] = eqx.field(static=True, default=())
-    _origin: Origin = eqx.field(static=True, default=_NO_ORIGIN)
+    _origin: Origin = eqx.field(static=True, default=NO_ORIGIN)
 
     @classmethod
     def from_counts(

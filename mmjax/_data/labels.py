@@ -50,7 +50,7 @@ def parse_labels(texts: Sequence[str | None]) -> list[Label | None]:
     return [None if label is None else numbers[label] for label in labels]
 
 
-def _ordered(labels: Iterable[Label | None]) -> tuple[Label, ...]:
+def ordered(labels: Iterable[Label | None]) -> tuple[Label, ...]:
     distinct = {label for label in labels if label is not None}
     return tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
 
@@ -67,7 +67,7 @@ def encode_labels(labels: Any, num_documents: int) -> tuple[np.ndarray, tuple[La
         labels = np.asarray(labels)[:, 0]
     values = [canonical(label) for label in (labels.tolist() if hasattr(labels, "tolist") else labels)]
     check_length("labels", len(values), num_documents)
-    classes = _ordered(values)
+    classes = ordered(values)
     check_limit("The number of classes", len(classes), MAX_CLASSES, "For numeric responses, use targets.")
     code: dict[Label | None, int] = {label: index for index, label in enumerate(classes)}
     return np.array([code.get(label, UNLABELLED) for label in values], np.int32), classes
@@ -86,7 +86,7 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
         None if row is None else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags
     ]
     check_length("tag lists", len(rows), num_documents)
-    names = _ordered(tag for row in rows for tag in row or ())
+    names = ordered(tag for row in rows for tag in row or ())
     check_limit("The number of tags", len(names), MAX_TAGS, "Drop the rarest ones.")
     column = {name: index for index, name in enumerate(names)}
     matrix = np.zeros((num_documents, len(names)), np.int8)

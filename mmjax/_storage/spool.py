@@ -1,0 +1,57 @@
+"""Documents parked in a temporary file, from which any of them can be fetched."""
+
+import array
+from typing import Any, BinaryIO
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmjax._data.corpus import Corpus
+from mmjax._errors import InputError
+
+_ENTRY = np.dtype([("word", np.int32), ("count", np.float32)])
+
+
+class Spool:
+    """Counts and features go to the file. Memory holds only each document's position and responses."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._ends = array.array("q", [0])
+        self._widths: dict[str, int] = {}
+        self.responses: dict[str, list[Any]] = {}
+        self.num_words = 0
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def append(self, corpus: Corpus) -> None:
+        widths = {name: block.shape[1] for name, block in sorted(corpus.features.items())}
+        if len(self) and widths != self._widths:
+            raise InputError(f"A batch has the features {widths}, and an earlier one {self._widths}. Give the same.")
+        self._widths, self.num_words = widths, max(self.num_words, corpus.num_words)
+        for name in ("labels", "tags", "targets"):
+            column = getattr(corpus, name)
+            if column is not None or name in self.responses:
+                column = [None] * len(corpus) if column is None else column if name == "tags" else column.tolist()
+                self.responses.setdefault(name, [None] * len(self)).extend(column)
+        # Features ride along as entries with negative ids.
+        dense = np.hstack([np.zeros((len(corpus), 0), np.float32), *(corpus.features[name] for name in widths)])
+        rows = sp.hstack([sp.csr_array(dense), corpus.counts], format="csr")
+        entries = np.empty(rows.nnz, _ENTRY)
+        entries["word"], entries["count"] = rows.indices - dense.shape[1], rows.data
+        self._file.seek(self._ends[-1] * _ENTRY.itemsize)
+        self._file.write(entries.data)
+        self._ends.extend((rows.indptr[1:].astype(np.int64) + self._ends[-1]).tolist())
+
+    def fetch(self, rows: np.ndarray) -> Corpus:
+        pieces, chosen = [], np.sort(rows).tolist()
+        for row in chosen:
+            self._file.seek(self._ends[row] * _ENTRY.itemsize)
+            pieces.append(self._file.read((self._ends[row + 1] - self._ends[row]) * _ENTRY.itemsize))
+        entries, edges = np.frombuffer(b"".join(pieces), _ENTRY), np.cumsum([0, *self._widths.values()])
+        ends = np.cumsum([0, *map(len, pieces)]) // _ENTRY.itemsize
+        matrix = sp.csr_array((entries["count"].copy(), entries["word"] + edges[-1], ends), shape=(len(chosen), edges[-1] + self.num_words))
+        features = {name: matrix[:, edges[i] : edges[i + 1]] for i, name in enumerate(self._widths)}
+        responses = {name: [column[row] for row in chosen] for name, column in self.responses.items()}
+        return Corpus.from_counts(matrix[:, edges[-1] :], features=features, **responses)

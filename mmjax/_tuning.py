@@ -1,0 +1,38 @@
+"""The grid and the folds that `--tune` uses."""
+
+from typing import Any
+
+from mmjax._data.blocks import RegionBlocks
+from mmjax._data.corpus import Corpus
+from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel
+from mmjax.models._hinges import Hinge
+from mmjax.models._likelihoods import Likelihood
+
+# A validation score on fewer documents than this is too noisy to choose by.
+_VALIDATION_DOCUMENTS = 2_000
+
+
+def default_folds(corpus: Corpus) -> int | float:
+    return 0.2 if 0.2 * len(corpus) >= _VALIDATION_DOCUMENTS else 5
+
+
+def _mean_length(corpus: Corpus) -> float:
+    blocks = corpus._data.blocks
+    return float((blocks.occupied() if isinstance(blocks, RegionBlocks) else blocks.counts).sum()) / len(corpus)
+
+
+def default_grid(model: TopicModel, corpus: Corpus, method: Any = None) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    if any(isinstance(head, SceneHinge) for head in model.heads):
+        grid = {"C": [0.3, 1.0, 3.0], "tau": [0.0, 0.5]}
+    elif any(isinstance(head, Hinge) for head in model.heads):
+        grid = {"C": [0.3, 1.0, 3.0], "tau": [float(f"{scale * _mean_length(corpus):.2g}") for scale in (0.5, 2, 6)]}
+    elif any(isinstance(head, Likelihood) for head in model.heads):
+        grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
+    if isinstance(model.emission, Regions):
+        grid["patch_weight"] = [0.1, 0.3]
+    elif isinstance(model.prior, Dirichlet):
+        grid["alpha"] = [0.3, 1.0] if model.heads else [0.03, 0.1, 0.3, 1.0]
+    elif isinstance(model.prior, LogisticNormal):
+        grid["shrinkage"] = [5.0, 100.0]
+    return grid

@@ -1,0 +1,289 @@
+"""scikit-learn estimators. They take dense or sparse matrices of counts, as CountVectorizer gives them."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+
+from mmjax import metrics, models
+from mmjax._data.corpus import Corpus
+from mmjax._data.shapes import coarse, standard_data
+from mmjax._errors import InputError
+from mmjax._fit import fit_plan
+from mmjax._fitted import Fitted
+from mmjax._plan import make_plan
+from mmjax._streaming import HEAD_SAMPLE, StreamedFit
+from mmjax.inference._methods import resolve_method
+
+__all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"]
+
+
+class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """What the estimators share. Data is padded to standard shapes, so the folds of a search compile little.
+
+    Attributes:
+        model_: The `mmjax.Fitted` underneath.
+        components_: The topics' word distributions.
+    """
+
+    _variant: Any
+    _response: str | None = None
+    _target_checks: dict[str, Any]
+
+    def __init__(
+        self,
+        num_topics: int = 40,
+        *,
+        C: float = 1.0,
+        tau: float | None = None,
+        alpha: float = 0.5,
+        smoothing: float = 0.05,
+        features: str | None = None,
+        method: Any = None,
+        iterations: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.num_topics = num_topics
+        self.C = C
+        self.tau = tau
+        self.alpha = alpha
+        self.smoothing = smoothing
+        self.features = features
+        self.method = method
+        self.iterations = iterations
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        # The common checks score on Gaussian blobs of a few columns, which are no counts.
+        for kind in filter(None, (tags.classifier_tags, tags.regressor_tags)):
+            kind.poor_score = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X, y = self._training_data(X, y, reset=True)
+        corpus = self._corpus(X, y)
+        plan = make_plan(self._model(y), corpus)
+        plan = plan._replace(data=standard_data(plan.data, len(corpus), coarse(corpus.num_words, 32)))
+        method = resolve_method(self.method, plan.model, plan.data.blocks, self.iterations)
+        self._fitted: Fitted | None = fit_plan(plan, corpus, self._key(), method)
+        self._stream: StreamedFit | None = None
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learns from one mini-batch, which should be a random part of the data.
+
+        A random sample of up to 32,768 documents is kept, on which the head is fitted when it is next needed.
+        It continues earlier calls of `partial_fit`, not of `fit`.
+        """
+        is_first = getattr(self, "_stream", None) is None
+        X, y = self._training_data(X, y, reset=not self.__sklearn_is_fitted__())
+        if is_first:
+            classes = tuple(range(len(self.classes_))) if self._response == "labels" else ()
+            tags: Any = dict.fromkeys(range(y.shape[1]), 1) if self._response == "tags" else {}
+            key_data = np.asarray(jax.random.key_data(self._key()))
+            self._stream = StreamedFit(self._model(y), coarse(X.shape[1], 32), classes, tags, key_data)
+            self._sample = X[:0], y[:0], np.zeros(0)
+        assert self._stream is not None
+        self._stream.update(self._corpus(X, y))
+        # Each document draws a number once, and those with the lowest stay.
+        draws = np.random.default_rng([*self._stream.key_data, len(self._stream.records)]).random(len(y))
+        X, y, draws = sp.vstack([self._sample[0], X], "csr"), *map(np.concatenate, zip(self._sample[1:], (y, draws), strict=True))
+        kept = np.sort(np.argsort(draws)[:HEAD_SAMPLE])
+        self._sample, self._fitted = (X[kept], y[kept], draws[kept]), None
+        return self
+
+    @property
+    def model_(self) -> Fitted:
+        check_is_fitted(self)
+        if self._fitted is None:
+            assert self._stream is not None
+            self._fitted = self._stream.finish(self._corpus(*self._sample[:2]))
+        return self._fitted
+
+    @property
+    def components_(self) -> np.ndarray:
+        return np.asarray(self.model_.topic_word)[:, : self.n_features_in_]
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.model_.model.num_topics
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each document's topic mix."""
+        return np.asarray(self.model_.transform(self._counts(X)))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return np.asarray(self.model_.decision_function(self._counts(X)), np.float64)
+
+    def _key(self) -> Any:
+        return jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _model(self, y: np.ndarray) -> models.TopicModel:
+        options = self.get_params(deep=False)
+        for name in ("method", "iterations", "random_state", "class_weight"):
+            options.pop(name, None)
+        return self._variant(**options)
+
+    def _counts(self, X: Any) -> Any:
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        check_non_negative(X, type(self).__name__)
+        return X
+
+    def _training_data(self, X: Any, y: Any, reset: bool) -> tuple[sp.csr_array, np.ndarray]:
+        if self._response is None:
+            X = validate_data(self, X, accept_sparse="csr", reset=reset)
+            y = np.zeros(X.shape[0])
+        else:
+            X, y = validate_data(self, X, y, accept_sparse="csr", reset=reset, **self._target_checks)
+        check_non_negative(X, type(self).__name__)
+        return sp.csr_array(X), self._encode(y, reset)
+
+    def _encode(self, y: Any, reset: bool) -> np.ndarray:
+        return y
+
+    def _corpus(self, X: Any, y: np.ndarray) -> Corpus:
+        return Corpus.from_counts(X, **({self._response: y} if self._response else {}))  # type: ignore[arg-type]
+
+
+class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
+    """`mmjax.MMLDA`. `features="words"` adds the histogram; `class_weight` is as in scikit-learn."""
+
+    _variant, _response, _target_checks = models.MMLDA, "labels", {}
+
+    def __init__(
+        self,
+        num_topics: int = 40,
+        *,
+        C: float = 1.0,
+        tau: float | None = None,
+        alpha: float = 0.5,
+        smoothing: float = 0.05,
+        features: str | None = None,
+        class_weight: Any = None,
+        method: Any = None,
+        iterations: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        shared = {"alpha": alpha, "smoothing": smoothing, "features": features, "method": method}
+        super().__init__(num_topics, C=C, tau=tau, iterations=iterations, random_state=random_state, **shared)  # type: ignore[arg-type]
+        self.class_weight = class_weight
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """`classes` lists all classes, and is needed in the first call."""
+        if classes is None and not self.__sklearn_is_fitted__():
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        if classes is not None and self.__sklearn_is_fitted__() and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError(f"classes is {classes!r}, but earlier calls had {self.classes_!r}. Keep them the same.")
+        self._declared_classes = classes
+        try:
+            return super().partial_fit(X, y)
+        finally:
+            del self._declared_classes
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._scores(X).argmax(1)
+        return self.classes_[best]
+
+    def _encode(self, y: Any, reset: bool) -> np.ndarray:
+        check_classification_targets(y)
+        if reset:
+            self.classes_ = np.unique(getattr(self, "_declared_classes", y))
+        if len(self.classes_) < 2:
+            raise InputError(f"y has only one class, {self.classes_[0]!r}. Give at least two classes.")
+        if not np.isin(y, self.classes_).all():
+            raise InputError(f"y has labels outside of classes: {np.setdiff1d(y, self.classes_)!r}. List them all.")
+        return np.searchsorted(self.classes_, y)
+
+    def _model(self, y: np.ndarray) -> models.TopicModel:
+        if self.class_weight is None:
+            return super()._model(y)
+        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_[y])
+        return super()._model(y).replace(class_weight=weights)
+
+
+class MMLDATagger(_TopicEstimator):
+    """`mmjax.MMLDATags`. `y` is a 0/1 matrix of documents × tags, as MultiLabelBinarizer gives it."""
+
+    _variant, _response, _target_checks = models.MMLDATags, "tags", {"multi_output": True}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores whose validated threshold is 0."""
+        return self._scores(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (self._scores(X) > 0).astype(int)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Micro-F1."""
+        return float(np.asarray(metrics.micro_f1(self._encode(y, False), self.predict(X))))
+
+    def _encode(self, y: Any, reset: bool) -> np.ndarray:
+        """A vector is one tag for each document. Anything but 0 in a matrix says that the tag is present."""
+        y = y.toarray() if sp.issparse(y) else np.asarray(y)
+        if reset:
+            self.classes_ = np.unique(y) if y.ndim == 1 else np.arange(y.shape[1])
+        flags = y[:, None] == self.classes_ if y.ndim == 1 else y != 0
+        if flags.shape[1] != len(self.classes_):
+            raise InputError(f"y has {flags.shape[1]} columns, but earlier calls had {len(self.classes_)}. Keep them.")
+        return flags.astype(np.int8)
+
+    def _model(self, y: np.ndarray) -> models.TopicModel:
+        # Every column must come back, however rare.
+        return super()._model(y).replace(min_count=0)
+
+
+class MedLDARegressor(RegressorMixin, _TopicEstimator):
+    """`mmjax.MedLDARegression`."""
+
+    _variant, _response, _target_checks = models.MedLDARegression, "targets", {"y_numeric": True}
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._scores(X)[:, 0]
+
+
+class LDATransformer(_TopicEstimator):
+    """`mmjax.LDA`: unsupervised topics."""
+
+    _variant = models.LDA
+
+    def __init__(
+        self,
+        num_topics: int = 40,
+        *,
+        alpha: float = 0.1,
+        smoothing: float = 0.05,
+        method: Any = None,
+        iterations: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.num_topics = num_topics
+        self.alpha = alpha
+        self.smoothing = smoothing
+        self.method = method
+        self.iterations = iterations
+        self.random_state = random_state
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The bound on the log likelihood, per token."""
+        return float(np.asarray(self.model_.score(self._counts(X))))
