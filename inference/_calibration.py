@@ -12,6 +12,13 @@ import os
 _POOLING = float(os.environ.get("POOL", 1.0))
 
 
+def _solve_pairs(matrices: Float[Array, "tags 2 2"], vectors: Float[Array, "tags 2"]) -> Float[Array, "tags 2"]:
+    """By Cramer's rule, since batched LAPACK calls can deadlock on CPU shards."""
+    (a, b), (c, d) = jnp.moveaxis(matrices, 0, -1)
+    x, y = vectors.T
+    return jnp.stack([d * x - b * y, a * y - c * x], -1) / (a * d - b * c)[:, None]
+
+
 def _logistic_fit(scores: Array, truth: Array, kept: Array, centre: Array, pooled: bool, batch: Batch) -> Array:
     """Slope and intercept for each tag, or for all at once, with a Gaussian prior around `centre`."""
     inputs = jnp.stack([scores, jnp.ones_like(scores)], -1)
@@ -24,7 +31,7 @@ def _logistic_fit(scores: Array, truth: Array, kept: Array, centre: Array, poole
         gradient, hessian = batch.total((gradient, hessian))
         if pooled:
             gradient, hessian = gradient.sum(0, keepdims=True), hessian.sum(0, keepdims=True)
-        step = jnp.linalg.solve(hessian + jnp.diag(prior), (gradient + prior * (weights - centre))[..., None])[..., 0]
+        step = _solve_pairs(hessian + jnp.diag(prior), gradient + prior * (weights - centre))
         return weights - step / jnp.maximum(1, jnp.abs(step).max(-1, keepdims=True))
 
     start = jnp.broadcast_to(centre, (1 if pooled else scores.shape[1], 2))

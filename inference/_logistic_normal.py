@@ -5,6 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
 from mmjax.inference._state import Sites
@@ -16,6 +17,19 @@ _LBFGS_STEPS = 8
 # Softmax ignores a shift of ψ and weights may be negative, so Σ's spectrum needs a floor; the ceiling keeps
 # its condition number within float32.
 _EIGENVALUE_RANGE = (1e-2, 1e3)
+
+
+# Both take one matrix at a time, even under vmap. On a CPU, jaxlib's batched LAPACK calls wait for the thread
+# pool that they run on, which deadlocks once every core runs a shard.
+@sequential_vmap
+def _inverse_factor(covariance: Float[Array, "topics topics"]) -> Float[Array, "topics topics"]:
+    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(covariance), jnp.eye(len(covariance)), lower=True)
+
+
+@sequential_vmap
+def _clip_spectrum(matrix: Float[Array, "topics topics"]) -> Float[Array, "topics topics"]:
+    values, vectors = jnp.linalg.eigh(matrix)
+    return (vectors * jnp.clip(values, *_EIGENVALUE_RANGE)) @ vectors.T
 
 
 def _inner(left: Array, right: Array) -> Array:
@@ -38,14 +52,12 @@ class LogisticNormalUpdates(eqx.Module):
     log_determinant: Float[Array, "categories"]
 
     def __init__(self, prior: LogisticNormal, params: Sites) -> None:
-        factor = jnp.linalg.cholesky(params["covariance"])
-        identity = jnp.broadcast_to(jnp.eye(prior.num_topics), factor.shape)
-        inverse = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+        inverse = jax.lax.map(_inverse_factor, params["covariance"])
         self.prior = prior
         self.mean = params["mean"]
         self.precision = inverse.mT @ inverse
         self.diagonal = (inverse**2).sum(-2)
-        self.log_determinant = 2 * jnp.log(jnp.diagonal(factor, axis1=1, axis2=2)).sum(-1)
+        self.log_determinant = -2 * jnp.log(jnp.diagonal(inverse, axis1=1, axis2=2)).sum(-1)
 
     def start(self, lengths: Float[Array, "documents"]) -> Sites:
         tau2 = 1 / (self.diagonal + lengths[:, None, None] * jax.nn.softmax(self.mean))
@@ -77,8 +89,8 @@ class LogisticNormalUpdates(eqx.Module):
         mean = statistics["first"] / size
         scatter = statistics["second"] - statistics["first"][:, :, None] * mean[:, None, :]
         target = self.prior.variance * jnp.eye(self.prior.num_topics)
-        values, vectors = jnp.linalg.eigh((scatter + shrinkage * target) / (size[..., None] + shrinkage))
-        return {"mean": mean, "covariance": (vectors * jnp.clip(values, *_EIGENVALUE_RANGE)[:, None]) @ vectors.mT}
+        shrunk = (scatter + shrinkage * target) / (size[..., None] + shrinkage)
+        return {"mean": mean, "covariance": jax.lax.map(_clip_spectrum, shrunk)}
 
     def log_prior(self) -> Array:
         """The penalty whose optimum is the shrunk Σ."""

@@ -67,6 +67,9 @@ class Result(eqx.Module):
     segments: tuple[int, ...] = eqx.field(static=True)
     inference_steps: int = eqx.field(static=True)
 
+    def head_index(self, response: str) -> int:
+        return [head.predicts for head in self.model.heads].index(response)
+
     def without_heads(self) -> "Result":
         preparation = dataclasses.replace(self.preparation, features={}, idf=None)
         return dataclasses.replace(self, model=self.model.replace(heads=()), preparation=preparation, heads=())

@@ -45,15 +45,17 @@ class Explanation:
         size = sum(map(abs, self.blocks.values())) or 1.0
         return {name: part / size for name, part in self.blocks.items()}
 
-
-def head_index(result: Result, response: str) -> int:
-    return [head.predicts for head in result.model.heads].index(response)
+    def main_topics(self, count: int = 3) -> list[int]:
+        """The topics that added most to the margin by being there; in the scene model, the largest ones."""
+        present = self.mix >= min(self.mix.max(), 1 / len(self.mix))
+        order = np.argsort(-(self.topics if self.topics.any() else self.mix), kind="stable")
+        return [int(topic) for topic in order if present[topic] and self.topics[topic] >= 0][:count]
 
 
 @cache
 def _parts(response: str) -> Measure:
     def measure(result: Result, batch: Batch) -> dict[str, Array]:
-        documents, weights = result.documents(batch), result.heads[head_index(result, response)]["weights"]
+        documents, weights = result.documents(batch), result.heads[result.head_index(response)]["weights"]
         scores = result.scores(documents)[response]
         best, second = jax.lax.top_k(jnp.pad(scores, ((0, 0), (0, 1)), constant_values=-jnp.inf), 2)[1].T
         contrast = jax.nn.one_hot(best, scores.shape[1])
@@ -79,7 +81,7 @@ def _parts(response: str) -> Measure:
 def explain(
     result: Result, response: str, names: tuple[Label, ...], corpus: Corpus, run: Callable[[Corpus, Measure], Any]
 ) -> list[Explanation]:
-    if not isinstance(result.heads[head_index(result, response)].get("weights"), dict):
+    if not isinstance(result.heads[result.head_index(response)].get("weights"), dict):
         raise InputError("Only a head that is linear in its features, as with documents.linear, can be explained.")
     measured = run(corpus, _parts(response))
     blocks = {name.removeprefix("block "): part for name, part in measured.items() if name.startswith("block ")}

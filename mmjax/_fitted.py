@@ -82,6 +82,11 @@ class Fitted(eqx.Module):
         """β. For regions, the distributions of each feature type and of the codewords stand side by side."""
         return topic_word(self.model, self._result.params, self._result.segments)
 
+    @property
+    def object_names(self) -> tuple[Label, ...]:
+        """The objects that `annotate` can give."""
+        return () if self._annotator is None else self._annotator.names
+
     def transform(self, data: Any) -> Float[Array, "documents topics"]:
         """Each document's topic mix: the mean z̄ of its tokens' assignments."""
         return self._measure(self._corpus(data))["topics"]
@@ -144,6 +149,13 @@ class Fitted(eqx.Module):
         ids = _topics.top_word_ids(self._result, positive_integer("count", count)).tolist()
         return ids if self.vocabulary is None else [[self.vocabulary[word] for word in row] for row in ids]
 
+    def topic_weights(self, response: str | None = None) -> Float[np.ndarray, "outputs topics"]:
+        """How strongly each topic speaks for each class, each tag or the target."""
+        weights = _topics.topic_weights(self._result, self._response(response))
+        if weights is None:
+            raise InputError("This head has no linear weights on the topics. See `params` for its own.")
+        return weights
+
     def topic_correlations(self, data: Any = None) -> Float[np.ndarray, "topics topics"]:
         """The correlations of the topic mixes of `data`, or without it those of a logistic normal prior."""
         return _topics.correlations(self._result, None if data is None else self.transform(data))
@@ -185,7 +197,17 @@ class Fitted(eqx.Module):
         return response or available[0]
 
     def _names(self, response: str) -> tuple[Label, ...]:
-        return self.tag_names if response == "tags" else self.classes
+        return {"labels": self.classes, "tags": self.tag_names, "targets": ("target",)}[response]
+
+    def _speaks_for(self) -> list[list[Label]]:
+        """For each topic, the few classes and tags with the largest weights on it."""
+        names: list[list[Label]] = [[] for _ in range(self.model.num_topics)]
+        for response in responses_of(self.model):
+            weights = None if response == "targets" else _topics.topic_weights(self._result, response)
+            for found, column in zip(names, () if weights is None else weights.T, strict=False):
+                best = [index for index in np.argsort(-column)[:3] if column[index] > max(column.max() / 2, 0)]
+                found += [self._names(response)[index] for index in best if self._names(response)[index] not in found]
+        return names
 
     def _compare(self, response: str, measured: dict[str, Any], corpus: Corpus) -> _scoring.Comparison:
         return _scoring.compare(response, measured[response], corpus, self._names(response))

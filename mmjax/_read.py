@@ -15,6 +15,8 @@ from mmjax._readers.count_files import CountFiles
 from mmjax._readers.responses import read_responses
 from mmjax._readers.text import suffix_of
 from mmjax._texts import TextEncoder
+from mmjax._vision.decode import readable
+from mmjax._vision.encoder import ImageEncoder
 
 PathLike = str | os.PathLike[str]
 
@@ -75,8 +77,6 @@ def locate(
         if file is not None:
             collection = collection.with_responses(read_responses(Path(file), len(collection), paths[0], as_response))
     if collection.kind == "images":
-        from mmjax._vision.decode import readable
-
         collection = readable(collection, skip_damaged)
     return collection
 
@@ -84,8 +84,6 @@ def locate(
 def learn_encoder(collection: Collection, **image_options: Any) -> Encoder:
     if collection.kind == "texts":
         return TextEncoder.learn(collection)
-    from mmjax._vision.encoder import ImageEncoder
-
     return ImageEncoder.learn(collection, **image_options)
 
 
@@ -146,8 +144,8 @@ def read(
         source = source.subset(range(shard[0], len(source), shard[1]))
     if like is None:
         encoder = learn_encoder(source, features=features, codewords=codewords, regions=regions, dino=dino)
-    elif dino is not None and encoder is not None and encoder.kind == "images":
-        encoder = dataclasses.replace(encoder, dino=str(dino))
+    elif dino is not None and isinstance(encoder, ImageEncoder):
+        encoder = encoder.with_weights(dino)
     return encode(source, encoder)
 
 

@@ -161,7 +161,7 @@ def sweep(
         chunk_size: The number of fits in one call. Default: what takes about 2 GB.
     """
     corpus, key = as_training_corpus(model, corpus), as_key(key)
-    settings = _settings(default_grid(model, corpus, method) if grid is None else grid)
+    settings = _settings(default_grid(model, corpus, ["method"] if method else []) if grid is None else grid)
     includes: Any = [None]
     if validation is None:
         labels = [None] * len(corpus) if corpus.labels is None else corpus.labels

@@ -109,3 +109,16 @@ def ldavis(result: Result, vocabulary: tuple[str, ...] | None, corpus: Corpus, m
     topics /= topics.sum(1, keepdims=True)
     # Topics keep their order, so that its topic 1 is our topic 0.
     return pyLDAvis.prepare(topics, mixes, counts.sum(1), words, counts.sum(0), **{"sort_topics": False, "n_jobs": 1} | options)
+
+
+def topic_weights(result: Result, response: str) -> Float[np.ndarray, "outputs topics"] | None:
+    """How strongly each topic speaks for each class, tag or the target; None if the head does not say."""
+    if response == "labels" and result.model.prior.has_categories:
+        mixes = np.exp(result.params["mean"] - np.max(result.params["mean"], 1, keepdims=True))
+        mixes /= mixes.sum(1, keepdims=True)
+        return mixes - mixes.mean(0)
+    weights = result.heads[result.head_index(response)].get("weights")
+    if not isinstance(weights, dict) or "topics" not in weights:
+        return None
+    on_topics = np.asarray(weights["topics"]).T
+    return on_topics - on_topics.mean(0) if response == "labels" else on_topics

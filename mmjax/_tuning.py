@@ -1,5 +1,6 @@
 """The grid and the folds that `--tune` uses."""
 
+from collections.abc import Collection
 from typing import Any
 
 from mmjax._data.blocks import RegionBlocks
@@ -21,7 +22,8 @@ def _mean_length(corpus: Corpus) -> float:
     return float((blocks.occupied() if isinstance(blocks, RegionBlocks) else blocks.counts).sum()) / len(corpus)
 
 
-def default_grid(model: TopicModel, corpus: Corpus, method: Any = None) -> dict[str, list[Any]]:
+def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> dict[str, list[Any]]:
+    """Values to try for the hyperparameters that matter most, except those that are `fixed`."""
     grid: dict[str, list[Any]] = {}
     if any(isinstance(head, SceneHinge) for head in model.heads):
         grid = {"C": [0.3, 1.0, 3.0], "tau": [0.0, 0.5]}
@@ -35,4 +37,4 @@ def default_grid(model: TopicModel, corpus: Corpus, method: Any = None) -> dict[
         grid["alpha"] = [0.3, 1.0] if model.heads else [0.03, 0.1, 0.3, 1.0]
     elif isinstance(model.prior, LogisticNormal):
         grid["shrinkage"] = [5.0, 100.0]
-    return grid
+    return {name: values for name, values in grid.items() if name not in fixed}

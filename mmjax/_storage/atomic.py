@@ -3,15 +3,17 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from mmjax._errors import InputError
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Fails before long work starts."""
+    if any(source is not None and source.resolve() == path.resolve() for source in inputs):
+        raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):

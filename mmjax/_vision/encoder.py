@@ -106,6 +106,10 @@ class ImageEncoder:
         centres = self.quantiser.centres if self.quantiser else {}
         return f"{self._codebook_digest} {digest(centres)} {sorted(set(self.default_features) - {'words'})}"
 
+    def with_weights(self, source: Any) -> "ImageEncoder":
+        """The same encoder with DINOv2's weights at another place."""
+        return dataclasses.replace(self, dino=self.dino and str(source))
+
     def words(self, photo: Photo) -> np.ndarray:
         return photo.words(self.codebook, self._codebook_digest)
 

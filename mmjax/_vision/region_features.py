@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import ndimage
+
 
 from mmjax._errors import InputError, check_limit
 from mmjax._vision.codebook import k_means
@@ -42,6 +42,8 @@ def _segment(lab: np.ndarray) -> np.ndarray:
 
 def _texture_planes(picture: Picture) -> list[np.ndarray]:
     """Edge energy in four directions at three scales."""
+    from scipy import ndimage
+
     grey = picture @ np.array([0.299, 0.587, 0.114], np.float32)
     planes = []
     for scale, image in enumerate((grey, _halved(grey), ndimage.gaussian_filter(_halved(grey), 1.5))):

@@ -1,0 +1,3 @@
+from mmjax._cli import main
+
+main(prog_name="mmjax")

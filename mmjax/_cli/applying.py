@@ -1,0 +1,73 @@
+"""Loads a model, reads data in its terms, and turns its scores into rows."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmjax._cli.options import input_files
+from mmjax._data.corpus import Corpus
+from mmjax._errors import InputError
+from mmjax._fitted import Fitted
+from mmjax._plan import responses_of
+from mmjax._read import encode, locate
+from mmjax._readers.count_files import CountFiles
+from mmjax._storage.atomic import check_writable
+from mmjax._storage.model_file import load
+from mmjax._vision.encoder import ImageEncoder
+
+_DOCUMENTS_PER_PART = 32_768
+
+
+def load_model(path: Path, given: dict[str, Any], out: Path | None = None) -> Fitted:
+    if out is not None:
+        check_writable(out, [path, *input_files(given)])
+    fitted = load(path)
+    if given.get("dino") and isinstance(fitted._encoder, ImageEncoder):
+        return dataclasses.replace(fitted, _encoder=fitted._encoder.with_weights(given["dino"]))
+    return fitted
+
+
+def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
+    options = {name: given.get(name) for name in ("labels", "tags", "split", "format", "skip_damaged")}
+    kind, response = fitted._encoder and fitted._encoder.kind, next(iter(responses_of(fitted.model)), None)
+    source = locate(given["data"], kind=kind, response=response, **options)
+    if isinstance(source, CountFiles):
+        if kind is not None:
+            raise InputError(f"{source.path} was taken for a count file, but the model was trained on {kind}. Give {kind}, or a CSV index of them.")
+        return source
+    if with_masks and fitted.object_names:
+        return source
+    return dataclasses.replace(source, items=tuple(dataclasses.replace(item, mask=None) for item in source.items))
+
+
+def read_whole(fitted: Fitted, given: dict[str, Any]) -> Corpus:
+    return encode(_locate(fitted, given, with_masks=True), fitted._encoder)
+
+
+def read_parts(fitted: Fitted, given: dict[str, Any]) -> Iterable[Corpus]:
+    """A count file comes in parts, so that its size does not matter."""
+    source = _locate(fitted, given, with_masks=False)
+    return source.stream(_DOCUMENTS_PER_PART) if isinstance(source, CountFiles) else [encode(source, fitted._encoder)]
+
+
+def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None) -> Iterator[dict[str, Any]]:
+    measured, responses = fitted._measure(corpus), responses_of(fitted.model) or ["topics"]
+    columns: dict[str, Any] = {"input": corpus.names}
+    for response in responses:
+        scores = measured[response]
+        names = range(scores.shape[1]) if response == "topics" else fitted._names(response)
+        singular, order = response[:-1], np.argsort(-scores, axis=1, kind="stable")
+        if response == "targets":
+            columns["target"] = scores[:, 0].tolist()
+            continue
+        if response == "tags":
+            columns["tags"] = [";".join(map(str, tags)) for tags in fitted._tag_lists(scores)]
+        else:
+            columns[singular] = [names[best] for best in order[:, 0]]
+        for rank, chosen in enumerate(order.T[: top or 0], 1):
+            columns[f"{singular}_{rank}"] = [names[index] for index in chosen]
+            columns[f"{singular}_{rank}_score"] = scores[np.arange(len(scores)), chosen].tolist()
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

@@ -1,0 +1,82 @@
+"""From the options of fit and sweep to a model and its data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmjax import models
+from mmjax._arguments import feature_names
+from mmjax._cli.training import MODELS
+from mmjax._data.corpus import Corpus
+from mmjax._errors import InputError
+from mmjax._fitted import Fitted
+from mmjax._plan import responses_of
+from mmjax._read import learn_encoder, locate
+from mmjax._readers.count_files import CountFiles
+from mmjax._splits import held_out
+from mmjax._streaming import fit_stream
+
+_DOCUMENTS_PER_READ = 16_384
+
+
+class Job:
+    def __init__(self, given: dict[str, Any], hyperparameters: dict[str, Any]) -> None:
+        self.given, self.hyperparameters = given, hyperparameters
+        if given["name"]:
+            # A bad option should be refused before any data is read.
+            self._model(given["name"])
+
+    def _model(self, name: str) -> models.TopicModel:
+        switches = {key: self.given[key] for key in ("learn_alpha", "refit") if self.given[key] is not None}
+        model = getattr(models, MODELS[name])(**self.hyperparameters, **switches)
+        if self.given["features"] is None or not model.heads:
+            return model
+        return model.replace(features=self.given["features"])
+
+    def _model_for(self, has_labels: bool, has_tags: bool) -> models.TopicModel:
+        return self._model(self.given["name"] or ("mmlda-tags" if has_tags and not has_labels else "mmlda"))
+
+    def _locate(self) -> Any:
+        given = self.given
+        response = next(iter(responses_of(self._model(given["name"]))), None) if given["name"] else None
+        names = ("tags", "split", "vocabulary", "format", "skip_damaged")
+        return locate(given["data"], given["labels"], response=response, **{name: given[name] for name in names})
+
+    def load(self, holdout: float | None) -> tuple[models.TopicModel, Corpus, Corpus | None]:
+        """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
+        source = self._locate()
+        whole = source.read() if isinstance(source, CountFiles) else source
+        responses = {"labels": whole.labels, "tags": whole._data.tags} if isinstance(whole, Corpus) else whole.responses()
+        labels = responses.get("labels")
+        model = self._model_for(labels is not None, responses.get("tags") is not None)
+        parts = [whole]
+        if holdout is not None:
+            held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"])[0]
+            take = whole.__getitem__ if isinstance(whole, Corpus) else whole.subset
+            parts = [take(np.flatnonzero(~held)), take(np.flatnonzero(held))]
+        if not isinstance(whole, Corpus):
+            features = model.features if self.given["features"] is None else feature_names(self.given["features"])
+            is_scene = isinstance(model.emission, models.Regions)
+            if is_scene and whole.kind == "texts":
+                raise InputError("The scene model needs images, and these are texts. Try --model mmctm.")
+            encoder = learn_encoder(parts[0], features=features, codewords=self.given["codewords"], regions=is_scene, dino=self.given["dino"])
+            parts = [encoder.encode(part) for part in parts]
+        if self.given["balanced"] and parts[0].classes:
+            codes = np.asarray(parts[0]._data.labels)
+            sizes = np.bincount(codes[codes >= 0])
+            model = model.replace(class_weight=sizes.mean() / sizes)
+        return model, parts[0], parts[1] if holdout is not None else None
+
+    def fit_streamed(self) -> Fitted:
+        source = self._locate()
+        if not isinstance(source, CountFiles):
+            raise InputError(f"These are {source.kind}, and only count files are streamed. Leave --stream out.")
+        first = next(source.stream(_DOCUMENTS_PER_READ))
+        model = self._model_for(first._data.labels is not None, first._data.tags is not None)
+        words = None
+        if source.vocabulary is not None:
+            used = np.unique(np.concatenate([part._data.blocks.used_words() for part in source.stream(_DOCUMENTS_PER_READ)]))
+            words = source.with_words(sp.csr_array((np.ones(len(used)), used, [0, len(used)])))[1]
+        return fit_stream(model, source.stream(_DOCUMENTS_PER_READ), self.given["seed"], vocabulary=words)

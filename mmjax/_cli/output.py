@@ -1,0 +1,73 @@
+"""Results as CSV, JSON and aligned text."""
+
+import contextlib
+import csv
+import io
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from mmjax._storage.atomic import replacing
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _cell(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a text as a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+    return f"{value:.7g}" if isinstance(value, float) else value
+
+
+@contextlib.contextmanager
+def _whole_stdout() -> Iterator[BinaryIO]:
+    """Holds the output back, so that an error halfway leaves no half of a table."""
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+def write_csv(rows: Iterable[dict[str, Any]], path: Path | None) -> None:
+    with _whole_stdout() if path is None else replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
+        writer = csv.writer(text, lineterminator="\n")
+        for index, row in enumerate(rows):
+            if not index:
+                writer.writerow(map(_cell, row))
+            writer.writerow(map(_cell, row.values()))
+        text.detach()
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def printable(text: Any) -> str:
+    """A user's text without the control characters that a terminal would obey."""
+    return "".join(character if character.isprintable() else "\ufffd" for character in str(text))
+
+
+def print_table(rows: list[list[Any]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_scores(scores: dict[str, Any]) -> None:
+    print_table([[name, f"{value:.4f}" if isinstance(value, float) else value] for name, value in scores.items() if isinstance(value, int | float)])
+    if "per_class_accuracy" in scores:
+        click.echo()
+        print_table([["class", "accuracy"], *([name, f"{value:.4f}"] for name, value in scores["per_class_accuracy"].items())])
+    if "per_object" in scores:
+        click.echo()
+        rows = ([name, *(f"{value:.4f}" for value in row.values())] for name, row in scores["per_object"].items())
+        print_table([["object", "precision", "recall", "f1"], *rows])

@@ -1,0 +1,140 @@
+"""The commands that train: fit and sweep."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mmjax._cli import options, output
+from mmjax._cli.options import COUNT, PATH, Values
+from mmjax._cli.session import say, start_jax
+from mmjax._errors import InputError
+from mmjax._storage.atomic import check_writable, replacing
+
+MODELS = {
+    "mmlda": "MMLDA",
+    "mmlda-tags": "MMLDATags",
+    "mmlda-joint": "MMLDAJoint",
+    "medlda": "MedLDA",
+    "medlda-regression": "MedLDARegression",
+    "slda": "SLDA",
+    "slda-regression": "SLDARegression",
+    "lda": "LDA",
+    "ctm": "CTM",
+    "mmctm": "MMCTM",
+    "scene": "Scene",
+    "scene-mle": "SceneMLE",
+}
+_HYPERPARAMETERS = {
+    "num_topics": (("--topics",), COUNT, "The number of topics. Default: 40, and 60 for scenes."),
+    "C": (("--C", "-C"), float, "How much a head's loss counts against the size of its weights."),
+    "tau": (("--tau",), float, "How much the heads shape the topics. Default: twice the mean document length."),
+    "alpha": (("--alpha",), float, "The Dirichlet's concentration for each topic."),
+    "smoothing": (("--smoothing",), float, "The pseudo-count of each word in each topic."),
+    "shrinkage": (("--shrinkage",), float, "For logistic normal priors, the pseudo-count behind the covariance."),
+    "patch_weight": (("--patch-weight",), float, "For scenes, the weight of a region's patches."),
+    "margin": (("--margin",), float, "For --model scene, the margin in nats."),
+    "epsilon": (("--epsilon",), float, "For --model medlda-regression, the error that is free."),
+    "min_count": (("--min-tag-count",), COUNT, "Drop tags of fewer documents. Default: 3."),
+}
+
+
+def _training_options(as_lists: bool) -> options.Decorator:
+    return options.combined(
+        options.data,
+        options.responses,
+        click.option("--model", "name", type=click.Choice(list(MODELS)), help="Default: mmlda, or mmlda-tags for data with tags alone."),
+        click.option("--features", metavar="LIST", help="What heads see beside the topics: words, gist, dino or none. Default: words,gist for images, else none."),
+        *(click.option(*flags, name, type=Values(kind) if as_lists else kind, help=text) for name, (flags, kind, text) in _HYPERPARAMETERS.items()),
+        click.option("--learn-alpha", is_flag=True, default=None, help="Estimate alpha by Newton's method."),
+        click.option("--refit/--no-refit", default=None, help="--no-refit keeps the head that saw label-tilted topics, as the paper does."),
+        click.option("--balanced", is_flag=True, help="Weight each class by the inverse of its size."),
+        click.option("--method", type=click.Choice(["coordinate", "collapsed", "end-to-end", "svi"]), help="Default: coordinate."),
+        click.option("--iterations", type=COUNT, help="The most iterations."),
+        click.option("--vocabulary", type=PATH, help="For a count file, a file with one word on each line."),
+        click.option("--codewords", type=COUNT, default=250, show_default=True, help="For images, the size of the codebook."),
+        click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True),
+    )
+
+
+def _describe(setting: dict[str, Any]) -> str:
+    flags = {name: flags[0] for name, (flags, _, _) in _HYPERPARAMETERS.items()}
+    return " ".join(f"{flags.get(name, '--' + name)} {value}" for name, value in setting.items())
+
+
+@click.command()
+@_training_options(as_lists=False)
+@click.option("--out", type=PATH, required=True, help="The model file to write.")
+@click.option("--tune", is_flag=True, help="Choose the hyperparameters that are not given, on validation folds.")
+@click.option("--holdout", type=click.FloatRange(0, 1, min_open=True, max_open=True), metavar="FRACTION", help="Keep this part back and score on it.")
+@click.option("--stream", is_flag=True, help="Train in mini-batches, for a count file larger than memory.")
+@click.pass_context
+def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, stream: bool, **given: Any) -> None:
+    """Train a model on DATA."""
+    check_writable(out, options.input_files(given))
+    if stream and (tune or holdout or given["method"] or given["iterations"] or given["balanced"]):
+        raise InputError("--stream does not go with --tune, --holdout, --method, --iterations or --balanced. Leave them out.")
+    start_jax()
+    import mmjax
+    from mmjax._cli.job import Job
+    from mmjax._tuning import default_grid
+
+    job = Job(given, {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None})
+    if stream:
+        fitted, held = job.fit_streamed(), None
+    else:
+        model, corpus, held = job.load(holdout)
+        how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
+        if tune:
+            grid = default_grid(model, corpus, fixed={*job.hyperparameters, *(["method"] if given["method"] else [])})
+            chosen = mmjax.sweep(model, corpus, grid, refit=False, **how)
+            say(f"Chose {_describe(chosen.best_setting)}, with a validation score of {chosen.scores.mean(1).max():.4f}.")
+            setting = dict(chosen.best_setting)
+            how["method"] = setting.pop("method", how["method"])
+            model = model.replace(**setting)
+            context.meta["resume"] = f"To resume, give {_describe(chosen.best_setting)} in place of --tune."
+        context.meta.setdefault("resume", "Run the same command again to resume.")
+        folder = out.with_name(f"{out.name}.checkpoints")
+        fitted = mmjax.fit(model, corpus, checkpoint=folder, **how)
+        if folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
+    if fitted.status == mmjax.Status.DIVERGED:
+        raise InputError(f"The fit diverged, so {out} was not written. Lower --tau or --C.")
+    fitted.save(out)
+    say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
+    if held is not None:
+        output.print_scores(fitted.evaluate(held))
+
+
+@click.command()
+@_training_options(as_lists=True)
+@click.option("--folds", type=float, help="A number of folds, or a fraction to hold out. Default: by the data's size.")
+@click.option("--seeds", type=COUNT, default=1, show_default=True, help="Fits of each fold.")
+@click.option("--out", type=PATH, help="Write the best model here, fitted on all of DATA.")
+@click.option("--plot", type=PATH, help="Write a PNG picture of the scores here.")
+def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, **given: Any) -> None:
+    """Score a grid, such as --C 0.1,1,10 --topics 20,40, and print it as CSV.
+
+    Without any list, the grid is that of `fit --tune`.
+    """
+    for path in filter(None, (out, plot)):
+        check_writable(path, options.input_files(given))
+    start_jax()
+    import mmjax
+    from mmjax._cli.job import Job
+    from mmjax._tuning import default_grid
+
+    lists = {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None}
+    job = Job(given, {name: values[0] for name, values in lists.items()})
+    model, corpus, _ = job.load(None)
+    has_list = any(len(values) > 1 for values in lists.values())
+    grid = lists if has_list else default_grid(model, corpus, fixed={*lists, *(["method"] if given["method"] else [])})
+    how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
+    result = mmjax.sweep(model, corpus, grid, folds=folds, seeds=seeds, refit=out is not None, **how)
+    output.write_csv(result.table, None)
+    say(f"Best: {_describe(result.best_setting)}")
+    if plot is not None:
+        with replacing(plot) as file:
+            result.plot().savefig(file, format="png", dpi=150)
+    if out is not None and result.best is not None:
+        result.best.save(out)

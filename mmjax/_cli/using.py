@@ -1,0 +1,77 @@
+"""The commands that apply a model: predict, transform and evaluate."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mmjax._cli import options, output
+from mmjax._cli.options import COUNT, PATH
+from mmjax._cli.session import start_jax
+from mmjax._errors import InputError
+from mmjax._storage.atomic import replacing
+
+
+@click.command()
+@options.model_file
+@options.data
+@click.option("--top", type=COUNT, metavar="K", help="Add the best K labels or tags, with their scores.")
+@click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
+@click.option("--masks", type=PATH, metavar="FOLDER", help="For a scene model trained with masks, write each image's mask here.")
+@click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
+def predict(model: Path, top: int | None, out: Path | None, masks: Path | None, overlays: Path | None, **given: Any) -> None:
+    """Predict for DATA, as CSV with a row for each input."""
+    start_jax()
+    from mmjax._cli import applying, mask_files
+
+    fitted = applying.load_model(model, given, out)
+    parts = applying.read_parts(fitted, given)
+    if masks or overlays:
+        fitted._trained_annotator()
+        parts = list(parts)
+        mask_files.write(fitted, parts[0], masks, overlays)
+    rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top))
+    if out is not None and out.suffix.lower() == ".npy":
+        if top:
+            raise InputError("A .npy file holds the predictions alone. Write a .csv file for --top.")
+        _save_array([list(row.values())[1] for row in rows], out)
+    else:
+        output.write_csv(rows, out)
+
+
+def _save_array(rows: list[Any], path: Path) -> None:
+    import numpy as np
+
+    with replacing(path) as file:
+        np.save(file, np.array(rows), allow_pickle=False)
+
+
+@click.command()
+@options.model_file
+@options.data
+@click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
+def transform(model: Path, out: Path | None, **given: Any) -> None:
+    """Write the topic mix of each document of DATA."""
+    start_jax()
+    from mmjax._cli import applying
+
+    fitted = applying.load_model(model, given, out)
+    mixes = (pair for part in applying.read_parts(fitted, given) for pair in zip(part.names, fitted.transform(part), strict=True))
+    if out is not None and out.suffix.lower() == ".npy":
+        _save_array([mix for _, mix in mixes], out)
+    else:
+        output.write_csv(({"input": name} | {f"topic_{k}": share for k, share in enumerate(mix.tolist())} for name, mix in mixes), out)
+
+
+@click.command()
+@options.model_file
+@options.data
+@options.responses
+@options.as_json
+def evaluate(model: Path, as_json: bool, **given: Any) -> None:
+    """Score a model on labelled DATA."""
+    start_jax()
+    from mmjax._cli import applying
+
+    fitted = applying.load_model(model, given)
+    (output.print_json if as_json else output.print_scores)(fitted.evaluate(applying.read_whole(fitted, given)))

@@ -1,0 +1,111 @@
+"""The facts and pictures that the report shows."""
+
+from typing import Any
+
+import numpy as np
+
+from mmjax import _pictures, plots
+from mmjax._data.corpus import Corpus
+from mmjax._fitted import Fitted
+from mmjax._plan import responses_of
+
+_HEADLINES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+    "top5_f1": "top-5 F1",
+    "object_accuracy": "regions right",
+    "pixel_accuracy": "pixels right",
+}
+_NUMBERS = {"r2": "R²", "rmse": "root mean squared error", "perplexity": "perplexity"}
+_MISTAKES = 12
+_SAMPLE_PHOTOGRAPHS = 8
+_MOST_CLASSES_IN_TABLE = 40
+_MOST_TOPICS = 300
+
+
+def _topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
+    strips = _pictures.typical_patches(fitted, corpus, mixes, 6) if has_photographs else [None] * mixes.shape[1]
+    cards = [
+        {"number": topic, "share": float(share), "strip": strip, "words": words, "speaks_for": names}
+        for topic, (share, strip, words, names) in enumerate(
+            zip(mixes.mean(0), strips, fitted.top_words(10), fitted._speaks_for(), strict=True)
+        )
+    ]
+    return sorted(cards, key=lambda card: -card["share"])[:_MOST_TOPICS]
+
+
+def _wrongness(fitted: Fitted, corpus: Corpus, response: str) -> tuple[np.ndarray, list[str]]:
+    """How badly each document was missed (0 or less if not at all), and what was right."""
+    truth, scores, known, names = fitted._compare(response, fitted._measure(corpus), corpus)
+    if response == "labels":
+        size, right = scores.max(1) - scores[np.arange(len(truth)), truth], [str(names[code]) for code in truth]
+    elif response == "tags":
+        # The explanation is that of the best tag, so a mistake here is a best tag that is wrong.
+        size = np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
+        right = [", ".join(str(names[tag]) for tag in np.flatnonzero(row)) or "no tags" for row in truth]
+    else:
+        size, right = np.abs(scores[:, 0] - truth), [f"{value:.4g}" for value in truth]
+    return np.where(known, size, 0), right
+
+
+def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, Any]]:
+    size, right = _wrongness(fitted, corpus, response)
+    rows = [row for row in np.argsort(-size)[:_MISTAKES] if size[row] > 0]
+    if not rows:
+        return []
+    collection, names, words = corpus._origin.collection, corpus.names, fitted.top_words(3)
+    mistakes = []
+    for row, explanation in zip(rows, fitted.explain(corpus[rows], response), strict=True):
+        item = None if collection is None else collection.items[row]
+        mistakes.append({
+            "name": names[row] if corpus._origin.names else f"document {row}",
+            "truth": right[row],
+            "prediction": f"{explanation.prediction:.4g}" if response == "targets" else explanation.prediction,
+            "shares": sorted(explanation.shares.items(), key=lambda share: -share[1]),
+            "topics": [(topic, words[topic] if fitted.vocabulary else []) for topic in explanation.main_topics()],
+            "picture": _pictures.thumbnail(item, 240) if item and not isinstance(item.content, str) else None,
+            "text": item.content[:300] if item and isinstance(item.content, str) else None,
+        })
+    return mistakes
+
+
+def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str, Any]:
+    palette, image = _pictures.colours(len(names)), _pictures.thumbnail(item, 256)
+    key = [(names[index], "#" + palette[index].tobytes().hex()) for index in _pictures.commonest(indices)]
+    return {"name": item.name, "picture": np.hstack([image, _pictures.overlay(image, indices, palette)]), "key": key}
+
+
+def _photograph_sections(fitted: Fitted, corpus: Corpus, mixes: np.ndarray) -> dict[str, Any]:
+    rows = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE_PHOTOGRAPHS).astype(int))
+    items, topics = _pictures.photographs(fitted, corpus)[1], [f"topic {topic}" for topic in range(mixes.shape[1])]
+    maps = [_overlay_card(items[row], _pictures.main_topic_map(fitted, corpus, row, mixes[row]), topics) for row in rows]
+    found = _pictures.object_maps(fitted, corpus[rows]) if fitted.object_names else []
+    return {"maps": maps, "regions": [_overlay_card(*pair, list(fitted.object_names)) for pair in found]}
+
+
+def page_contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
+    mixes, responses, model = np.asarray(fitted.transform(corpus)), responses_of(fitted.model), fitted.model
+    given = [response for response in responses if getattr(corpus._data, response) is not None]
+    scores = fitted.evaluate(corpus) if given or not responses or (fitted.object_names and corpus.object_names) else {}
+    collection = corpus._origin.collection
+    has_photographs = collection is not None and collection.kind == "images"
+    headlines = [(label, f"{100 * scores[key]:.1f} %") for key, label in _HEADLINES.items() if key in scores]
+    headlines += [(label, f"{scores[key]:.4g}") for key, label in _NUMBERS.items() if key in scores]
+    is_large = len(scores.get("classes", ())) > _MOST_CLASSES_IN_TABLE
+    return {
+        "model": type(model).__name__,
+        "num_topics": model.num_topics,
+        "features": model.features,
+        "status": fitted.status.name.lower().replace("_", " "),
+        "documents": len(corpus),
+        "headlines": headlines,
+        "has_vocabulary": fitted.vocabulary is not None,
+        "topics": _topic_cards(fitted, corpus, mixes, has_photographs),
+        "weights": [plots.topic_weights(fitted, response) for response in responses],
+        "scores": scores,
+        "confusion_figure": plots.confusion(fitted, corpus) if is_large else None,
+        "history": plots.history(fitted),
+        "correlations": plots.correlations(fitted) if "covariance" in fitted.params else None,
+        "mistakes": _mistakes(fitted, corpus, given[0]) if given else [],
+    } | (_photograph_sections(fitted, corpus, mixes) if has_photographs else {"maps": [], "regions": []})

@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import mmjax
+from mmjax._cli import main
+from tests import made
+
+jax.config.update("jax_num_cpu_devices", 4)
+# The tests' data is tiny, so nearly all their time would go into optimising code.
+jax.config.update("jax_disable_most_optimizations", True)
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="Train every set of heads, not only each head.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["MMJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the data sets in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    return made.corpus()
+
+
+@pytest.fixture(scope="session")
+def fitted(corpus):
+    return mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    return made.photographs(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture
+def cli(monkeypatch, tmp_path):
+    """Runs a command in this process, in an empty folder, and checks its exit code."""
+    for module in ("demo", "training", "using", "reading"):
+        monkeypatch.setattr(f"mmjax._cli.{module}.start_jax", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run

@@ -1,0 +1,85 @@
+"""Small seeded data. Tests share these shapes, and so their compiled code."""
+
+import numpy as np
+from PIL import Image
+
+import mmjax
+
+TOPICS, WORDS, CLASSES = 6, 30, 3
+SCENES = {"<script>": ("sky", "grass"), "=1+1": ("sky", "water"), "forêt noire": ("wall", "grass")}
+OBJECTS = ("void", "sky", "grass", "water", "wall")
+
+
+def counts(size=90, seed=0, length=40):
+    """Counts and labels, where each class favours two of six topics."""
+    topics = np.random.default_rng(99).dirichlet(np.full(WORDS, 0.2), TOPICS) * 0.9 + 0.1 / WORDS
+    generator, labels = np.random.default_rng(seed), np.arange(size) % CLASSES
+    mixes = [generator.dirichlet(0.3 + 2.0 * (np.arange(TOPICS) % CLASSES == label)) for label in labels]
+    return np.array([generator.multinomial(length, mix @ topics) for mix in mixes], float), labels
+
+
+def responses(labels):
+    return {"labels": labels, "tags": [[f"is {label}", f"not {(label + 1) % CLASSES}"] for label in labels], "targets": 10.0 + 3 * labels}
+
+
+def corpus(size=90, seed=0, **options):
+    matrix, labels = counts(size, seed)
+    return mmjax.Corpus.from_counts(matrix, **responses(labels), **options)
+
+
+def regions(size=30, seed=0, with_objects=False, **options):
+    """Images of 8 to 10 regions, whose objects show in two categorical features and in 12 codewords."""
+    generator, labels = np.random.default_rng(seed), np.arange(size) % CLASSES
+    emissions = [np.random.default_rng(n).dirichlet(np.full(n, 0.3), 4) * 0.9 + 0.1 / n for n in (5, 7, 12)]
+    objects = [generator.choice(4, 10 - i % 3, p=0.05 + 0.4 * np.isin(range(4), (label, 3))) for i, label in enumerate(labels)]
+    levels = [np.array([[generator.choice(len(e[o]), p=e[o]) for e in emissions[:2]] for o in row]) for row in objects]
+    bags = [np.array([generator.multinomial(12, emissions[2][o]) for o in row]) for row in objects]
+    given = responses(labels) | ({"objects": objects} if with_objects else {}) | options
+    return mmjax.Corpus.from_regions(levels, bags, sizes=(5, 7), **given)
+
+
+def ldac(matrix, first=0):
+    return "".join(" ".join([str(np.count_nonzero(row)), *_pairs(row, first)]) + "\n" for row in matrix)
+
+
+def svmlight(matrix, labels, first=1):
+    return "".join(" ".join([str(label), *_pairs(row, first)]) + "\n" for label, row in zip(labels, matrix, strict=True))
+
+
+def _pairs(row, first):
+    return [f"{word + first}:{row[word]:g}" for word in np.flatnonzero(row)]
+
+
+def _texture(name, generator, shape):
+    y, x = np.indices(shape)
+    phase = generator.uniform(0, 6)
+    pattern = {"sky": 0 * y, "grass": np.sin(x + phase), "water": np.sin(y + phase), "wall": np.sin(x / 2) * np.sin(y / 2 + phase)}
+    colour = {"sky": (140, 180, 220), "grass": (60, 150, 60), "water": (50, 80, 170), "wall": (170, 90, 70)}
+    return np.array(colour[name]) + 35 * pattern[name][..., None] + generator.normal(0, 2, (*shape, 3))
+
+
+def scene(objects, generator, shape=(72, 96)):
+    """One texture above another, and their mask with a void line between."""
+    horizon = generator.integers(shape[0] // 3, 2 * shape[0] // 3)
+    mask = np.where(np.indices(shape)[0] < horizon, *(OBJECTS.index(name) for name in objects)).astype(np.uint8)
+    picture = np.where((mask == mask[0, 0])[..., None], *(_texture(name, generator, shape) for name in objects))
+    mask[horizon] = 0
+    return Image.fromarray(picture.clip(0, 255).astype(np.uint8)), Image.fromarray(mask)
+
+
+def photographs(root, per_class=8):
+    """train/CLASS/*.png and test/CLASS/*.png, with masks and an index over both."""
+    generator, rows = np.random.default_rng(0), ["image,mask,category,tags,split"]
+    (root / "masks").mkdir()
+    for split, size in (("train", per_class), ("test", 3)):
+        for label, objects in SCENES.items():
+            folder = root / split / label.strip("<>")
+            folder.mkdir(parents=True)
+            for number in range(size):
+                picture, mask = scene(objects, generator)
+                picture.save(folder / f"{number}.png")
+                mask.save(root / "masks" / f"{len(rows)}.png")
+                rows.append(f"{split}/{folder.name}/{number}.png,masks/{len(rows)}.png,{label},{' '.join(objects)},{split}")
+    (root / "index.csv").write_text("\n".join(rows) + "\n", encoding="utf-8")
+    (root / "objects.txt").write_text("\n".join(OBJECTS))
+    return root

@@ -1,0 +1,110 @@
+"""Every prior with every emission and head trains, and its closed-form bound is NumPyro's ELBO."""
+
+import dataclasses
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpyro.infer import Trace_ELBO
+
+import mmjax
+from mmjax import models as m
+from mmjax.inference import _em as em
+from mmjax.inference import _heads as heads
+from mmjax.inference._factors import log_factor
+from mmjax.models._emissions import Tokens
+from tests import loop, made
+
+PRIORS = {
+    "dirichlet": m.Dirichlet(4, learn_alpha=True),
+    "normal": m.LogisticNormal(4),
+    "categories": m.LogisticNormal(4, per_category=True),
+}
+HEADS = {
+    "hinge": m.MulticlassHinge(tau=3.0, class_weight=[1, 2, 1], cost=[[0, 1, 2], [1, 0, 1], [1, 1, 0]]),
+    "softmax": m.SoftmaxResponse(),
+    "scene": m.SceneHinge(),
+    "mle": m.SceneLikelihood(),
+    "tags": m.TagHinge(tau=2.0),
+    "epsilon": m.EpsilonInsensitive(tau=2.0),
+    "gaussian": m.GaussianResponse(),
+}
+
+
+def head_sets(prior, exhaustive):
+    first, second = ("scene", "mle") if prior == "categories" else ("hinge", "softmax")
+    if not exhaustive:
+        return [(first, "tags", "epsilon"), (second, "gaussian"), *([] if prior == "categories" else [()])]
+    on_labels = [first, second, *([] if prior == "categories" else [None])]
+    return [tuple(filter(None, s)) for s in itertools.product(on_labels, ["tags", None], ["epsilon", "gaussian", None])]
+
+
+def pytest_generate_tests(metafunc):
+    if "names" in metafunc.fixturenames:
+        exhaustive = metafunc.config.getoption("--exhaustive")
+        cases = [(p, e, "+".join(s)) for p in PRIORS for e in ("words", "regions") for s in head_sets(p, exhaustive)]
+        metafunc.parametrize(("prior", "emission", "names"), cases)
+
+
+@jax.jit
+def closed_form_and_samples(task, state):
+    model, batch, params, local = task.model, task.batch, state.shared.params, state.local
+    posterior = em.e_step(model, params, batch, 1, 0.0, guide=local.guide, tilt=local.tilt, second_moment=True)[0]
+
+    def own(array):
+        return array[jnp.arange(len(batch)), batch.labels if model.prior.has_categories else 0]
+
+    counts, lengths = own(posterior.topic_counts), batch.lengths[:, None]
+    covariance = (jax.vmap(jnp.diag)(counts) - own(posterior.second_moment)) / lengths[..., None] ** 2
+    documents = dataclasses.replace(loop.documents(task, state), topics=counts / lengths, covariance=covariance)
+    sites = list(zip(model.heads, heads.head_sites(model, state, documents), strict=True))
+    closed = own(posterior.bounds).sum() + sum(h.tau * log_factor(h, s, documents, batch) for h, s in sites)
+    # Böhning's bound gives away at most its variance term.
+    exact_mean = dataclasses.replace(documents, covariance=None)
+    softmax = [(h, s) for h, s in sites if isinstance(h, m.SoftmaxResponse)]
+    slack = sum(log_factor(h, s, exact_mean, batch) - log_factor(h, s, documents, batch) for h, s in softmax)
+
+    tokens = Tokens.of(batch.blocks)
+    logits = own(em.prior_updates(model, params).logits(local.guide)) + local.tilt
+    likelihood = model.emission.log_likelihood(em.topic_word(model, params, tokens.segments), tokens)
+    guide = {name: own(value) for name, value in posterior.guide.items()}
+    values = params | guide | heads.scoped_sites(model, state, documents)
+    values["phi"] = jax.nn.softmax(logits[tokens.document, None] + likelihood)
+    keys = jax.random.split(jax.random.key(1), 3000)
+    samples = jax.vmap(lambda key: -Trace_ELBO().loss(key, values, model._model, model._guide, tokens, documents))(keys)
+    zeta_gap = 0.0
+    if "nu" in guide:
+        draws = guide["nu"] + jnp.sqrt(guide["tau2"]) * jax.random.normal(keys[0], (20_000, *guide["nu"].shape))
+        zeta_gap = batch.lengths @ (jax.nn.logsumexp(guide["nu"] + guide["tau2"] / 2, -1) - jax.nn.logsumexp(draws, -1).mean(0))
+    return closed, zeta_gap, slack, samples
+
+
+def check_bound(model, corpus):
+    task, state = loop.run(model, corpus, 8)
+    assert int(state.shared.iteration) == 8
+    assert state.shared.history.bound[7] > state.shared.history.bound[0] or model.heads
+    closed, zeta_gap, slack, samples = map(np.float64, closed_form_and_samples(task, state))
+    error = 4 * samples.std() / np.sqrt(len(samples)) + 0.02 * zeta_gap + 0.02
+    assert error < 2e-3 * abs(closed)
+    assert closed + zeta_gap - error <= samples.mean() <= closed + zeta_gap + slack + error
+    if zeta_gap:
+        assert closed < samples.mean() < closed + 0.05 * abs(closed)
+
+
+def test_combination_trains_and_has_numpyros_bound(prior, emission, names):
+    chosen = [HEADS[name] for name in names.split("+") if name]
+    if emission == "regions":
+        corpus = made.regions()
+    else:
+        matrix, labels = made.counts(30)
+        # A head that is not linear in z̄ needs one site for each token.
+        is_linear = not any(head.needs_covariance for head in chosen)
+        corpus = mmjax.Corpus.from_counts(matrix if is_linear else matrix > 0, **made.responses(labels))
+    check_bound(mmjax.TopicModel(PRIORS[prior], m.Regions() if emission == "regions" else m.Words(), chosen), corpus)
+
+
+def test_sparse_kernel_with_further_features_has_numpyros_bound():
+    corpus = made.corpus(30, layout="sparse", features=np.random.default_rng(0).normal(size=(30, 3)))
+    check_bound(mmjax.MMLDA(4, tau=5.0, features="words,features"), corpus)
