@@ -9,6 +9,7 @@ from mmjax.models._documents import Scaling
 
 _NEWTON_STEPS = 25
 import os
+
 _POOLING = float(os.environ.get("POOL", 1.0))
 
 

@@ -1,6 +1,5 @@
 """Collapsed variational inference to zeroth order (CVB0; Teh et al. 2006, Asuncion et al. 2009)."""
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -59,7 +58,9 @@ class Collapsed(CoordinateAscent):
             # A weight below 1 is less than a whole token to leave out.
             one = jnp.minimum(tokens.counts, 1)[..., None]
             own = one * phi * present[tokens.document, None, None]
-            emission = (jnp.maximum(word_topic[tokens.observed] - own, 0) + smoothing) / jnp.maximum(topic_sizes - own, smoothing)
+            emission = (jnp.maximum(word_topic[tokens.observed] - own, 0) + smoothing) / jnp.maximum(
+                topic_sizes - own, smoothing
+            )
             emission *= jnp.exp(em.clipped_logits(tilt))[tokens.document, None]
 
             def update(_: int, phi: Array) -> Array:
@@ -70,7 +71,12 @@ class Collapsed(CoordinateAscent):
             phi = jax.lax.fori_loop(0, self.inner_steps, update, phi)
             words = tokens.by_document((phi * jnp.log(table[tokens.observed] / (phi + 1e-30))).sum(-1))
             moment = tokens.by_document(phi[..., None] * phi[..., None, :])[:, None] if needs_moment else None
-            return _add_counts(total, tokens, phi, present), (phi, tokens.by_document(phi)[:, None], words[:, None], moment)
+            return _add_counts(total, tokens, phi, present), (
+                phi,
+                tokens.by_document(phi)[:, None],
+                words[:, None],
+                moment,
+            )
 
         needs_moment = any(head.needs_covariance for head in model.heads)
         items = batch.blocks, state.local.extra, *batch.by_block((state.local.tilt, batch.present))
@@ -79,9 +85,13 @@ class Collapsed(CoordinateAscent):
         guide = prior.update({}, counts)
         posterior = em.Posterior(guide, counts, words + prior.bound(guide, counts), moment)
         weights = batch.present[:, None].astype(float)
-        statistics, bound = batch.total((em.Statistics(prior.statistics(guide, weights), word_topic), (weights * posterior.bounds).sum()))
+        statistics, bound = batch.total(
+            (em.Statistics(prior.statistics(guide, weights), word_topic), (weights * posterior.bounds).sum())
+        )
         bound = (bound + em.log_prior(model, params, known, segments)) / num_tokens(batch)
-        state = state.with_shared(params=em.m_step(model, params, statistics, known, segments), extra=statistics.word_topic)
+        state = state.with_shared(
+            params=em.m_step(model, params, statistics, known, segments), extra=statistics.word_topic
+        )
         state, loss = self.dual_step(task, state.with_local(extra=phi), posterior, prior.mean_mix(guide))
         return state, Info(bound, loss)
 

@@ -1,5 +1,6 @@
 """Coordinate ascent: a local step, a global step and a dual step in each iteration."""
 
+import os
 from typing import Any
 
 import jax
@@ -11,12 +12,10 @@ from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
 from mmjax.inference._batch import Batch
-from mmjax.inference._factors import factor_gradients
 from mmjax.inference._method import Info, Method, Task, count_field, number_field
 from mmjax.inference._state import Local, Sites, State, select
 from mmjax.models import TopicModel
 
-import os
 # Restarting a document's guide lets sparse text escape its first topics. With this many tokens for each
 # distinct word there is no such trap, and continuing is faster.
 _WARM_TOKENS_PER_WORD = float(os.environ.get("WARM", 4))
@@ -114,7 +113,9 @@ class CoordinateAscent(Method):
         """Updates the heads on the new posterior, and moves the tilt towards their gradient."""
         topics, old = heads.mean_assignment(posterior, empty_mix), state.local
         state = state.with_local(guide=posterior.guide, topics=topics, bounds=posterior.bounds)
-        state, (tilt, pull), loss = heads.update_heads(task, state, self.dual_steps, heads.assignment_covariance(posterior))
+        state, (tilt, pull), loss = heads.update_heads(
+            task, state, self.dual_steps, heads.assignment_covariance(posterior)
+        )
         tilt, pull = old.tilt + self.damping * (tilt - old.tilt), old.pull + self.damping * (pull - old.pull)
         return state.with_local(tilt=tilt, pull=pull), loss
 

@@ -14,11 +14,9 @@ from jaxtyping import Array, ArrayLike
 from mmjax._data.corpus import Data
 from mmjax.inference import _finish, _loop
 from mmjax.inference._batch import Batch, arrange
-from mmjax.inference._coordinate import CoordinateAscent
 from mmjax.inference._method import Method, Task
 from mmjax.inference._predict import Result
-from mmjax.inference._preparation import Preparation
-from mmjax.inference._state import Sites, State
+from mmjax.inference._state import State
 from mmjax.models import TopicModel
 
 AXIS = "documents"

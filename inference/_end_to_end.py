@@ -11,7 +11,6 @@ from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
 from mmjax.inference._coordinate import num_tokens, require_closed_form
-from mmjax.inference._factors import log_factor
 from mmjax.inference._method import Info, Method, Task, count_field, number_field
 from mmjax.inference._state import Sites, State
 from mmjax.models import TopicModel
@@ -39,7 +38,9 @@ class EndToEnd(Method):
     def check(self, model: TopicModel, blocks: Blocks) -> None:
         require_closed_form(self, model)
         if not model.heads:
-            raise InputError("End-to-end training differentiates the heads, and this model has none. Use another method.")
+            raise InputError(
+                "End-to-end training differentiates the heads, and this model has none. Use another method."
+            )
         if model.prior.has_categories or (isinstance(blocks, RegionBlocks) and blocks.objects is not None):
             raise InputError(
                 "End-to-end training keeps labels out of inference, where categories and objects need them. "

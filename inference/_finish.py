@@ -1,6 +1,7 @@
 """After the loop: the heads' final solve, on documents inferred as new ones will be."""
 
 import dataclasses
+import os
 from typing import Any
 
 import jax
@@ -19,7 +20,6 @@ from mmjax.inference._state import State, Status, all_finite
 from mmjax.models import Documents, Head
 from mmjax.models._documents import Scaling
 
-import os
 _CROSS_FIT_FOLDS = 5
 _CALIBRATION_FOLDS = 3
 _CALIBRATION_GAP = 0.02

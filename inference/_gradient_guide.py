@@ -33,14 +33,24 @@ def infer_by_gradient(model: TopicModel, params: Sites, batch: Batch) -> tuple[A
     import optax
 
     def guide_trace(values: Sites, key: Array) -> Any:
-        with handlers.trace() as trace, handlers.seed(rng_seed=key), handlers.substitute(data=values), numpyro.plate("documents", 1):
+        with (
+            handlers.trace() as trace,
+            handlers.seed(rng_seed=key),
+            handlers.substitute(data=values),
+            numpyro.plate("documents", 1),
+        ):
             model.prior.guide(1)
         return trace
 
     def draw(free: Sites, key: Array) -> tuple[Array, Array]:
         """One document's θ, and log p(θ) - log q(θ)."""
         proposal = guide_trace(constrain(maps, free), key)
-        with handlers.trace() as trace, handlers.replay(trace=proposal), handlers.substitute(data=params), numpyro.plate("documents", 1):
+        with (
+            handlers.trace() as trace,
+            handlers.replay(trace=proposal),
+            handlers.substitute(data=params),
+            numpyro.plate("documents", 1),
+        ):
             mix = model.prior.model(jnp.zeros(1, int), 1)
         return jnp.maximum(mix, 1e-15), _log_density(trace) - _log_density(proposal)
 

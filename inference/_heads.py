@@ -11,11 +11,11 @@ from mmjax.inference._batch import Batch
 from mmjax.inference._dual import Problem, solve_dual
 from mmjax.inference._em import Posterior
 from mmjax.inference._factors import factor_gradients, log_factor, trace_head
-from mmjax.inference._state import Sites, State
 from mmjax.inference._method import Task
+from mmjax.inference._state import Sites, State
 from mmjax.models import Documents, Head, TopicModel
-from mmjax.models._hinges import Hinge
 from mmjax.models._documents import Scaling, topic_features
+from mmjax.models._hinges import Hinge
 
 _GAP_WITHIN_LOOP = 0.02
 _ADAM_RATE = 0.1
@@ -60,7 +60,9 @@ def view(
 ) -> Documents:
     labels, tags = jnp.maximum(batch.labels, 0), (batch.tags > 0).astype(float)
     targets = jnp.nan_to_num(batch.targets)
-    return Documents(topics, bounds, covariance, batch.features, labels, tags, targets, batch.num_classes, scaling, root)
+    return Documents(
+        topics, bounds, covariance, batch.features, labels, tags, targets, batch.num_classes, scaling, root
+    )
 
 
 def start_head(head: Head, documents: Documents, batch: Batch) -> HeadFit:

@@ -13,7 +13,7 @@ from mmjax.inference._batch import Batch
 from mmjax.inference._coordinate import weighted_e_step
 from mmjax.inference._factors import check_head
 from mmjax.inference._method import Method, Task
-from mmjax.inference._preparation import Preparation, learn_preparation
+from mmjax.inference._preparation import learn_preparation
 from mmjax.inference._seeding import default_prior_params, num_categories, seed_topics
 from mmjax.inference._state import History, Local, Shared, Sites, State, all_finite, select
 from mmjax.models import TopicModel

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import equinox as eqx
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._arguments import hyperparameter, positive_integer
 from mmjax._data.blocks import Blocks
 from mmjax.inference._batch import Batch
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._state import State
 from mmjax.models import TopicModel
-from mmjax._arguments import hyperparameter, positive_integer
 
 
 def count_field(name: str, default: int) -> int:

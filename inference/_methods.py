@@ -12,10 +12,17 @@ from mmjax.inference._method import Method
 from mmjax.inference._svi import SVI
 from mmjax.models import TopicModel
 
-METHODS: dict[str, type[Method]] = {"coordinate": CoordinateAscent, "collapsed": Collapsed, "end-to-end": EndToEnd, "svi": SVI}
+METHODS: dict[str, type[Method]] = {
+    "coordinate": CoordinateAscent,
+    "collapsed": Collapsed,
+    "end-to-end": EndToEnd,
+    "svi": SVI,
+}
 
 
-def resolve_method(method: str | Method | None, model: TopicModel, blocks: Blocks, iterations: int | None = None) -> Method:
+def resolve_method(
+    method: str | Method | None, model: TopicModel, blocks: Blocks, iterations: int | None = None
+) -> Method:
     if method is None:
         method = "coordinate" if has_global_updates(model) else "svi"
     if not isinstance(method, Method):

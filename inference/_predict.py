@@ -12,9 +12,9 @@ from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
 from mmjax.inference._batch import Batch, arrange, by_slot
 from mmjax.inference._coordinate import INNER_TOLERANCE
+from mmjax.inference._gradient_guide import infer_by_gradient
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._state import History, Sites
-from mmjax.inference._gradient_guide import infer_by_gradient
 from mmjax.models import Documents, TopicModel
 from mmjax.models._documents import Scaling
 
@@ -35,10 +35,14 @@ def mean_mix(model: TopicModel, params: Sites, batch: Batch, steps: int) -> Floa
     if not em.has_local_updates(model):
         return infer_by_gradient(model, params, batch)[2]
     posterior = em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0]
-    return (jax.nn.softmax(posterior.bounds)[..., None] * em.prior_updates(model, params).mean_mix(posterior.guide)).sum(1)
+    return (
+        jax.nn.softmax(posterior.bounds)[..., None] * em.prior_updates(model, params).mean_mix(posterior.guide)
+    ).sum(1)
 
 
-def token_logits(model: TopicModel, params: Sites, batch: Batch, steps: int) -> Float[Array, "documents regions topics"]:
+def token_logits(
+    model: TopicModel, params: Sites, batch: Batch, steps: int
+) -> Float[Array, "documents regions topics"]:
     """log φ of each region, from its image's words alone."""
     if em.has_local_updates(model):
         posterior = em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0]

@@ -1,5 +1,7 @@
 """The first topics."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -13,7 +15,6 @@ from mmjax.inference._kernels import WordTopic, allowed_topics
 from mmjax.inference._state import Sites
 from mmjax.models import TopicModel
 
-import os
 _DOCUMENTS_PER_SEED = float(os.environ.get("SEEDN", 20))
 _BACKGROUND = float(os.environ.get("BG", 0.1))
 

@@ -66,7 +66,9 @@ class SVI(Method):
 
     def check(self, model: TopicModel, blocks: Blocks) -> None:
         if model.prior.has_categories:
-            raise InputError("SVI infers each document under one prior, not under each category's. Use method='coordinate'.")
+            raise InputError(
+                "SVI infers each document under one prior, not under each category's. Use method='coordinate'."
+            )
         if isinstance(blocks, RegionBlocks) and blocks.objects is not None:
             raise InputError("SVI does not confine regions to their objects' topics. Use method='coordinate'.")
 
@@ -88,21 +90,30 @@ class SVI(Method):
     def start(self, task: Task, state: State, key: Array) -> State:
         model_trace, guide_trace = self._traces(task, state, state.shared.params, key)
         sites = [
-            {name: jnp.asarray(site["value"], float) for name, site in trace.items() if site["type"] == "param" and "/" not in name}
+            {
+                name: jnp.asarray(site["value"], float)
+                for name, site in trace.items()
+                if site["type"] == "param" and "/" not in name
+            }
             for trace in (model_trace, guide_trace)
         ]
         maps = heads.constraint_maps(model_trace | guide_trace)
         shared, local = ((free, self._optimiser().init(free)) for free in (heads.unconstrain(maps, s) for s in sites))
         # Adam's step counts are scalars, which cannot be split over devices.
         local = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(task.batch),)) if not leaf.ndim else leaf, local)
-        return state.with_shared(params=sites[0], extra=(shared, jax.random.key_data(key))).with_local(guide={}, extra=local)
+        return state.with_shared(params=sites[0], extra=(shared, jax.random.key_data(key))).with_local(
+            guide={}, extra=local
+        )
 
     def step(self, task: Task, state: State) -> tuple[State, Info]:
         import optax
 
         batch, documents, optimiser = task.batch, self._documents(task, state), self._optimiser()
         shared, key_data = state.shared.extra
-        local = state.local.extra[0], jax.tree.map(lambda leaf: leaf[0] if leaf.dtype == jnp.int32 else leaf, state.local.extra[1])
+        local = (
+            state.local.extra[0],
+            jax.tree.map(lambda leaf: leaf[0] if leaf.dtype == jnp.int32 else leaf, state.local.extra[1]),
+        )
         key = jax.random.fold_in(jax.random.wrap_key_data(key_data), state.shared.iteration)
         key = jax.random.fold_in(key, batch.index[0])
         fixed = heads.scoped_sites(task.model, state, documents)

@@ -46,4 +46,6 @@ def bytes_per_member(model: TopicModel, data: Data) -> int:
     outputs = data.num_classes + (0 if data.tags is None else data.tags.shape[1])
     per_document = model.num_topics * categories + outputs
     per_word = model.num_topics + outputs
-    return 4 * (4 * data.blocks.counts.size + 24 * (data.blocks.document.size * per_document + data.blocks.num_words * per_word))
+    return 4 * (
+        4 * data.blocks.counts.size + 24 * (data.blocks.document.size * per_document + data.blocks.num_words * per_word)
+    )

@@ -17,14 +17,51 @@ if TYPE_CHECKING:
     from mmjax._sweep import Sweep, sweep
     from mmjax.inference import Status
     from mmjax.models import (
-        CTM, LDA, MMCTM, MMLDA, SLDA, MedLDA, MedLDARegression, MMLDAJoint, MMLDATags, Scene, SceneMLE, SLDARegression, TopicModel,
+        CTM,
+        LDA,
+        MMCTM,
+        MMLDA,
+        SLDA,
+        MedLDA,
+        MedLDARegression,
+        MMLDAJoint,
+        MMLDATags,
+        Scene,
+        SceneMLE,
+        SLDARegression,
+        TopicModel,
     )
 
 __version__ = "0.1.0"
 __all__ = [
-    "CTM", "LDA", "MMCTM", "MMLDA", "SLDA", "Corpus", "Explanation", "Fitted", "InputError", "MMLDAJoint", "MMLDATags", "MedLDA",
-    "MedLDARegression", "MmjaxWarning", "SLDARegression", "Scene", "SceneMLE", "Status", "Sweep", "TopicModel", "fit", "fit_stream",
-    "load", "progress", "read", "stream", "sweep", "use_cpu_cores",
+    "CTM",
+    "LDA",
+    "MMCTM",
+    "MMLDA",
+    "SLDA",
+    "Corpus",
+    "Explanation",
+    "Fitted",
+    "InputError",
+    "MMLDAJoint",
+    "MMLDATags",
+    "MedLDA",
+    "MedLDARegression",
+    "MmjaxWarning",
+    "SLDARegression",
+    "Scene",
+    "SceneMLE",
+    "Status",
+    "Sweep",
+    "TopicModel",
+    "fit",
+    "fit_stream",
+    "load",
+    "progress",
+    "read",
+    "stream",
+    "sweep",
+    "use_cpu_cores",
 ]
 
 # Names are imported on first use, so that `mmjax --help` does not wait for JAX. Those not listed are models.

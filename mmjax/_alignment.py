@@ -27,7 +27,9 @@ def in_terms_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, 
     entries = corpus.counts.tocoo()
     words = np.array([column.get(word, len(vocabulary)) for word in corpus.vocabulary])[entries.col]
     counts = sp.csr_array((entries.data, (entries.row, words)), shape=(len(corpus), len(vocabulary) + 1))
-    return dataclasses.replace(corpus, _data=dataclasses.replace(corpus._data, blocks=pack_counts(counts)), vocabulary=None)
+    return dataclasses.replace(
+        corpus, _data=dataclasses.replace(corpus._data, blocks=pack_counts(counts)), vocabulary=None
+    )
 
 
 def warn_of_unknown(blocks: Blocks, known: np.ndarray) -> None:

@@ -69,11 +69,16 @@ def _nearest(queries: Array, groups: Array, references: Array, reference_groups:
     return jax.lax.top_k(similarity, min(max(_NEIGHBOURS), len(references)))[1]
 
 
-def _neighbours(queries: np.ndarray, groups: np.ndarray, references: np.ndarray, reference_groups: np.ndarray) -> np.ndarray:
+def _neighbours(
+    queries: np.ndarray, groups: np.ndarray, references: np.ndarray, reference_groups: np.ndarray
+) -> np.ndarray:
     """Each query's nearest references by cosine, nearest first, leaving out those of its own group."""
     known = jax.device_put((references, reference_groups))
     found = [
-        _nearest(*(pad_axis(array[start : start + _QUERIES_AT_ONCE], _QUERIES_AT_ONCE) for array in (queries, groups)), *known)
+        _nearest(
+            *(pad_axis(array[start : start + _QUERIES_AT_ONCE], _QUERIES_AT_ONCE) for array in (queries, groups)),
+            *known,
+        )
         for start in range(0, len(queries), _QUERIES_AT_ONCE)
     ]
     return np.concatenate(found)[: len(queries)]
@@ -95,7 +100,9 @@ class Annotator(eqx.Module):
     context_weight: float = eqx.field(static=True)
 
     @classmethod
-    def learn(cls, references: Latents, objects: np.ndarray, groups: np.ndarray, names: tuple[Label, ...]) -> "Annotator":
+    def learn(
+        cls, references: Latents, objects: np.ndarray, groups: np.ndarray, names: tuple[Label, ...]
+    ) -> "Annotator":
         """Chooses k, the temperature and the weight of the context on the labelled regions alone.
 
         Each is predicted from the others outside its group: its image, if whole new images are to be labelled.
@@ -112,7 +119,9 @@ class Annotator(eqx.Module):
         return cls(references, objects.astype(np.int32), names, *max(accuracy, key=lambda choice: accuracy[choice]))
 
     def label(self, latents: Latents) -> Int[np.ndarray, "regions"]:
-        queries, references = (side.vectors(self.temperature, self.context_weight) for side in (latents, self.references))
+        queries, references = (
+            side.vectors(self.temperature, self.context_weight) for side in (latents, self.references)
+        )
         nearest = _neighbours(queries, np.zeros(len(queries), int), references, np.ones(len(references), int))
         return _vote(np.asarray(self.objects)[nearest[:, : self.neighbours]])
 

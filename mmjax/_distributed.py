@@ -25,7 +25,9 @@ def _from_all(value: Any) -> list[Any]:
     """Every process's JSON value, in order of process."""
     text = np.frombuffer(json.dumps(value).encode(), np.uint8)
     longest = int(multihost_utils.process_allgather(np.int32(len(text))).max())
-    return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(pad_axis(text, longest, fill=ord(" ")))]
+    return [
+        json.loads(row.tobytes()) for row in multihost_utils.process_allgather(pad_axis(text, longest, fill=ord(" ")))
+    ]
 
 
 def all_equal(value: int) -> bool:
@@ -63,12 +65,16 @@ def distributed_plan(model: TopicModel, corpus: Corpus, devices: tuple[Any, ...]
     object_names = ordered(name for names in objects for name in names)
     data = dataclasses.replace(corpus._data, blocks=_common_layout(corpus, object_names))
     corpus = dataclasses.replace(corpus, _data=data, object_names=object_names)
-    corpus = recoded(corpus, ordered(name for names in classes for name in names), {tag: counts[tag] for tag in ordered(counts)})
+    corpus = recoded(
+        corpus, ordered(name for names in classes for name in names), {tag: counts[tag] for tag in ordered(counts)}
+    )
     plan = make_plan(model, corpus)
 
     batch = jax.device_get(jax.jit(arrange, static_argnums=2)(plan.data, None, len(devices) // jax.process_count()))
     # The numbering of `read(shard=...)`, which gives each document the random numbers that it has in the whole.
     index = np.where(batch.index >= 0, batch.index * jax.process_count() + jax.process_index(), -1)
     sharding = NamedSharding(mesh_of(devices), SPLIT)
-    batch = jax.tree.map(lambda part: jax.make_array_from_process_local_data(sharding, part), dataclasses.replace(batch, index=index))
+    batch = jax.tree.map(
+        lambda part: jax.make_array_from_process_local_data(sharding, part), dataclasses.replace(batch, index=index)
+    )
     return plan._replace(data=batch), corpus

@@ -24,7 +24,9 @@ def plain(text: Any, length: int = 28) -> str:
     return (text if len(text) <= length else text[: length - 1] + "…").replace("$", r"\$")
 
 
-def heat_map(values: np.ndarray, rows: Sequence[Any], columns: Sequence[Any], titles: tuple[str, str, str], signed: bool) -> Figure:
+def heat_map(
+    values: np.ndarray, rows: Sequence[Any], columns: Sequence[Any], titles: tuple[str, str, str], signed: bool
+) -> Figure:
     """`titles` name the rows, the columns and the values."""
     size = np.clip(0.2 * np.array(values.shape[::-1]) + (2.8, 1.6), (5, 3), 16)
     figure, ((axis,),) = panels(1, 1, *size)
@@ -38,7 +40,9 @@ def heat_map(values: np.ndarray, rows: Sequence[Any], columns: Sequence[Any], ti
     return figure
 
 
-def picture_grid(pictures: Sequence[np.ndarray], titles: Sequence[str], columns: int, width: float, height: float) -> Figure:
+def picture_grid(
+    pictures: Sequence[np.ndarray], titles: Sequence[str], columns: int, width: float, height: float
+) -> Figure:
     columns = min(columns, len(pictures))
     figure, axes = panels(-(-len(pictures) // columns), columns, width, height)
     for axis in axes.flat:
@@ -53,7 +57,9 @@ def sweep_figure(settings: list[dict[str, Any]], scores: np.ndarray, best: int) 
     """Each setting's mean score against each hyperparameter that varies; the line joins the best at each value."""
     names = list(dict.fromkeys(name for setting in settings for name in setting))
     columns = {name: [str(setting.get(name, "default")) for setting in settings] for name in names}
-    columns = {name: column for name, column in columns.items() if len(set(column)) > 1} or {"setting": ["only"] * len(settings)}
+    columns = {name: column for name, column in columns.items() if len(set(column)) > 1} or {
+        "setting": ["only"] * len(settings)
+    }
     figure, (axes,) = panels(1, len(columns), 3.2, 3.2, sharey=True)
     means = scores.mean(1)
     for axis, (name, column) in zip(axes, columns.items(), strict=True):

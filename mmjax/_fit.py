@@ -76,7 +76,12 @@ def fit(
 
 
 def fit_plan(
-    plan: Plan, corpus: Corpus, key: Array, method: Method, devices: Sequence[Any] | None = None, folder: Path | None = None
+    plan: Plan,
+    corpus: Corpus,
+    key: Array,
+    method: Method,
+    devices: Sequence[Any] | None = None,
+    folder: Path | None = None,
 ) -> Fitted:
     shards = resolve_devices(devices, len(plan.data.blocks.document))
     task, state = _devices.init(plan.model, method, plan.data, key, shards)

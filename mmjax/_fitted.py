@@ -1,6 +1,5 @@
 """A fitted model: what users predict with, read and save."""
 
-import dataclasses
 import os
 from typing import Any
 
@@ -8,17 +7,17 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse as sp
 from jaxtyping import Array, ArrayLike, Float
 
 from mmjax import _scoring, _topics, metrics
 from mmjax._alignment import in_terms_of, warn_of_unknown
 from mmjax._annotation import Annotator
-from mmjax._data.blocks import RegionBlocks, SparseBlocks, pack_counts
+from mmjax._arguments import positive_integer
+from mmjax._data.blocks import RegionBlocks
 from mmjax._data.collection import Collection, Encoder, Item
 from mmjax._data.corpus import Corpus, Data, is_traced
 from mmjax._data.labels import Label, label_array
-from mmjax._errors import InputError, warn
+from mmjax._errors import InputError
 from mmjax._explain import Explanation, explain
 from mmjax._inferring import Measure, measure_documents, outputs
 from mmjax._plan import as_key, check_tokens, feature_blocks, responses_of, warn_of_empty
@@ -28,7 +27,6 @@ from mmjax.inference import History, Status
 from mmjax.inference._em import topic_word
 from mmjax.inference._predict import Result
 from mmjax.models import TopicModel
-from mmjax._arguments import positive_integer
 
 
 class Fitted(eqx.Module):
@@ -74,7 +72,9 @@ class Fitted(eqx.Module):
     @property
     def params(self) -> dict[str, Any]:
         """The fitted values of the NumPyro parameter sites. Those of head i are under "head_i/"."""
-        heads = {f"head_{i}/{name}": value for i, sites in enumerate(self._result.heads) for name, value in sites.items()}
+        heads = {
+            f"head_{i}/{name}": value for i, sites in enumerate(self._result.heads) for name, value in sites.items()
+        }
         return self._result.params | heads
 
     @property
@@ -193,7 +193,9 @@ class Fitted(eqx.Module):
     def _response(self, response: str | None) -> str:
         available = responses_of(self.model)
         if not available or response not in (None, *available):
-            raise InputError(f"{type(self.model).__name__} predicts no {response or 'labels'}. Fit a model with such a head.")
+            raise InputError(
+                f"{type(self.model).__name__} predicts no {response or 'labels'}. Fit a model with such a head."
+            )
         return response or available[0]
 
     def _names(self, response: str) -> tuple[Label, ...]:

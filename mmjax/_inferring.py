@@ -12,8 +12,8 @@ from jaxtyping import Array
 
 from mmjax._cores import resolve_devices
 from mmjax._data.blocks import Blocks, power_of_two, round_up
-from mmjax._data.shapes import inner_size, with_inner_size, with_vocabulary
 from mmjax._data.corpus import Data, is_traced
+from mmjax._data.shapes import inner_size, with_inner_size, with_vocabulary
 from mmjax.inference._batch import Batch, in_corpus_order
 from mmjax.inference._predict import Result
 

@@ -46,7 +46,9 @@ def thumbnail(item: Item, side: int = 320) -> Image.Image:
     return image
 
 
-def topic_map(encoder: ImageEncoder, item: Item, topics: np.ndarray, mix: np.ndarray) -> Float[np.ndarray, "cells cells topics"]:
+def topic_map(
+    encoder: ImageEncoder, item: Item, topics: np.ndarray, mix: np.ndarray
+) -> Float[np.ndarray, "cells cells topics"]:
     """The mean φ of the patches around each cell of a grid."""
     phi = topics.T[encoder.words(Photo(item, encoder.dino))] * (mix + 1e-6)
     cells = (patch_geometry(encoder.dino is not None)[0] * _MAP_CELLS / SIDE).astype(int)

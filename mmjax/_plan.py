@@ -44,7 +44,9 @@ def with_response(corpus: Corpus, response: str) -> Corpus:
         changed: Any = None
         if response == "tags":
             changed = np.where(codes < 0, -1, codes == np.arange(len(corpus.classes))).astype(np.int8)
-            corpus = dataclasses.replace(corpus, tag_names=corpus.classes, _tag_counts=tuple((changed > 0).sum(0).tolist()))
+            corpus = dataclasses.replace(
+                corpus, tag_names=corpus.classes, _tag_counts=tuple((changed > 0).sum(0).tolist())
+            )
         elif response == "targets" and not any(isinstance(label, str) for label in corpus.classes):
             changed = np.array([*corpus.classes, np.nan], np.float32)[codes[:, 0]]
         if changed is not None:

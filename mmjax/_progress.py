@@ -30,7 +30,12 @@ def bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     from rich import progress as rich
     from rich.console import Console
 
-    columns = rich.TextColumn("{task.description:<14}"), rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeElapsedColumn()
+    columns = (
+        rich.TextColumn("{task.description:<14}"),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeElapsedColumn(),
+    )
     # Work inside a bar shows no bars of its own.
     with progress(False), rich.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as display:
         task = display.add_task(description, total=total)

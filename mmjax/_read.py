@@ -1,6 +1,5 @@
 """`read`: from any supported path to a corpus."""
 
-import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -47,7 +46,9 @@ def _collection(paths: list[Path], split: str | None, kind: str | None, skip_dam
         return collection
     if split is not None:
         raise InputError(f"{path} has no splits. They come from a CSV index or from sub-folders; leave the split out.")
-    return folders.read_files(paths) if len(paths) > 1 or is_single_image or (kind, suffix) == ("texts", ".txt") else None
+    return (
+        folders.read_files(paths) if len(paths) > 1 or is_single_image or (kind, suffix) == ("texts", ".txt") else None
+    )
 
 
 def locate(
@@ -133,8 +134,15 @@ def read(
     """
     encoder = None if like is None else like._origin.encoder if isinstance(like, Corpus) else like._encoder
     source = locate(
-        path, labels, tags=tags, split=split, vocabulary=vocabulary, format=format, response=response,
-        kind=None if encoder is None else encoder.kind, skip_damaged=skip_damaged,
+        path,
+        labels,
+        tags=tags,
+        split=split,
+        vocabulary=vocabulary,
+        format=format,
+        response=response,
+        kind=None if encoder is None else encoder.kind,
+        skip_damaged=skip_damaged,
     )
     if isinstance(source, CountFiles):
         return source.read(shard or (0, 1))

@@ -33,7 +33,9 @@ def compare(response: str, scores: Any, corpus: Corpus, names: tuple[Label, ...]
         comparison = Comparison(xp.nan_to_num(truth), scores, ~xp.isnan(truth))
     else:
         theirs = corpus.classes if response == "labels" else corpus.tag_names
-        unseen = tuple(name for name, place in zip(theirs, positions(theirs, names), strict=True) if place == len(names))
+        unseen = tuple(
+            name for name, place in zip(theirs, positions(theirs, names), strict=True) if place == len(names)
+        )
         scores, names = xp.pad(scores, ((0, 0), (0, len(unseen))), constant_values=-np.inf), names + unseen
         if response == "tags":
             columns = xp.pad(truth > 0, ((0, 0), (0, 1)))[:, positions(names, theirs)]

@@ -30,5 +30,7 @@ def held_out(labels: Sequence[Any] | np.ndarray, folds: int | float, seed: Any) 
         raise InputError(f"Cannot split by {folds!r}. Give a number of folds from 2, or a fraction between 0 and 1.")
     masks &= ~alone
     if not masks.any(1).all():
-        raise InputError(f"{len(place)} documents are too few to split by {folds}. Give more, or hold out a larger part.")
+        raise InputError(
+            f"{len(place)} documents are too few to split by {folds}. Give more, or hold out a larger part."
+        )
     return masks

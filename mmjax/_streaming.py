@@ -64,7 +64,9 @@ class StreamedFit:
         earlier, seen = self.earlier, len(self.records)
         if earlier is not None:
             # Batch t keeps a weight in proportion to t, so the poor first topics are forgotten.
-            earlier = earlier._replace(statistics=jax.tree.map(lambda sums: sums * (seen / (seen + 1)), earlier.statistics))
+            earlier = earlier._replace(
+                statistics=jax.tree.map(lambda sums: sums * (seen / (seen + 1)), earlier.statistics)
+            )
         _, task, state, devices = self._start(corpus, earlier)
         state = _devices.run(task, _METHOD, state, _LATER_ITERATIONS if seen else _METHOD.iterations, devices)
         self.diverged |= bool(state.shared.diverged)
@@ -77,7 +79,13 @@ class StreamedFit:
         result = _devices.finish(task, _METHOD, state, devices)[0]
         history: Any = np.array(self.records).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
-        return wrap(dataclasses.replace(result, history=History(*history), iterations=np.int32(len(self.records)), status=status), plan, sample)
+        return wrap(
+            dataclasses.replace(
+                result, history=History(*history), iterations=np.int32(len(self.records)), status=status
+            ),
+            plan,
+            sample,
+        )
 
 
 def fit_stream(

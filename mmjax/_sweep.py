@@ -57,7 +57,8 @@ class Sweep:
     def table(self) -> list[dict[str, Any]]:
         """A row for each setting, with its mean `score`, their `spread` and its worst `status`."""
         return [
-            setting | {"score": float(scores.mean()), "spread": float(scores.std()), "status": Status(statuses.max()).name}
+            setting
+            | {"score": float(scores.mean()), "spread": float(scores.std()), "status": Status(statuses.max()).name}
             for setting, scores, statuses in zip(self.settings, self.scores, self.statuses, strict=True)
         ]
 
@@ -79,7 +80,11 @@ def _judge(task: Task, result: Result, scores: dict[str, Array], validation: Any
     held = dataclasses.replace(batch, present=(batch.index >= 0) & ~batch.present)
     if not responses:
         return held.mean(result.documents(batch).bounds[:, 0]) / held.mean(batch.lengths)
-    truth = {"labels": batch.labels, "tags": batch.tags, "targets": result.preparation.targets.undo(jnp.nan_to_num(batch.targets))}
+    truth = {
+        "labels": batch.labels,
+        "tags": batch.tags,
+        "targets": result.preparation.targets.undo(jnp.nan_to_num(batch.targets)),
+    }
     return jnp.array([headline(name, truth[name], scores[name], held.observed(name)) for name in responses]).mean()
 
 
@@ -93,7 +98,13 @@ def _stack(trees: Sequence[Any]) -> Any:
 
 
 def _run_group(
-    plan: Plan, method: Method, members: list[tuple[Any, ...]], validation: Any, vectorise: bool, chunk_size: int | None, advance: Any
+    plan: Plan,
+    method: Method,
+    members: list[tuple[Any, ...]],
+    validation: Any,
+    vectorise: bool,
+    chunk_size: int | None,
+    advance: Any,
 ) -> np.ndarray:
     """Fits members of one structure in chunks of one size, so that they compile once."""
     fitting = max(1, _MEMORY_FOR_MEMBERS // bytes_per_member(plan.model, plan.data))
@@ -123,7 +134,12 @@ def _run_group(
 def _settings(grid: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     settings = []
     for axes in [grid] if isinstance(grid, Mapping) else grid:
-        values = [[axis] if isinstance(axis, str) or not np.iterable(axis) else list(axis.tolist() if hasattr(axis, "tolist") else axis) for axis in axes.values()]
+        values = [
+            [axis]
+            if isinstance(axis, str) or not np.iterable(axis)
+            else list(axis.tolist() if hasattr(axis, "tolist") else axis)
+            for axis in axes.values()
+        ]
         settings += [dict(zip(axes, point, strict=True)) for point in itertools.product(*values)]
     if not settings:
         raise InputError("The grid is empty. Give at least one value for each hyperparameter.")
@@ -165,7 +181,9 @@ def sweep(
     includes: Any = [None]
     if validation is None:
         labels = [None] * len(corpus) if corpus.labels is None else corpus.labels
-        includes = ~held_out(labels, default_folds(corpus) if folds is None else folds, np.asarray(jax.random.key_data(key)))
+        includes = ~held_out(
+            labels, default_folds(corpus) if folds is None else folds, np.asarray(jax.random.key_data(key))
+        )
     keys = np.asarray(jax.random.key_data(jax.random.split(key, positive_integer("seeds", seeds) * len(includes))))
     runs = list(zip(keys, itertools.cycle(includes)))
 
@@ -187,7 +205,9 @@ def sweep(
                 judged_on = _Validation(dataclasses.replace(aligned, _origin=NO_ORIGIN), (plan.classes, plan.tag_names))
             models = [configured(settings[index])[0].replace(features=plan.model.features) for index in indices]
             members = [(member, *run) for member in models for run in runs]
-            outcomes[indices] = _run_group(plan, how, members, judged_on, vectorise, chunk_size, advance).reshape(len(indices), -1, 2)
+            outcomes[indices] = _run_group(plan, how, members, judged_on, vectorise, chunk_size, advance).reshape(
+                len(indices), -1, 2
+            )
     scores, statuses = outcomes[..., 0], outcomes[..., 1].astype(int)
     usable = (statuses < Status.DIVERGED).all(1) & np.isfinite(scores).all(1)
     if not usable.any():

@@ -50,7 +50,9 @@ def split_tokens(counts: sp.csr_array, seed: int) -> tuple[sp.csr_array, sp.csr_
     """Sends each token to one half at random. What a fractional count has beyond whole tokens goes as one."""
     generator, whole = np.random.default_rng(seed), np.floor(counts.data)
     first = counts.copy()
-    first.data = generator.binomial(whole.astype(np.int64), 0.5) + (counts.data - whole) * generator.integers(0, 2, counts.nnz)
+    first.data = generator.binomial(whole.astype(np.int64), 0.5) + (counts.data - whole) * generator.integers(
+        0, 2, counts.nnz
+    )
     first.eliminate_zeros()
     return first, sp.csr_array(counts - first)
 
@@ -97,7 +99,9 @@ def npmi(top_words: Int[np.ndarray, "topics count"], blocks: Blocks) -> Float[np
     return np.array(values)
 
 
-def ldavis(result: Result, vocabulary: tuple[str, ...] | None, corpus: Corpus, mixes: Any, options: dict[str, Any]) -> Any:
+def ldavis(
+    result: Result, vocabulary: tuple[str, ...] | None, corpus: Corpus, mixes: Any, options: dict[str, Any]
+) -> Any:
     try:
         import pyLDAvis
     except ImportError:
@@ -108,7 +112,9 @@ def ldavis(result: Result, vocabulary: tuple[str, ...] | None, corpus: Corpus, m
     words = [vocabulary[word] if vocabulary else str(word) for word in known]
     topics /= topics.sum(1, keepdims=True)
     # Topics keep their order, so that its topic 1 is our topic 0.
-    return pyLDAvis.prepare(topics, mixes, counts.sum(1), words, counts.sum(0), **{"sort_topics": False, "n_jobs": 1} | options)
+    return pyLDAvis.prepare(
+        topics, mixes, counts.sum(1), words, counts.sum(0), **{"sort_topics": False, "n_jobs": 1} | options
+    )
 
 
 def topic_weights(result: Result, response: str) -> Float[np.ndarray, "outputs topics"] | None:

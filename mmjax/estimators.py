@@ -5,7 +5,13 @@ from typing import Any, Self
 import jax
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -99,7 +105,10 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self._stream.update(self._corpus(X, y))
         # Each document draws a number once, and those with the lowest stay.
         draws = np.random.default_rng([*self._stream.key_data, len(self._stream.records)]).random(len(y))
-        X, y, draws = sp.vstack([self._sample[0], X], "csr"), *map(np.concatenate, zip(self._sample[1:], (y, draws), strict=True))
+        X, y, draws = (
+            sp.vstack([self._sample[0], X], "csr"),
+            *map(np.concatenate, zip(self._sample[1:], (y, draws), strict=True)),
+        )
         kept = np.sort(np.argsort(draws)[:HEAD_SAMPLE])
         self._sample, self._fitted = (X[kept], y[kept], draws[kept]), None
         return self
@@ -184,7 +193,11 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
         """`classes` lists all classes, and is needed in the first call."""
         if classes is None and not self.__sklearn_is_fitted__():
             raise InputError("classes must be passed on the first call to partial_fit.")
-        if classes is not None and self.__sklearn_is_fitted__() and not np.array_equal(np.unique(classes), self.classes_):
+        if (
+            classes is not None
+            and self.__sklearn_is_fitted__()
+            and not np.array_equal(np.unique(classes), self.classes_)
+        ):
             raise InputError(f"classes is {classes!r}, but earlier calls had {self.classes_!r}. Keep them the same.")
         self._declared_classes = classes
         try:

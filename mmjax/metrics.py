@@ -9,8 +9,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from mmjax._data.corpus import is_traced as _is_traced
 
 __all__ = [
-    "accuracy", "confusion_matrix", "macro_f1", "micro_f1", "per_class_accuracy", "precision_recall_f1", "r2",
-    "top_k", "top_k_f1",
+    "accuracy",
+    "confusion_matrix",
+    "macro_f1",
+    "micro_f1",
+    "per_class_accuracy",
+    "precision_recall_f1",
+    "r2",
+    "top_k",
+    "top_k_f1",
 ]
 
 

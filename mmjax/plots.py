@@ -12,8 +12,17 @@ from mmjax._figures import BLUE, heat_map, panels, picture_grid, plain
 from mmjax._fitted import Fitted
 from mmjax._topics import word_probabilities
 
-__all__ = ["confusion", "correlations", "history", "patches", "regions", "topic_images", "topic_maps", "topic_weights", "words"]
-
+__all__ = [
+    "confusion",
+    "correlations",
+    "history",
+    "patches",
+    "regions",
+    "topic_images",
+    "topic_maps",
+    "topic_weights",
+    "words",
+]
 
 
 def history(fitted: Fitted) -> Figure:
@@ -36,7 +45,12 @@ def words(fitted: Fitted, count: int = 8) -> Figure:
     for topic, axis in enumerate(axes.flat):
         if topic < len(top):
             size = len(top[topic])
-            axis.barh(-np.arange(size), probabilities[topic, :size], color=BLUE, tick_label=[plain(word, 16) for word in top[topic]])
+            axis.barh(
+                -np.arange(size),
+                probabilities[topic, :size],
+                color=BLUE,
+                tick_label=[plain(word, 16) for word in top[topic]],
+            )
             axis.set(title=f"topic {topic}", xticks=[])
         else:
             axis.set_axis_off()
@@ -45,7 +59,9 @@ def words(fitted: Fitted, count: int = 8) -> Figure:
 
 def _titles(fitted: Fitted) -> list[str]:
     """Each topic's number, and the class that it speaks for most."""
-    return [f"topic {topic}: {names[0]}" if names else f"topic {topic}" for topic, names in enumerate(fitted._speaks_for())]
+    return [
+        f"topic {topic}: {names[0]}" if names else f"topic {topic}" for topic, names in enumerate(fitted._speaks_for())
+    ]
 
 
 def topic_images(fitted: Fitted, shape: tuple[int, int]) -> Figure:
@@ -76,7 +92,9 @@ def confusion(fitted: Fitted, data: Any) -> Figure:
     if "confusion_matrix" not in scores:
         raise InputError("A confusion matrix needs labels, and the data has none. Give some.")
     names = scores["classes"]
-    return heat_map(np.array(scores["confusion_matrix"]), names, names, ("true", "predicted", "documents"), signed=False)
+    return heat_map(
+        np.array(scores["confusion_matrix"]), names, names, ("true", "predicted", "documents"), signed=False
+    )
 
 
 def correlations(fitted: Fitted, data: Any = None) -> Figure:
@@ -92,7 +110,10 @@ def _overlays(maps: list[tuple[Any, np.ndarray]], names: list[Any]) -> Figure:
     figure = picture_grid(tinted, [item.name for item, _ in maps], 3, 3.2, 3.4)
     for axis, (_, indices) in zip(figure.axes, maps, strict=False):
         shown = _pictures.commonest(indices)
-        handles, labels = [Patch(color=palette[index] / 255) for index in shown], [plain(names[index]) for index in shown]
+        handles, labels = (
+            [Patch(color=palette[index] / 255) for index in shown],
+            [plain(names[index]) for index in shown],
+        )
         axis.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, fontsize=7, frameon=False)
     return figure
 

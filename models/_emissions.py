@@ -12,8 +12,8 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float, Int
 from numpyro.distributions import constraints
 
-from mmjax._data.blocks import Blocks, RegionBlocks, SparseBlocks
 from mmjax._arguments import hyperparameter
+from mmjax._data.blocks import Blocks, RegionBlocks, SparseBlocks
 
 _PATCHES_PER_SAMPLED_REGION = 20
 
@@ -73,9 +73,7 @@ class Emission(eqx.Module):
         """Samples or observes the tokens, given their topics z."""
 
     @abc.abstractmethod
-    def log_likelihood(
-        self, topics: Float[Array, "topics words"], tokens: Tokens
-    ) -> Float[Array, "rows width topics"]:
+    def log_likelihood(self, topics: Float[Array, "topics words"], tokens: Tokens) -> Float[Array, "rows width topics"]:
         """The log density of `model` for every value of z."""
 
     def marginal(
@@ -96,9 +94,7 @@ class Words(Emission):
     def model(self, topics: Float[Array, "topics words"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
         numpyro.sample("words", dist.Categorical(topics[z]), obs=tokens.observed)
 
-    def log_likelihood(
-        self, topics: Float[Array, "topics words"], tokens: Tokens
-    ) -> Float[Array, "rows width topics"]:
+    def log_likelihood(self, topics: Float[Array, "topics words"], tokens: Tokens) -> Float[Array, "rows width topics"]:
         return jnp.log(topics + 1e-30).T[tokens.observed]
 
 
@@ -130,7 +126,5 @@ class Regions(Emission):
         else:
             numpyro.factor("patches", self.patch_weight * (seen[-1] * jnp.log(patch_topics)[z]).sum(-1))
 
-    def log_likelihood(
-        self, topics: Float[Array, "topics words"], tokens: Tokens
-    ) -> Float[Array, "rows width topics"]:
+    def log_likelihood(self, topics: Float[Array, "topics words"], tokens: Tokens) -> Float[Array, "rows width topics"]:
         return tokens.observed @ (jnp.log(topics + 1e-30) * self.word_weights(tokens.segments)).T

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import equinox as eqx
 from jaxtyping import Array, Float
 
-from mmjax.models._documents import Documents
 from mmjax._arguments import hyperparameter
+from mmjax.models._documents import Documents
 
 
 class Head(eqx.Module):

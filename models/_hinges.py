@@ -10,10 +10,10 @@ import numpy as np
 import numpyro
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._arguments import hyperparameter
 from mmjax._errors import InputError
 from mmjax.models._documents import Documents, Weights
 from mmjax.models._head import Head
-from mmjax._arguments import hyperparameter
 
 
 class Hinge(Head):

@@ -7,9 +7,9 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import constraints
 
+from mmjax._arguments import hyperparameter
 from mmjax.models._documents import Documents, Weights
 from mmjax.models._head import Head
-from mmjax._arguments import hyperparameter
 
 
 class Likelihood(Head):

@@ -11,8 +11,8 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float, Int
 from numpyro.distributions import constraints
 
-from mmjax._errors import MAX_TOPICS, InputError, check_limit
 from mmjax._arguments import hyperparameter, positive_integer
+from mmjax._errors import MAX_TOPICS, InputError, check_limit
 
 
 def checked_num_topics(value: Any) -> int:

@@ -15,13 +15,13 @@ from jaxtyping import Array, Float, Int
 from numpyro import handlers
 from numpyro.distributions import constraints
 
-from mmjax._arguments import Features, feature_names
+from mmjax._arguments import Features, feature_names, hyperparameter
 from mmjax._errors import InputError
 from mmjax.models._documents import Documents
 from mmjax.models._emissions import Emission, Tokens, Words
 from mmjax.models._head import Head, Penalty
-from mmjax._arguments import hyperparameter
 from mmjax.models._priors import Dirichlet, Prior, checked_num_topics
+
 # Hyperparameters that may be None, with their number of axes.
 _OPTIONAL_ARRAYS = {"tau": 0, "class_weight": 1, "cost": 2}
 

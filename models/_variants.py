@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from jaxtyping import ArrayLike
-
-from mmjax._errors import InputError
 from mmjax.models._emissions import Regions, Words
 from mmjax.models._hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
 from mmjax.models._likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse

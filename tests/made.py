@@ -19,7 +19,11 @@ def counts(size=90, seed=0, length=40):
 
 
 def responses(labels):
-    return {"labels": labels, "tags": [[f"is {label}", f"not {(label + 1) % CLASSES}"] for label in labels], "targets": 10.0 + 3 * labels}
+    return {
+        "labels": labels,
+        "tags": [[f"is {label}", f"not {(label + 1) % CLASSES}"] for label in labels],
+        "targets": 10.0 + 3 * labels,
+    }
 
 
 def corpus(size=90, seed=0, **options):
@@ -31,7 +35,9 @@ def regions(size=30, seed=0, with_objects=False, **options):
     """Images of 8 to 10 regions, whose objects show in two categorical features and in 12 codewords."""
     generator, labels = np.random.default_rng(seed), np.arange(size) % CLASSES
     emissions = [np.random.default_rng(n).dirichlet(np.full(n, 0.3), 4) * 0.9 + 0.1 / n for n in (5, 7, 12)]
-    objects = [generator.choice(4, 10 - i % 3, p=0.05 + 0.4 * np.isin(range(4), (label, 3))) for i, label in enumerate(labels)]
+    objects = [
+        generator.choice(4, 10 - i % 3, p=0.05 + 0.4 * np.isin(range(4), (label, 3))) for i, label in enumerate(labels)
+    ]
     levels = [np.array([[generator.choice(len(e[o]), p=e[o]) for e in emissions[:2]] for o in row]) for row in objects]
     bags = [np.array([generator.multinomial(12, emissions[2][o]) for o in row]) for row in objects]
     given = responses(labels) | ({"objects": objects} if with_objects else {}) | options
@@ -43,7 +49,9 @@ def ldac(matrix, first=0):
 
 
 def svmlight(matrix, labels, first=1):
-    return "".join(" ".join([str(label), *_pairs(row, first)]) + "\n" for label, row in zip(labels, matrix, strict=True))
+    return "".join(
+        " ".join([str(label), *_pairs(row, first)]) + "\n" for label, row in zip(labels, matrix, strict=True)
+    )
 
 
 def _pairs(row, first):
@@ -53,7 +61,12 @@ def _pairs(row, first):
 def _texture(name, generator, shape):
     y, x = np.indices(shape)
     phase = generator.uniform(0, 6)
-    pattern = {"sky": 0 * y, "grass": np.sin(x + phase), "water": np.sin(y + phase), "wall": np.sin(x / 2) * np.sin(y / 2 + phase)}
+    pattern = {
+        "sky": 0 * y,
+        "grass": np.sin(x + phase),
+        "water": np.sin(y + phase),
+        "wall": np.sin(x / 2) * np.sin(y / 2 + phase),
+    }
     colour = {"sky": (140, 180, 220), "grass": (60, 150, 60), "water": (50, 80, 170), "wall": (170, 90, 70)}
     return np.array(colour[name]) + 35 * pattern[name][..., None] + generator.normal(0, 2, (*shape, 3))
 
@@ -79,7 +92,9 @@ def photographs(root, per_class=8):
                 picture, mask = scene(objects, generator)
                 picture.save(folder / f"{number}.png")
                 mask.save(root / "masks" / f"{len(rows)}.png")
-                rows.append(f"{split}/{folder.name}/{number}.png,masks/{len(rows)}.png,{label},{' '.join(objects)},{split}")
+                rows.append(
+                    f"{split}/{folder.name}/{number}.png,masks/{len(rows)}.png,{label},{' '.join(objects)},{split}"
+                )
     (root / "index.csv").write_text("\n".join(rows) + "\n", encoding="utf-8")
     (root / "objects.txt").write_text("\n".join(OBJECTS))
     return root

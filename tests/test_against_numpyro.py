@@ -6,7 +6,6 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from numpyro.infer import Trace_ELBO
 
 import mmjax
@@ -77,7 +76,9 @@ def closed_form_and_samples(task, state):
     zeta_gap = 0.0
     if "nu" in guide:
         draws = guide["nu"] + jnp.sqrt(guide["tau2"]) * jax.random.normal(keys[0], (20_000, *guide["nu"].shape))
-        zeta_gap = batch.lengths @ (jax.nn.logsumexp(guide["nu"] + guide["tau2"] / 2, -1) - jax.nn.logsumexp(draws, -1).mean(0))
+        zeta_gap = batch.lengths @ (
+            jax.nn.logsumexp(guide["nu"] + guide["tau2"] / 2, -1) - jax.nn.logsumexp(draws, -1).mean(0)
+        )
     return closed, zeta_gap, slack, samples
 
 

@@ -20,7 +20,15 @@ LIBLINEAR = {"fit_intercept": False, "tol": 1e-6, "max_iter": 200_000, "random_s
 
 def solve(violations, outputs, cost, resting, separable=False, warm=None):
     zero, on_simplex = jnp.zeros((FEATURES.shape[1], outputs)), bool(resting.any())
-    problem = Problem(lambda w: violations(FEATURES @ w), zero, jnp.asarray(cost), jnp.asarray(resting), on_simplex, separable, lambda x: x)
+    problem = Problem(
+        lambda w: violations(FEATURES @ w),
+        zero,
+        jnp.asarray(cost),
+        jnp.asarray(resting),
+        on_simplex,
+        separable,
+        lambda x: x,
+    )
     start = warm or (jnp.zeros(resting.shape), jnp.full(outputs if separable else (), 500.0))
     return jax.jit(lambda: solve_dual(problem, *start, 5000, 1e-3))()
 
@@ -34,17 +42,25 @@ def test_reaches_liblinears_crammer_singer_objective(C, weights):
     cost = C * weights[DIGITS]
     theirs = LinearSVC(C=C, multi_class="crammer_singer", class_weight=dict(enumerate(weights)), **LIBLINEAR)
     solution = solve(crammer_singer, 10, cost, TRUTH)
-    ours, reference = ((w**2).sum() / 2 + cost @ crammer_singer(FEATURES @ w).max(1) for w in (np.float64(solution.weights), theirs.fit(FEATURES, DIGITS).coef_.T))
+    ours, reference = (
+        (w**2).sum() / 2 + cost @ crammer_singer(FEATURES @ w).max(1)
+        for w in (np.float64(solution.weights), theirs.fit(FEATURES, DIGITS).coef_.T)
+    )
     assert solution.gap <= 1e-3
     assert ours == pytest.approx(reference, rel=1e-3)
-    assert solve(crammer_singer, 10, cost, TRUTH, warm=(solution.offsets, solution.curvature)).steps < solution.steps / 4
+    assert (
+        solve(crammer_singer, 10, cost, TRUTH, warm=(solution.offsets, solution.curvature)).steps < solution.steps / 4
+    )
 
 
 def test_all_tags_at_once_reach_liblinears_objectives():
     signs = 2 * TRUTH - 1
     solution = solve(lambda scores: 1 - signs * scores, 10, np.ones(500), 0 * TRUTH, separable=True)
     theirs = LinearSVC(loss="hinge", **LIBLINEAR).fit(FEATURES, DIGITS).coef_.T
-    ours, reference = ((w**2).sum() / 2 + np.maximum(1 - signs * (FEATURES @ w), 0).sum() for w in (np.float64(solution.weights), theirs))
+    ours, reference = (
+        (w**2).sum() / 2 + np.maximum(1 - signs * (FEATURES @ w), 0).sum()
+        for w in (np.float64(solution.weights), theirs)
+    )
     assert ours == pytest.approx(reference, rel=1e-3)
 
 
@@ -54,7 +70,9 @@ def test_epsilon_insensitive_loss_reaches_liblinears_objective():
 
     solution = solve(violations, 1, np.ones(500), np.zeros((500, 2)))
     theirs = LinearSVR(epsilon=0.1, **LIBLINEAR).fit(FEATURES, DIGITS / 3).coef_[:, None]
-    ours, reference = ((w**2).sum() / 2 + np.maximum(violations(FEATURES @ w), 0).sum() for w in (np.float64(solution.weights), theirs))
+    ours, reference = (
+        (w**2).sum() / 2 + np.maximum(violations(FEATURES @ w), 0).sum() for w in (np.float64(solution.weights), theirs)
+    )
     assert ours == pytest.approx(reference, rel=1e-3)
 
 
@@ -65,4 +83,6 @@ project = jax.jit(project_on_simplex)
 def test_projection_is_the_nearest_point_of_the_simplex(values, label, scale):
     resting, offsets = np.eye(6)[label], scale * np.array(values)
     shift = optimize.brentq(lambda t: np.maximum(resting + offsets - t, 0).sum() - 1, -100, 100)
-    np.testing.assert_allclose(project(offsets[None], resting[None])[0] + resting, np.maximum(resting + offsets - shift, 0), atol=2e-5)
+    np.testing.assert_allclose(
+        project(offsets[None], resting[None])[0] + resting, np.maximum(resting + offsets - shift, 0), atol=2e-5
+    )

@@ -29,8 +29,11 @@ def plain_em_iteration(counts, beta, alpha, smoothing, tilt, steps):
         gamma = alpha + np.einsum("dw,dwk->dk", counts, phi)
     log_theta = special.digamma(gamma) - special.digamma(gamma.sum(1, keepdims=True))
     bounds = (
-        special.gammaln(alpha * len(beta)) - len(beta) * special.gammaln(alpha) + ((alpha - gamma) * log_theta).sum(1)
-        - special.gammaln(gamma.sum(1)) + special.gammaln(gamma).sum(1)
+        special.gammaln(alpha * len(beta))
+        - len(beta) * special.gammaln(alpha)
+        + ((alpha - gamma) * log_theta).sum(1)
+        - special.gammaln(gamma.sum(1))
+        + special.gammaln(gamma).sum(1)
         + np.einsum("dw,dwk->d", counts, phi * (log_theta[:, None] + np.log(beta.T)) - special.xlogy(phi, phi))
     )
     beta = np.einsum("dw,dwk->kw", counts, phi) + smoothing
@@ -42,7 +45,9 @@ def test_kernel_agrees_with_a_transcription_that_stores_phi(layout):
     counts = made.counts(700)[0] * np.random.default_rng(0).uniform(0.3, 3, (700, 1))
     counts[5] = 0
     with pytest.warns(mmjax.MmjaxWarning):
-        task, state = loop.run(mmjax.LDA(made.TOPICS, alpha=0.3, smoothing=0.1), mmjax.Corpus.from_counts(counts, layout=layout), 0)
+        task, state = loop.run(
+            mmjax.LDA(made.TOPICS, alpha=0.3, smoothing=0.1), mmjax.Corpus.from_counts(counts, layout=layout), 0
+        )
     batch, params = task.batch, state.shared.params
     assert len(batch.blocks.document) > 1
     tilt, beta = np.random.default_rng(1).normal(size=(700, made.TOPICS)), np.float64(params["beta_0"])

@@ -132,7 +132,10 @@ def test_repeats_are_summed_and_explicit_zeros_dropped():
 def test_scale_and_constant_features_change_nothing():
     def decisions(change):
         noise = np.random.default_rng(0).normal(size=(2, 90, 3))
-        train, test = (Corpus.from_counts(x, y, features=change(y[:, None] + n)) for x, y, n in ((X, Y, noise[0]), (NEW, NEW_Y, noise[1])))
+        train, test = (
+            Corpus.from_counts(x, y, features=change(y[:, None] + n))
+            for x, y, n in ((X, Y, noise[0]), (NEW, NEW_Y, noise[1]))
+        )
         return mmjax.fit(MODEL, train).predict(test)
 
     plain = decisions(lambda g: np.c_[g, 0 * Y])
@@ -140,7 +143,9 @@ def test_scale_and_constant_features_change_nothing():
     assert (plain == NEW_Y).mean() > 0.85
 
 
-@pytest.mark.parametrize("options", [{"alpha": 1e-8}, {"C": 1e9}, {"C": 1e-9}, {"tau": 1e12}, {"C": 1e20, "tau": 1e30}, {"smoothing": 1e-20}])
+@pytest.mark.parametrize(
+    "options", [{"alpha": 1e-8}, {"C": 1e9}, {"C": 1e-9}, {"tau": 1e12}, {"C": 1e20, "tau": 1e30}, {"smoothing": 1e-20}]
+)
 def test_extreme_settings_give_finite_results_or_a_status(corpus, options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -182,7 +187,9 @@ def test_tags_rare_constant_and_missing():
     assert all("always" in row for row in fitted.predict(NEW))
     assert {len(row) for row in fitted.predict_tags(NEW, top=2)} == {2}
     truth = [{f"is {label}", "always", "rare"} for label in NEW_Y]
-    hits, chosen = np.sum([(len(true & set(row)), len(row)) for true, row in zip(truth, fitted.predict(NEW), strict=True)], 0)
+    hits, chosen = np.sum(
+        [(len(true & set(row)), len(row)) for true, row in zip(truth, fitted.predict(NEW), strict=True)], 0
+    )
     assert fitted.score(Corpus.from_counts(NEW, tags=truth)) == pytest.approx(2 * hits / (chosen + 270))
     assert hits > 150
 

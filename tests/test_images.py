@@ -27,16 +27,23 @@ def saved(image, path, **options):
     return load_picture(path).astype(int)
 
 
-@pytest.mark.parametrize(("mode", "suffix"), [("RGBA", "png"), ("CMYK", "tif"), ("RGB", "bmp"), ("RGB", "webp"), ("P", "png"), ("L", "PNG"), ("LA", "png")])
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [("RGBA", "png"), ("CMYK", "tif"), ("RGB", "bmp"), ("RGB", "webp"), ("P", "png"), ("L", "PNG"), ("LA", "png")],
+)
 def test_mode_and_format_do_not_matter(tmp_path, mode, suffix):
     image = PICTURE.convert(mode)
-    np.testing.assert_array_equal(saved(image, tmp_path / f"a.{suffix}", lossless=True), saved(image.convert("RGB"), tmp_path / "b.png"))
+    np.testing.assert_array_equal(
+        saved(image, tmp_path / f"a.{suffix}", lossless=True), saved(image.convert("RGB"), tmp_path / "b.png")
+    )
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_sixteen_bits(tmp_path, suffix):
     deep = Image.fromarray(np.asarray(PICTURE.convert("L")).astype(np.uint16) * 257)
-    np.testing.assert_array_equal(saved(deep, tmp_path / f"a.{suffix}"), saved(PICTURE.convert("L"), tmp_path / "b.png"))
+    np.testing.assert_array_equal(
+        saved(deep, tmp_path / f"a.{suffix}"), saved(PICTURE.convert("L"), tmp_path / "b.png")
+    )
 
 
 @pytest.mark.parametrize(("mode", "suffix"), [("RGB", "JPG"), ("CMYK", "jpeg"), ("RGB", "png"), ("RGB", "tif")])
@@ -121,7 +128,10 @@ def test_sift_is_a_histogram_of_gradient_directions():
         away = np.abs((np.arctan2(down, right)[..., None] - np.arange(8) * np.pi / 4 + np.pi) % (2 * np.pi) - np.pi)
         planes = np.hypot(down, right)[..., None] * np.maximum(np.sin(np.pi / 4 - away), 0) * (away < np.pi / 4)
         offsets = (np.arange(4) - 1.5) * cell
-        near_y, near_x = (np.maximum(1 - np.abs(axis[..., None] - at - offsets) / cell, 0) for axis, at in zip((y, x), centres[patch], strict=True))
+        near_y, near_x = (
+            np.maximum(1 - np.abs(axis[..., None] - at - offsets) / cell, 0)
+            for axis, at in zip((y, x), centres[patch], strict=True)
+        )
         raw = np.einsum("yxi,yxj,yxo->ijo", near_y, near_x, planes, optimize=True).ravel()
         clipped = np.minimum(raw / np.linalg.norm(raw), 0.2)
         np.testing.assert_allclose(descriptors[patch] ** 2, clipped / clipped.sum(), atol=1e-4)
@@ -151,7 +161,12 @@ def test_dino_gives_the_values_of_the_reference_implementation():
         pytest.skip(str(error))
     pixels = np.float32(np.random.default_rng(0).standard_normal((224, 224, 3)))
     # From Dinov2Model of Hugging Face Transformers 5.27 on PyTorch 2.13: last_hidden_state for these pixels.
-    reference = [[1.971248, -0.519972, 4.480408], [1.536184, -0.964296, 2.948922], [2.543825, -2.713174, 4.113303], [1.942205, -1.510815, -2.592339]]
+    reference = [
+        [1.971248, -0.519972, 4.480408],
+        [1.536184, -0.964296, 2.948922],
+        [2.543825, -2.713174, 4.113303],
+        [1.942205, -1.510815, -2.592339],
+    ]
     tokens = np.asarray(jax.jit(dino.forward)(weights, pixels))
     np.testing.assert_allclose(tokens[[0, 1, 100, 256]][:, [0, 7, 383]], reference, atol=5e-4)
 

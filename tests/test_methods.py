@@ -42,7 +42,11 @@ def test_collapsed_update_is_cvb0():
     counts, phi = corpus.counts.toarray()[..., None], np.float64(start.shared.params["beta_0"]).T
     phi = np.broadcast_to(phi / phi.sum(1, keepdims=True), (90, *phi.shape))
     mass = counts * phi
-    phi = (mass.sum(1, keepdims=True) - phi + alpha) * (mass.sum(0) - phi + smoothing) / (mass.sum((0, 1)) - phi + 30 * smoothing)
+    phi = (
+        (mass.sum(1, keepdims=True) - phi + alpha)
+        * (mass.sum(0) - phi + smoothing)
+        / (mass.sum((0, 1)) - phi + 30 * smoothing)
+    )
     expected = (counts * phi / phi.sum(-1, keepdims=True)).sum(1) / 40
     np.testing.assert_allclose(loop.in_order(task, state.local.topics), expected, atol=1e-5)
 
@@ -63,7 +67,11 @@ def test_svi_gradients_are_those_of_the_elbo():
         log_q = np.log(theta) @ (gamma - 1).T - special.betaln(*gamma.T)
         mixed = theta @ beta
         mean_assignment = np.einsum("tk,kw,tw,dw->tdk", theta, beta, 1 / mixed, counts / 40, optimize=True)
-        log_p = np.log(theta).sum(1, keepdims=True) * (0.5 - 1) + np.log(mixed) @ counts.T + (mean_assignment * slope).sum(-1)
+        log_p = (
+            np.log(theta).sum(1, keepdims=True) * (0.5 - 1)
+            + np.log(mixed) @ counts.T
+            + (mean_assignment * slope).sum(-1)
+        )
         return (np.exp(log_q) * (log_p - log_q)).mean(0).sum() + 0.05 * np.log(beta[:, known]).sum()
 
     def estimate(values):
@@ -93,7 +101,9 @@ class Logistic(m.Head):
 def test_own_head_reaches_scikit_learns_optimum_and_is_stored_without_code(corpus, tmp_path):
     model = mmjax.TopicModel(m.Dirichlet(made.TOPICS), heads=[Logistic()])
     fitted = mmjax.fit(model, corpus)
-    theirs = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(np.float64(fitted.transform(corpus)), corpus.labels)
+    theirs = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(
+        np.float64(fitted.transform(corpus)), corpus.labels
+    )
     np.testing.assert_allclose(fitted.params["head_0/w"], theirs.coef_.T, atol=0.02)
     fitted.save(tmp_path / "own")
     with pytest.raises(InputError, match="Logistic"):

@@ -65,21 +65,32 @@ def test_count_files_however_saved(write, how):
 
 
 def test_svmlight_comments_queries_repeats_and_labels(write):
-    corpus = mmjax.read(write("a.svm", "# made by hand\n+1 qid:3 4:1 2:0.5 4:2 1:0 # why\n-1.0 qid:3 1:1e1\n? 2:1\n1\n"))
+    corpus = mmjax.read(
+        write("a.svm", "# made by hand\n+1 qid:3 4:1 2:0.5 4:2 1:0 # why\n-1.0 qid:3 1:1e1\n? 2:1\n1\n")
+    )
     assert corpus.counts.toarray().tolist() == [[0, 0, 0.5, 0, 3], [0, 10, 0, 0, 0], [0, 0, 1, 0, 0], [0] * 5]
     assert corpus.labels.tolist() == [1, -1, None, 1]
     assert mmjax.read(write("t.svm", "0,7 1:1\n 2:1\n7, 3 1:2\n")).tags == [[0, 7], [], [3, 7]]
     assert mmjax.read(write("r.svm", "0.5 1:1\n2 2:1\n")).targets.tolist() == [0.5, 2]
 
 
-@given(arrays(np.float32, st.tuples(st.integers(1, 6), st.integers(1, 9)), elements=st.just(0) | st.floats(2**-10, 2**20, width=32)))
+@given(
+    arrays(
+        np.float32,
+        st.tuples(st.integers(1, 6), st.integers(1, 9)),
+        elements=st.just(0) | st.floats(2**-10, 2**20, width=32),
+    )
+)
 def test_reads_what_scikit_learn_writes(write, counts):
     buffer = io.BytesIO()
     dump_svmlight_file(counts, np.arange(len(counts)), buffer)
     assert_counts(mmjax.read(write("p.svm", buffer.getvalue())), counts)
 
 
-@given(st.text('0123456789:., -+e#?"\n\tqidna', max_size=40).map(str.encode) | st.binary(max_size=40), st.sampled_from(["f.dat", "f.svm", "f.npy", "f.npz", "f.csv"]))
+@given(
+    st.text('0123456789:., -+e#?"\n\tqidna', max_size=40).map(str.encode) | st.binary(max_size=40),
+    st.sampled_from(["f.dat", "f.svm", "f.npy", "f.npz", "f.csv"]),
+)
 def test_any_bytes_are_read_or_refused(write, content, name):
     path = write(name, b"text,label\n" + content if name == "f.csv" else content)
     try:
@@ -101,7 +112,11 @@ def test_saved_matrices(write):
 def test_vocabulary_names_the_right_columns(write, first):
     words = write("words.txt", "cat\n,\ndog\n")
     corpus = mmjax.read(write("v.svm", made.svmlight([np.array([1, 0, 5])], [0], first)), vocabulary=words)
-    assert dict(zip(corpus.vocabulary, corpus.counts.toarray()[0], strict=True)).items() >= {("cat", 1), (",", 0), ("dog", 5)}
+    assert dict(zip(corpus.vocabulary, corpus.counts.toarray()[0], strict=True)).items() >= {
+        ("cat", 1),
+        (",", 0),
+        ("dog", 5),
+    }
 
 
 @pytest.mark.parametrize(
@@ -160,15 +175,27 @@ def test_index_as_a_spreadsheet_saves_it(tmp_path, index):
     assert [(item.name, item.label, item.tags) for (item,) in found] == expected
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff"), max_size=12), min_size=1, max_size=4), st.sampled_from(",;\t"))
+@given(
+    st.lists(
+        st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff"), max_size=12), min_size=1, max_size=4
+    ),
+    st.sampled_from(",;\t"),
+)
 def test_any_text_survives_the_index(write, texts, delimiter):
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=delimiter).writerows([("label", "text"), *(("a", text) for text in texts)])
-    assert [item.content for item in locate(write("t.csv", buffer.getvalue())).items] == [text.strip() for text in texts]
+    assert [item.content for item in locate(write("t.csv", buffer.getvalue())).items] == [
+        text.strip() for text in texts
+    ]
 
 
 def test_folder_of_texts(tmp_path):
-    for name, text in {"pets/1.txt": "The cat, the Cat", "cars/2.TXT": "café wheels", "README.txt": "ignored", "pets/._1.txt": "junk"}.items():
+    for name, text in {
+        "pets/1.txt": "The cat, the Cat",
+        "cars/2.TXT": "café wheels",
+        "README.txt": "ignored",
+        "pets/._1.txt": "junk",
+    }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text, "utf-16" if "2" in name else "utf-8")
     corpus = mmjax.read(tmp_path)

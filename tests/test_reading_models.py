@@ -23,8 +23,12 @@ def test_metrics_are_scikit_learns(seed):
     generator = np.random.default_rng(seed)
     truth, predicted = np.r_[0:4, generator.integers(0, 4, 20)], generator.integers(0, 4, 24)
     assert metrics.accuracy(truth, predicted) == theirs.accuracy_score(truth, predicted)
-    np.testing.assert_array_equal(metrics.confusion_matrix(truth, predicted, 4), theirs.confusion_matrix(truth, predicted))
-    np.testing.assert_allclose(metrics.per_class_accuracy(truth, predicted, 4), theirs.recall_score(truth, predicted, average=None))
+    np.testing.assert_array_equal(
+        metrics.confusion_matrix(truth, predicted, 4), theirs.confusion_matrix(truth, predicted)
+    )
+    np.testing.assert_allclose(
+        metrics.per_class_accuracy(truth, predicted, 4), theirs.recall_score(truth, predicted, average=None)
+    )
     assert metrics.r2(truth, predicted) == pytest.approx(theirs.r2_score(truth, predicted))
     tags, scores = np.vstack([np.ones(8, bool), generator.random((15, 8)) < 0.3]), generator.normal(size=(16, 8))
     assert metrics.micro_f1(tags, scores > 0) == pytest.approx(theirs.f1_score(tags, scores > 0, average="micro"))
@@ -79,13 +83,15 @@ def test_sweep_compiles_once_and_scores_as_separate_fits_do(corpus, caplog, vect
     valid, model, key = made.corpus(seed=1), mmjax.MMLDA(made.TOPICS), jax.random.key(3)
     grid = {"C": [1e-3, 1.0, 10.0], "tau": [0.0, 50.0]}
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        swept = mmjax.sweep(model, corpus, grid, validation=valid, key=key, iterations=4, vectorise=vectorise, chunk_size=4)
+        swept = mmjax.sweep(
+            model, corpus, grid, validation=valid, key=key, iterations=4, vectorise=vectorise, chunk_size=4
+        )
     assert sum("Compiling jit(fit_members)" in record.getMessage() for record in caplog.records) == 1
     for row in swept.table:
         single = mmjax.fit(model.replace(C=row["C"], tau=row["tau"]), corpus, jax.random.split(key, 1)[0], iterations=4)
         assert row["score"] == pytest.approx(single.score(valid), abs=0.012)
     assert swept.best_setting == swept.settings[swept.scores.argmax()]
-    assert swept.best.model.heads[0].C == np.float32(swept.best_setting["C"])
+    assert np.float32(swept.best_setting["C"]) == swept.best.model.heads[0].C
     assert len(swept.plot().axes) == 2
 
 

@@ -25,7 +25,11 @@ def test_the_appendixs_gradients_are_autodiff_of_the_bound(trained):
     prior, params, guide = em.prior_updates(task.model, state.shared.params), state.shared.params, state.local.guide
     counts = np.random.default_rng(0).gamma(2, size=guide["nu"].shape)
     found = jax.grad(lambda guide: prior.bound(guide, counts).sum())(guide)
-    nu, tau2, precision = np.float64(guide["nu"]), np.float64(guide["tau2"]), np.linalg.inv(np.float64(params["covariance"]))
+    nu, tau2, precision = (
+        np.float64(guide["nu"]),
+        np.float64(guide["tau2"]),
+        np.linalg.inv(np.float64(params["covariance"])),
+    )
     zeta, regions = np.exp(nu + tau2 / 2).sum(-1, keepdims=True), counts.sum(-1, keepdims=True)
     on_nu = -np.einsum("skl,dsl->dsk", precision, nu - params["mean"]) + counts - regions / zeta * np.exp(nu + tau2 / 2)
     on_tau2 = 1 / (2 * tau2) - np.einsum("skk->sk", precision) / 2 - regions / (2 * zeta) * np.exp(nu + tau2 / 2)
@@ -52,16 +56,22 @@ def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained):
     assert weights.min() < -1e-3
     posterior, new = jax.jit(m_step)(task, state)
     words = batch.blocks.counts[0]
-    phi = jax.nn.softmax(state.local.guide["nu"][:, :, None] + (words @ em.word_table(model, old, batch.blocks))[:, None])
+    phi = jax.nn.softmax(
+        state.local.guide["nu"][:, :, None] + (words @ em.word_table(model, old, batch.blocks))[:, None]
+    )
 
     def objective(free):
         params = {name: jax.nn.softmax(value) if "beta" in name else value for name, value in free.items()}
         emitted = jnp.einsum("dsnk,dnk->ds", phi, words @ em.word_table(model, params, batch.blocks))
         bounds = emitted + em.prior_updates(model, params).bound(posterior.guide, posterior.topic_counts)
-        return (weights * bounds).sum() + em.log_prior(model, params, task.preparation.known_words, batch.blocks.segments)
+        return (weights * bounds).sum() + em.log_prior(
+            model, params, task.preparation.known_words, batch.blocks.segments
+        )
 
     def steepest(params):
-        gradient = jax.jit(jax.grad(objective))({name: jnp.log(v) if "beta" in name else v for name, v in params.items()})
+        gradient = jax.jit(jax.grad(objective))(
+            {name: jnp.log(v) if "beta" in name else v for name, v in params.items()}
+        )
         return {name: float(jnp.abs(value).max()) for name, value in gradient.items()}
 
     for (name, at_new), at_old in zip(steepest(new).items(), steepest(old).values(), strict=True):
@@ -126,4 +136,6 @@ def test_object_labels_shape_topics_but_not_the_bounds():
     owned = np.asarray(allowed_topics(jnp.arange(4), 4, 10))
     assert owned.sum(1).tolist() == [2] * 4
     objects = np.asarray(task.batch.blocks.objects[0])
-    np.testing.assert_allclose(confined.topic_counts[:, 0] @ owned.T, (objects[..., None] == np.arange(4)).sum(1), atol=1e-3)
+    np.testing.assert_allclose(
+        confined.topic_counts[:, 0] @ owned.T, (objects[..., None] == np.arange(4)).sum(1), atol=1e-3
+    )

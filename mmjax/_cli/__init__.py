@@ -17,5 +17,15 @@ def main() -> None:
     """
 
 
-for command in (demo.demo, training.fit, training.sweep, using.predict, using.transform, using.evaluate, reading.topics, reading.explain, reading.report):
+for command in (
+    demo.demo,
+    training.fit,
+    training.sweep,
+    using.predict,
+    using.transform,
+    using.evaluate,
+    reading.topics,
+    reading.explain,
+    reading.report,
+):
     main.add_command(command)

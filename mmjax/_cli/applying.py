@@ -36,7 +36,9 @@ def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
     source = locate(given["data"], kind=kind, response=response, **options)
     if isinstance(source, CountFiles):
         if kind is not None:
-            raise InputError(f"{source.path} was taken for a count file, but the model was trained on {kind}. Give {kind}, or a CSV index of them.")
+            raise InputError(
+                f"{source.path} was taken for a count file, but the model was trained on {kind}. Give {kind}, or a CSV index of them."
+            )
         return source
     if with_masks and fitted.object_names:
         return source

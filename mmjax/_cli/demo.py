@@ -39,8 +39,12 @@ def demo(out: Path, seed: int) -> None:
     import mmjax
 
     pixels, digits = load_digits(return_X_y=True)
-    train, test, train_digits, test_digits = train_test_split(pixels, digits, test_size=0.4, stratify=digits, random_state=seed)
-    say(f"{len(train)} training and {len(test)} test images of 8 × 8 pixels. Each method chooses its C by cross-validation.")
+    train, test, train_digits, test_digits = train_test_split(
+        pixels, digits, test_size=0.4, stratify=digits, random_state=seed
+    )
+    say(
+        f"{len(train)} training and {len(test)} test images of 8 × 8 pixels. Each method chooses its C by cross-validation."
+    )
     corpus = mmjax.Corpus.from_counts(train, train_digits)
     fitted = mmjax.sweep(mmjax.MMLDA(_TOPICS), corpus, {"C": _C_VALUES}, folds=_FOLDS, key=seed).best
     say("Fitting scikit-learn's baselines")
@@ -50,8 +54,13 @@ def demo(out: Path, seed: int) -> None:
         "SVM on all 64 pixels, no topics": lambda counts: np.sqrt(counts / counts.sum(1, keepdims=True)),
     }
     scores = {f"MMLDA with {_TOPICS} topics": fitted.score(mmjax.Corpus.from_counts(test, test_digits))}
-    scores |= {name: _tuned_svm(features(train), train_digits).score(features(test), test_digits) for name, features in baselines.items()}
-    output.print_table([["method", "test accuracy"], *([name, f"{100 * score:.1f} %"] for name, score in scores.items())])
+    scores |= {
+        name: _tuned_svm(features(train), train_digits).score(features(test), test_digits)
+        for name, features in baselines.items()
+    }
+    output.print_table(
+        [["method", "test accuracy"], *([name, f"{100 * score:.1f} %"] for name, score in scores.items())]
+    )
     with replacing(out) as file:
         mmjax.plots.topic_images(fitted, (8, 8)).savefig(file, format="png", dpi=100)
     say(f"Wrote {out}: the topics, each with the digit that it speaks for.")

@@ -1,6 +1,5 @@
 """From the options of fit and sweep to a model and its data."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,9 @@ class Job:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
         source = self._locate()
         whole = source.read() if isinstance(source, CountFiles) else source
-        responses = {"labels": whole.labels, "tags": whole._data.tags} if isinstance(whole, Corpus) else whole.responses()
+        responses = (
+            {"labels": whole.labels, "tags": whole._data.tags} if isinstance(whole, Corpus) else whole.responses()
+        )
         labels = responses.get("labels")
         model = self._model_for(labels is not None, responses.get("tags") is not None)
         parts = [whole]
@@ -61,7 +62,13 @@ class Job:
             is_scene = isinstance(model.emission, models.Regions)
             if is_scene and whole.kind == "texts":
                 raise InputError("The scene model needs images, and these are texts. Try --model mmctm.")
-            encoder = learn_encoder(parts[0], features=features, codewords=self.given["codewords"], regions=is_scene, dino=self.given["dino"])
+            encoder = learn_encoder(
+                parts[0],
+                features=features,
+                codewords=self.given["codewords"],
+                regions=is_scene,
+                dino=self.given["dino"],
+            )
             parts = [encoder.encode(part) for part in parts]
         if self.given["balanced"] and parts[0].classes:
             codes = np.asarray(parts[0]._data.labels)
@@ -77,6 +84,8 @@ class Job:
         model = self._model_for(first._data.labels is not None, first._data.tags is not None)
         words = None
         if source.vocabulary is not None:
-            used = np.unique(np.concatenate([part._data.blocks.used_words() for part in source.stream(_DOCUMENTS_PER_READ)]))
+            used = np.unique(
+                np.concatenate([part._data.blocks.used_words() for part in source.stream(_DOCUMENTS_PER_READ)])
+            )
             words = source.with_words(sp.csr_array((np.ones(len(used)), used, [0, len(used)])))[1]
         return fit_stream(model, source.stream(_DOCUMENTS_PER_READ), self.given["seed"], vocabulary=words)

@@ -51,14 +51,18 @@ def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | N
         raise InputError("Masks or overlays would overwrite the images or each other. Give each a folder of its own.")
     for name, (item, indices) in zip(names, _pictures.object_maps(fitted, corpus), strict=True):
         if masks is not None:
-            values = resample(indices.astype(np.uint8 if len(objects) < 256 else np.uint16), upright_size(Path(item.content))[::-1])
+            values = resample(
+                indices.astype(np.uint8 if len(objects) < 256 else np.uint16), upright_size(Path(item.content))[::-1]
+            )
             mask = Image.fromarray(values + 1)
             if len(objects) < 256:
                 mask.putpalette(bytes(3) + palette.tobytes())
             _save(mask, masks / name)
         if overlays is not None:
             tinted = _pictures.overlay(_pictures.thumbnail(item, _OVERLAY_SIDE), indices, palette)
-            _save(_with_key(tinted, [(objects[i], palette[i]) for i in _pictures.commonest(indices, 8)]), overlays / name)
+            _save(
+                _with_key(tinted, [(objects[i], palette[i]) for i in _pictures.commonest(indices, 8)]), overlays / name
+            )
     if masks is not None:
         with replacing(masks / "objects.txt") as file:
             file.write("\n".join(["void", *objects, ""]).encode())

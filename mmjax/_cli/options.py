@@ -34,9 +34,13 @@ class Values(click.ParamType):  # type: ignore[type-arg]
 data = combined(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option("--split", metavar="NAME", help="Take this value of the index's split column, or this sub-folder."),
-    click.option("--format", type=click.Choice(["ldac", "svmlight"]), help="A count file's format, if it is misjudged."),
+    click.option(
+        "--format", type=click.Choice(["ldac", "svmlight"]), help="A count file's format, if it is misjudged."
+    ),
     click.option("--skip-damaged", is_flag=True, help="Leave damaged images out, and list them."),
-    click.option("--dino", metavar="FOLDER", help="DINOv2's weights. Default: facebook/dinov2-small from Hugging Face."),
+    click.option(
+        "--dino", metavar="FOLDER", help="DINOv2's weights. Default: facebook/dinov2-small from Hugging Face."
+    ),
 )
 responses = combined(
     click.option("--labels", type=PATH, help="A file with one label on each line; ? for none."),

@@ -63,10 +63,18 @@ def print_table(rows: list[list[Any]]) -> None:
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    print_table([[name, f"{value:.4f}" if isinstance(value, float) else value] for name, value in scores.items() if isinstance(value, int | float)])
+    print_table(
+        [
+            [name, f"{value:.4f}" if isinstance(value, float) else value]
+            for name, value in scores.items()
+            if isinstance(value, int | float)
+        ]
+    )
     if "per_class_accuracy" in scores:
         click.echo()
-        print_table([["class", "accuracy"], *([name, f"{value:.4f}"] for name, value in scores["per_class_accuracy"].items())])
+        print_table(
+            [["class", "accuracy"], *([name, f"{value:.4f}"] for name, value in scores["per_class_accuracy"].items())]
+        )
     if "per_object" in scores:
         click.echo()
         rows = ([name, *(f"{value:.4f}" for value in row.values())] for name, row in scores["per_object"].items())

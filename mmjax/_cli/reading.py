@@ -15,7 +15,9 @@ from mmjax._storage.atomic import replacing
 @click.command()
 @options.model_file
 @click.option("--top", type=COUNT, default=10, show_default=True, help="Words, or patches, for each topic.")
-@click.option("--data", type=PATH, multiple=True, help="Documents on which to add each topic's share and NPMI coherence.")
+@click.option(
+    "--data", type=PATH, multiple=True, help="Documents on which to add each topic's share and NPMI coherence."
+)
 @click.option("--split", metavar="NAME", help="The split of --data.")
 @click.option("--plot", type=PATH, help="Write a PNG picture of the top words, or of typical patches from --data.")
 @options.as_json
@@ -40,7 +42,9 @@ def topics(model: Path, top: int, plot: Path | None, as_json: bool, **given: Any
         if has_patches and corpus is None:
             raise InputError("Patches are cut from photographs. Give some with --data.")
         with replacing(plot) as file:
-            (plots.patches(fitted, corpus, top) if has_patches else plots.words(fitted, top)).savefig(file, format="png", dpi=150)
+            (plots.patches(fitted, corpus, top) if has_patches else plots.words(fitted, top)).savefig(
+                file, format="png", dpi=150
+            )
     if as_json:
         output.print_json(rows)
     else:
@@ -48,7 +52,13 @@ def topics(model: Path, top: int, plot: Path | None, as_json: bool, **given: Any
 
 
 def _shown(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else f"{value:.3f}" if isinstance(value, float) else str(value)
+    return (
+        ", ".join(map(str, value))
+        if isinstance(value, list)
+        else f"{value:.3f}"
+        if isinstance(value, float)
+        else str(value)
+    )
 
 
 @click.command()
@@ -66,11 +76,19 @@ def explain(model: Path, top: int, as_json: bool, **given: Any) -> None:
 
     def row(name: str, why: Any) -> dict[str, Any]:
         about = {"input": name, "prediction": why.prediction, "rival": why.rival, "margin": why.margin}
-        main = [{"topic": k, "mix": float(why.mix[k]), "margin": float(why.topics[k]), "words": words[k]} for k in why.main_topics(top)]
+        main = [
+            {"topic": k, "mix": float(why.mix[k]), "margin": float(why.topics[k]), "words": words[k]}
+            for k in why.main_topics(top)
+        ]
         if as_json:
             return about | {"blocks": why.blocks, "shares": why.shares, "topics": main}
-        named = [f"{topic['topic']} ({' '.join(topic['words'])})" if fitted.vocabulary else str(topic["topic"]) for topic in main]
-        return about | {f"share_{block}": share for block, share in why.shares.items()} | {"main_topics": "; ".join(named)}
+        named = [
+            f"{topic['topic']} ({' '.join(topic['words'])})" if fitted.vocabulary else str(topic["topic"])
+            for topic in main
+        ]
+        return (
+            about | {f"share_{block}": share for block, share in why.shares.items()} | {"main_topics": "; ".join(named)}
+        )
 
     parts = applying.read_parts(fitted, given)
     rows = (row(name, why) for part in parts for name, why in zip(part.names, fitted.explain(part), strict=True))

@@ -62,3 +62,4 @@ class Commands(click.Group):
             # A normal exit would wait for the compiled code that is still running.
             os._exit(_INTERRUPTED)
         ctx.exit(_BAD_INPUT)
+        return None

@@ -43,16 +43,36 @@ def _training_options(as_lists: bool) -> options.Decorator:
     return options.combined(
         options.data,
         options.responses,
-        click.option("--model", "name", type=click.Choice(list(MODELS)), help="Default: mmlda, or mmlda-tags for data with tags alone."),
-        click.option("--features", metavar="LIST", help="What heads see beside the topics: words, gist, dino or none. Default: words,gist for images, else none."),
-        *(click.option(*flags, name, type=Values(kind) if as_lists else kind, help=text) for name, (flags, kind, text) in _HYPERPARAMETERS.items()),
+        click.option(
+            "--model",
+            "name",
+            type=click.Choice(list(MODELS)),
+            help="Default: mmlda, or mmlda-tags for data with tags alone.",
+        ),
+        click.option(
+            "--features",
+            metavar="LIST",
+            help="What heads see beside the topics: words, gist, dino or none. Default: words,gist for images, else none.",
+        ),
+        *(
+            click.option(*flags, name, type=Values(kind) if as_lists else kind, help=text)
+            for name, (flags, kind, text) in _HYPERPARAMETERS.items()
+        ),
         click.option("--learn-alpha", is_flag=True, default=None, help="Estimate alpha by Newton's method."),
-        click.option("--refit/--no-refit", default=None, help="--no-refit keeps the head that saw label-tilted topics, as the paper does."),
+        click.option(
+            "--refit/--no-refit",
+            default=None,
+            help="--no-refit keeps the head that saw label-tilted topics, as the paper does.",
+        ),
         click.option("--balanced", is_flag=True, help="Weight each class by the inverse of its size."),
-        click.option("--method", type=click.Choice(["coordinate", "collapsed", "end-to-end", "svi"]), help="Default: coordinate."),
+        click.option(
+            "--method", type=click.Choice(["coordinate", "collapsed", "end-to-end", "svi"]), help="Default: coordinate."
+        ),
         click.option("--iterations", type=COUNT, help="The most iterations."),
         click.option("--vocabulary", type=PATH, help="For a count file, a file with one word on each line."),
-        click.option("--codewords", type=COUNT, default=250, show_default=True, help="For images, the size of the codebook."),
+        click.option(
+            "--codewords", type=COUNT, default=250, show_default=True, help="For images, the size of the codebook."
+        ),
         click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True),
     )
 
@@ -66,14 +86,21 @@ def _describe(setting: dict[str, Any]) -> str:
 @_training_options(as_lists=False)
 @click.option("--out", type=PATH, required=True, help="The model file to write.")
 @click.option("--tune", is_flag=True, help="Choose the hyperparameters that are not given, on validation folds.")
-@click.option("--holdout", type=click.FloatRange(0, 1, min_open=True, max_open=True), metavar="FRACTION", help="Keep this part back and score on it.")
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="FRACTION",
+    help="Keep this part back and score on it.",
+)
 @click.option("--stream", is_flag=True, help="Train in mini-batches, for a count file larger than memory.")
 @click.pass_context
 def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, stream: bool, **given: Any) -> None:
     """Train a model on DATA."""
     check_writable(out, options.input_files(given))
     if stream and (tune or holdout or given["method"] or given["iterations"] or given["balanced"]):
-        raise InputError("--stream does not go with --tune, --holdout, --method, --iterations or --balanced. Leave them out.")
+        raise InputError(
+            "--stream does not go with --tune, --holdout, --method, --iterations or --balanced. Leave them out."
+        )
     start_jax()
     import mmjax
     from mmjax._cli.job import Job
@@ -88,7 +115,9 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
         if tune:
             grid = default_grid(model, corpus, fixed={*job.hyperparameters, *(["method"] if given["method"] else [])})
             chosen = mmjax.sweep(model, corpus, grid, refit=False, **how)
-            say(f"Chose {_describe(chosen.best_setting)}, with a validation score of {chosen.scores.mean(1).max():.4f}.")
+            say(
+                f"Chose {_describe(chosen.best_setting)}, with a validation score of {chosen.scores.mean(1).max():.4f}."
+            )
             setting = dict(chosen.best_setting)
             how["method"] = setting.pop("method", how["method"])
             model = model.replace(**setting)

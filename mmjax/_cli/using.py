@@ -17,9 +17,13 @@ from mmjax._storage.atomic import replacing
 @options.data
 @click.option("--top", type=COUNT, metavar="K", help="Add the best K labels or tags, with their scores.")
 @click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
-@click.option("--masks", type=PATH, metavar="FOLDER", help="For a scene model trained with masks, write each image's mask here.")
+@click.option(
+    "--masks", type=PATH, metavar="FOLDER", help="For a scene model trained with masks, write each image's mask here."
+)
 @click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
-def predict(model: Path, top: int | None, out: Path | None, masks: Path | None, overlays: Path | None, **given: Any) -> None:
+def predict(
+    model: Path, top: int | None, out: Path | None, masks: Path | None, overlays: Path | None, **given: Any
+) -> None:
     """Predict for DATA, as CSV with a row for each input."""
     start_jax()
     from mmjax._cli import applying, mask_files
@@ -56,11 +60,18 @@ def transform(model: Path, out: Path | None, **given: Any) -> None:
     from mmjax._cli import applying
 
     fitted = applying.load_model(model, given, out)
-    mixes = (pair for part in applying.read_parts(fitted, given) for pair in zip(part.names, fitted.transform(part), strict=True))
+    mixes = (
+        pair
+        for part in applying.read_parts(fitted, given)
+        for pair in zip(part.names, fitted.transform(part), strict=True)
+    )
     if out is not None and out.suffix.lower() == ".npy":
         _save_array([mix for _, mix in mixes], out)
     else:
-        output.write_csv(({"input": name} | {f"topic_{k}": share for k, share in enumerate(mix.tolist())} for name, mix in mixes), out)
+        output.write_csv(
+            ({"input": name} | {f"topic_{k}": share for k, share in enumerate(mix.tolist())} for name, mix in mixes),
+            out,
+        )
 
 
 @click.command()

@@ -155,7 +155,9 @@ class Corpus(eqx.Module):
             codes, classes = encode_labels(self.labels[rows], len(rows))
             data = dataclasses.replace(data, labels=codes, num_classes=len(classes))
         origin = self._origin.subset(rows, len(self))
-        return dataclasses.replace(self, _data=data, _size=len(rows), classes=classes, _tag_counts=_count_tags(data), _origin=origin)
+        return dataclasses.replace(
+            self, _data=data, _size=len(rows), classes=classes, _tag_counts=_count_tags(data), _origin=origin
+        )
 
     def with_features(self, **blocks: Any) -> "Corpus":
         """The same corpus with further feature blocks, each an array with a row for each document."""

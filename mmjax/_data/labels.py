@@ -82,9 +82,7 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
         if not np.isin(matrix, (0, 1)).all():
             raise InputError("A tag matrix holds only 0 and 1. Give tag names as a list for each document.")
         return matrix.astype(np.int8), tuple(range(matrix.shape[1]))
-    rows = [
-        None if row is None else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags
-    ]
+    rows = [None if row is None else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags]
     check_length("tag lists", len(rows), num_documents)
     names = ordered(tag for row in rows for tag in row or ())
     check_limit("The number of tags", len(names), MAX_TAGS, "Drop the rarest ones.")

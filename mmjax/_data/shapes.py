@@ -17,7 +17,9 @@ def with_vocabulary(blocks: Blocks, num_words: int) -> Blocks:
     """Changes the number of words. Sparse blocks keep ids past it, for `restricted` to drop."""
     if isinstance(blocks, SparseBlocks):
         return dataclasses.replace(blocks, num_words=num_words)
-    return dataclasses.replace(blocks, counts=pad_axis(blocks.counts[..., :num_words], num_words, -1), num_words=num_words)
+    return dataclasses.replace(
+        blocks, counts=pad_axis(blocks.counts[..., :num_words], num_words, -1), num_words=num_words
+    )
 
 
 def inner_size(blocks: Blocks) -> int:
@@ -40,7 +42,9 @@ def standard_data(data: Data, size: int, num_words: int) -> Data:
     blocks = with_vocabulary(data.blocks, num_words)
     blocks = with_inner_size(blocks, coarse(inner_size(blocks), 16))
     num_blocks, num_slots = blocks.document.shape
-    blocks = blocks.resized(coarse(num_blocks, 2), coarse(num_slots, 128 if not isinstance(blocks, SparseBlocks) else 16))
+    blocks = blocks.resized(
+        coarse(num_blocks, 2), coarse(num_slots, 128 if not isinstance(blocks, SparseBlocks) else 16)
+    )
     rows = power_of_two(max(size, 256))
     responses = {name: getattr(data, name) for name in ("labels", "tags", "targets")}
     padded = {name: pad_axis(np.asarray(column), rows) for name, column in responses.items() if column is not None}

@@ -13,7 +13,13 @@ from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError
 from mmjax._readers.text import read_lines, suffix_of
 
 FORMATS = ("ldac", "svmlight")
-_FORMAT_OF_SUFFIX = {".ldac": "ldac", ".lda-c": "ldac", ".svm": "svmlight", ".svmlight": "svmlight", ".libsvm": "svmlight"}
+_FORMAT_OF_SUFFIX = {
+    ".ldac": "ldac",
+    ".lda-c": "ldac",
+    ".svm": "svmlight",
+    ".svmlight": "svmlight",
+    ".libsvm": "svmlight",
+}
 _LINES_TO_DETECT = 200
 _PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
 _PAIRS = re.compile(rf"(?:{_PAIR}(?: ++|$))*+")
@@ -73,11 +79,19 @@ def _check(path: Path, line: Line, format: str) -> None:
 
 def _matrix(path: Path, lines: list[Line]) -> sp.csr_array:
     ends = np.cumsum([0, *(line.pairs.count(":") for line in lines)])
-    numbers = np.fromstring(" ".join(line.pairs for line in lines).replace(":", " "), sep=" ") if ends[-1] else np.zeros(0)
+    numbers = (
+        np.fromstring(" ".join(line.pairs for line in lines).replace(":", " "), sep=" ") if ends[-1] else np.zeros(0)
+    )
     words, counts = numbers[::2], numbers[1::2]
     faults = (
-        (words >= MAX_VOCABULARY, f"the word id {{0:.0f}} is past the limit of {MAX_VOCABULARY:,} words. Number them consecutively."),
-        ((counts < 0) | (counts > MAX_COUNT), f"word {{0:.0f}} has the count {{1:g}}. Counts must lie from 0 to {MAX_COUNT:g}."),
+        (
+            words >= MAX_VOCABULARY,
+            f"the word id {{0:.0f}} is past the limit of {MAX_VOCABULARY:,} words. Number them consecutively.",
+        ),
+        (
+            (counts < 0) | (counts > MAX_COUNT),
+            f"word {{0:.0f}} has the count {{1:g}}. Counts must lie from 0 to {MAX_COUNT:g}.",
+        ),
     )
     for is_bad, message in faults:
         if is_bad.any():

@@ -62,7 +62,8 @@ def read_folder(folder: Path, split: str | None, kind: str | None = None) -> Col
     if {str(name).lower() for name in classes if name} <= _SPLITS and any(len(name.parts) > 2 for name in names):
         raise InputError(f"{folder} holds splits, not classes. Choose one of its sub-folders, as with --split train.")
     items = tuple(
-        _item(path, name.as_posix(), label) for path, name, label in zip(chosen, names, parse_labels(classes), strict=True)
+        _item(path, name.as_posix(), label)
+        for path, name, label in zip(chosen, names, parse_labels(classes), strict=True)
     )
     return Collection("images" if chosen is images else "texts", items)
 

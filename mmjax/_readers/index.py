@@ -44,7 +44,9 @@ def find_header(path: Path) -> tuple[int, str, list[str]] | None:
 def _read_rows(path: Path) -> list[Row]:
     header = find_header(path)
     if header is None:
-        raise InputError(f"{path} has no header with a column named 'image' or 'text'. Add one, such as image,category.")
+        raise InputError(
+            f"{path} has no header with a column named 'image' or 'text'. Add one, such as image,category."
+        )
     skipped, delimiter, names = header
     for name in _COLUMNS:
         if names.count(name) > 1:
@@ -94,7 +96,9 @@ def _file(path: Path, number: int, cell: str, must_exist: bool) -> Path | None:
         if len(spelling) < 1024 and os.path.isfile(path.parent / spelling):  # noqa: PTH113 - never raises
             return path.parent / spelling
     if must_exist:
-        raise InputError(f"{path}, line {number}: there is no file {cell[:200]!r}. Paths count from the index's folder.")
+        raise InputError(
+            f"{path}, line {number}: there is no file {cell[:200]!r}. Paths count from the index's folder."
+        )
     return path.parent / name
 
 

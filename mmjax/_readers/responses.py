@@ -18,7 +18,11 @@ def split_tags(cells: Sequence[str], source: Path) -> list[tuple[Label, ...] | N
     """Splits at commas, semicolons and bars if the file has any, and otherwise at spaces."""
     has_separators = any(_TAG_SEPARATORS.search(cell.strip()) for cell in cells)
     rows = [
-        [" ".join(tag.split()) for tag in (_TAG_SEPARATORS.split(cell) if has_separators else cell.split()) if tag.strip()]
+        [
+            " ".join(tag.split())
+            for tag in (_TAG_SEPARATORS.split(cell) if has_separators else cell.split())
+            if tag.strip()
+        ]
         for cell in cells
     ]
     distinct = sorted({tag for row in rows for tag in row} - {"?"})
@@ -39,7 +43,9 @@ def parse_target(text: str, where: str) -> float:
     try:
         return float(text.replace("\u2212", "-"))
     except ValueError:
-        raise InputError(f"{where}: the target {text[:40]!r} is no number. Write it like -1234.5, or ? for none.") from None
+        raise InputError(
+            f"{where}: the target {text[:40]!r} is no number. Write it like -1234.5, or ? for none."
+        ) from None
 
 
 def interpret(texts: Sequence[str], source: Path, response: str | None, may_be_tags: bool = False) -> dict[str, Any]:
@@ -56,7 +62,9 @@ def interpret(texts: Sequence[str], source: Path, response: str | None, may_be_t
     return {"labels": labels}
 
 
-def read_responses(path: Path, size: int, documents: Path, response: str | None, shard: tuple[int, int] = (0, 1)) -> dict[str, Any]:
+def read_responses(
+    path: Path, size: int, documents: Path, response: str | None, shard: tuple[int, int] = (0, 1)
+) -> dict[str, Any]:
     """A file with a line for each document. In a file of tags, an empty line is a document without any."""
     texts = read_list(path, keep_blank=response == "tags")[shard[0] :: shard[1]]
     if len(texts) > size and not any(texts[size:]):

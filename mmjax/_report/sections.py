@@ -58,15 +58,17 @@ def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, A
     mistakes = []
     for row, explanation in zip(rows, fitted.explain(corpus[rows], response), strict=True):
         item = None if collection is None else collection.items[row]
-        mistakes.append({
-            "name": names[row] if corpus._origin.names else f"document {row}",
-            "truth": right[row],
-            "prediction": f"{explanation.prediction:.4g}" if response == "targets" else explanation.prediction,
-            "shares": sorted(explanation.shares.items(), key=lambda share: -share[1]),
-            "topics": [(topic, words[topic] if fitted.vocabulary else []) for topic in explanation.main_topics()],
-            "picture": _pictures.thumbnail(item, 240) if item and not isinstance(item.content, str) else None,
-            "text": item.content[:300] if item and isinstance(item.content, str) else None,
-        })
+        mistakes.append(
+            {
+                "name": names[row] if corpus._origin.names else f"document {row}",
+                "truth": right[row],
+                "prediction": f"{explanation.prediction:.4g}" if response == "targets" else explanation.prediction,
+                "shares": sorted(explanation.shares.items(), key=lambda share: -share[1]),
+                "topics": [(topic, words[topic] if fitted.vocabulary else []) for topic in explanation.main_topics()],
+                "picture": _pictures.thumbnail(item, 240) if item and not isinstance(item.content, str) else None,
+                "text": item.content[:300] if item and isinstance(item.content, str) else None,
+            }
+        )
     return mistakes
 
 
@@ -79,7 +81,9 @@ def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str,
 def _photograph_sections(fitted: Fitted, corpus: Corpus, mixes: np.ndarray) -> dict[str, Any]:
     rows = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE_PHOTOGRAPHS).astype(int))
     items, topics = _pictures.photographs(fitted, corpus)[1], [f"topic {topic}" for topic in range(mixes.shape[1])]
-    maps = [_overlay_card(items[row], _pictures.main_topic_map(fitted, corpus, row, mixes[row]), topics) for row in rows]
+    maps = [
+        _overlay_card(items[row], _pictures.main_topic_map(fitted, corpus, row, mixes[row]), topics) for row in rows
+    ]
     found = _pictures.object_maps(fitted, corpus[rows]) if fitted.object_names else []
     return {"maps": maps, "regions": [_overlay_card(*pair, list(fitted.object_names)) for pair in found]}
 

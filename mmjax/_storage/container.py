@@ -54,4 +54,6 @@ def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays]:
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):
-        raise InputError(f"{path} is not an mmjax {kind}, or it is cut short. Copy it again, or fit a new one.") from None
+        raise InputError(
+            f"{path} is not an mmjax {kind}, or it is cut short. Copy it again, or fit a new one."
+        ) from None

@@ -51,7 +51,10 @@ class Spool:
             pieces.append(self._file.read((self._ends[row + 1] - self._ends[row]) * _ENTRY.itemsize))
         entries, edges = np.frombuffer(b"".join(pieces), _ENTRY), np.cumsum([0, *self._widths.values()])
         ends = np.cumsum([0, *map(len, pieces)]) // _ENTRY.itemsize
-        matrix = sp.csr_array((entries["count"].copy(), entries["word"] + edges[-1], ends), shape=(len(chosen), edges[-1] + self.num_words))
+        matrix = sp.csr_array(
+            (entries["count"].copy(), entries["word"] + edges[-1], ends),
+            shape=(len(chosen), edges[-1] + self.num_words),
+        )
         features = {name: matrix[:, edges[i] : edges[i + 1]] for i, name in enumerate(self._widths)}
         responses = {name: [column[row] for row in chosen] for name, column in self.responses.items()}
         return Corpus.from_counts(matrix[:, edges[-1] :], features=features, **responses)

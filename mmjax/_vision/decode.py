@@ -34,7 +34,9 @@ def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[An
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            check_limit(f"The number of pixels in {path}", image.width * image.height, MAX_IMAGE_PIXELS, "Scale it down.")
+            check_limit(
+                f"The number of pixels in {path}", image.width * image.height, MAX_IMAGE_PIXELS, "Scale it down."
+            )
             yield image
     except InputError:
         raise

@@ -37,7 +37,9 @@ def weights_file(source: str) -> Path:
         cached = try_to_load_from_cache(source, "model.safetensors")
         return Path(cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors"))
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
-        raise InputError(f"DINOv2 could not be fetched from {source!r} ({error}). Give a local folder with --dino.") from None
+        raise InputError(
+            f"DINOv2 could not be fetched from {source!r} ({error}). Give a local folder with --dino."
+        ) from None
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -86,7 +85,9 @@ class ImageEncoder:
     ) -> "ImageEncoder":
         names = ("words", "gist") if features is None else feature_names(features)
         if unknown := set(names) - set(FEATURES):
-            raise InputError(f"Images have no feature {', '.join(sorted(unknown))}. Choose from {', '.join(FEATURES)}, none.")
+            raise InputError(
+                f"Images have no feature {', '.join(sorted(unknown))}. Choose from {', '.join(FEATURES)}, none."
+            )
         check_limit("codewords", positive_integer("codewords", codewords), _MOST_CODEWORDS, "Use fewer.")
         if regions:
             check_masks(collection)
@@ -118,9 +119,13 @@ class ImageEncoder:
             raise InputError(f"The weights at {self.dino} are not those that training used. Give those with --dino.")
         if self.quantiser:
             check_masks(collection)
-        images = _each_photo("Features", lambda photo: self._encode(photo, collection.object_names), collection, self.dino)
+        images = _each_photo(
+            "Features", lambda photo: self._encode(photo, collection.object_names), collection, self.dino
+        )
         columns = {name: [image.get(name) for image in images] for name in set().union(*images)}
-        given = collection.responses() | {"features": {name: np.stack(columns[name]) for name in FEATURES[1:] if name in columns}}
+        given = collection.responses() | {
+            "features": {name: np.stack(columns[name]) for name in FEATURES[1:] if name in columns}
+        }
         pixels = None
         if self.quantiser is None:
             corpus = Corpus.from_counts(np.stack(columns["counts"]), **given)

@@ -1,17 +1,16 @@
 """Segmentation, and each region's colour, texture, location and shape."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
 
-
 from mmjax._errors import InputError, check_limit
 from mmjax._vision.codebook import k_means
 from mmjax._vision.decode import SIDE, Picture, load_indices
 
-import os
 # Regions are found and described on a grid of half the picture's side.
 MAP_SIDE = SIDE // 2
 LEVELS = {"colour": 64, "texture": 64, "location": 24, "shape": 12}
@@ -24,7 +23,9 @@ RegionMap = Int[np.ndarray, "map map"]
 
 def resample(indices: Int[np.ndarray, "height width"], shape: tuple[int, ...]) -> Int[np.ndarray, "_ _"]:
     """Nearest-neighbour resizing."""
-    rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(shape, indices.shape, strict=True))
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(shape, indices.shape, strict=True)
+    )
     return indices[rows][:, columns]
 
 
@@ -102,6 +103,8 @@ def object_pixels(region_map: RegionMap, mask: Path, names: tuple[str, ...]) -> 
     objects = load_indices(mask)
     size = len(names) or int(objects.max()) + 1
     if objects.max() >= size:
-        raise InputError(f"{mask} has the value {objects.max()}, but objects.txt names only 0 to {size - 1}. Add it there.")
+        raise InputError(
+            f"{mask} has the value {objects.max()}, but objects.txt names only 0 to {size - 1}. Add it there."
+        )
     regions, count = resample(region_map, objects.shape).astype(np.int64), int(region_map.max()) + 1
     return np.bincount((regions * size + objects).ravel(), minlength=count * size).reshape(count, size)[:, 1:]

@@ -1,12 +1,13 @@
 """Dense SIFT (Lowe 2004) at several scales, as matrix products on orientation planes."""
 
+import os
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from mmjax._vision.decode import SIDE
 
-import os
 STEP = int(os.environ.get("STEP", 4))
 # The side of each of a descriptor's 4 × 4 cells, in pixels. Multiples of STEP, so that descriptors share cells.
 CELL_SIZES = eval(os.environ.get("CELLS", "(4, 8)"))

@@ -1,0 +1,74 @@
+"""The papers' image sets in their published layouts."""
+
+import dataclasses
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+from mmjax._data.collection import Collection, Item
+from mmjax._errors import InputError
+from mmjax._readers.folders import read_folder
+from mmjax._readers.index import read_index
+from mmjax._readers.text import read_list
+
+
+def labelme_tags(path: Path) -> tuple[str, ...]:
+    """The names of the objects that a LabelMe XML file has not marked as deleted."""
+    try:
+        objects = ElementTree.parse(path).getroot().iter("object")
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path} is not LabelMe XML ({error}). Download it again.") from None
+    kept = (node for node in objects if (node.findtext("deleted") or "0").strip() != "1")
+    return tuple(sorted({" ".join((node.findtext("name") or "").lower().split()) for node in kept} - {""}))
+
+
+def _subfolder(root: Path, *names: str) -> Path:
+    return next((root / name for name in names if (root / name).is_dir()), root)
+
+
+def _with_tags(root: Path, items: list[Item]) -> list[Item]:
+    """Adds tags from XML files of the images' names, or from the two lists that come with UIUC sport."""
+    xml = {path.stem: path for path in root.rglob("*.xml")}
+    listed: dict[tuple[str, ...], tuple[str, ...]] = {}
+    if (root / "uiuc-sports-info.txt").exists():
+        lines = zip(
+            read_list(root / "uiuc-sports-info.txt"),
+            read_list(root / "uiuc-sports-annotations.txt", True),
+            strict=False,
+        )
+        listed = {tuple(image.lower().split()): tuple(re.findall(r"[^,\s]+", tags)) for image, tags in lines}
+
+    def tags(item: Item) -> tuple[str, ...] | None:
+        path = Path(item.content)
+        return (
+            labelme_tags(xml[path.stem])
+            if path.stem in xml
+            else listed.get((str(item.label).lower(), path.name.lower()))
+        )
+
+    return [dataclasses.replace(item, tags=tags(item)) for item in items]
+
+
+def load(root: Path) -> tuple[Collection, Collection | None]:
+    """All images and None, or the training and test images where the set fixes its split.
+
+    - A CSV index with the splits train and test (MSRC).
+    - Images/CLASS/ with TrainImages.txt and TestImages.txt (MIT indoor).
+    - event_img/CLASS/ (UIUC sport), or class folders at the top, or under train/ and test/, which are pooled.
+    - Images/FOLDER/CLASS_name.jpg with Annotations/FOLDER/CLASS_name.xml (LabelMe's eight scenes).
+    """
+    if (root / "index.csv").exists():
+        return read_index(root / "index.csv", "train")[0], read_index(root / "index.csv", "test")[0]
+    parts = [root / part for part in ("train", "test") if (root / part).is_dir()] or [
+        _subfolder(root, "event_img", "Images", "images")
+    ]
+    items = [item for part in parts for item in read_folder(part, None, "images").items]
+    if len({item.label for item in items}) == 1:
+        items = [dataclasses.replace(item, label=Path(item.content).name.partition("_")[0]) for item in items]
+    items = _with_tags(root, items)
+    if not (root / "TrainImages.txt").exists():
+        return Collection("images", tuple(items)), None
+    train, test = (set(read_list(root / name)) for name in ("TrainImages.txt", "TestImages.txt"))
+    return Collection("images", tuple(i for i in items if i.name in train)), Collection(
+        "images", tuple(i for i in items if i.name in test)
+    )

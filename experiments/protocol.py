@@ -1,0 +1,65 @@
+"""Training, validation and test parts, and tuning on them."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mmjax
+from experiments import layouts
+from experiments.common import read_counts
+from mmjax._read import learn_encoder
+from mmjax._splits import held_out
+
+VALIDATION_PER_CLASS = 50
+_FOLDS = 4
+
+
+@dataclasses.dataclass
+class Split:
+    """Without a validation part, hyperparameters are chosen on `folds` of the training part."""
+
+    train: mmjax.Corpus
+    validation: mmjax.Corpus | None
+    test: mmjax.Corpus
+    seed: int
+
+    @property
+    def folds(self) -> int | float:
+        return _FOLDS if len(self.train) < 2_000 else 0.2
+
+    def held_out(self) -> np.ndarray:
+        """The folds that `tuned` uses."""
+        labels = [None] * len(self.train) if self.train.labels is None else self.train.labels
+        return held_out(labels, self.folds, np.array([0, self.seed], np.uint32))
+
+    def tuned(self, model: mmjax.TopicModel, grid: Any) -> mmjax.Fitted:
+        best = mmjax.sweep(model, self.train, grid, validation=self.validation, folds=self.folds, key=self.seed).best
+        assert best is not None
+        return best
+
+
+def paper_rows(labels: list[Any], seed: int, per_class: int = VALIDATION_PER_CLASS) -> list[np.ndarray]:
+    """Wang and Mori's protocol: a random half is the test set, and 50 a class of the rest validate."""
+    test, rest = np.array_split(np.random.default_rng(seed).permutation(len(labels)), 2)
+    classes = np.array(labels)[rest]
+    # A class too small for the protocol keeps half of its images for training.
+    members = [rest[classes == label] for label in np.unique(classes)]
+    validation = np.concatenate([rows[: min(per_class, len(rows) // 2)] for rows in members])
+    return [np.setdiff1d(rest, validation), np.sort(validation), np.sort(test)]
+
+
+def make_split(root: Path, seed: int, **image_options: Any) -> Split:
+    """The codebook is learned on the training part alone."""
+    if any(root.glob("train.svm*")) or (root / "train-data.dat").exists():
+        train, test = read_counts(root.parent, root.name)
+        return Split(train, None, test, seed)
+    images, given_test = layouts.load(root)
+    parts: list[Any] = [images, None, given_test]
+    if given_test is None:
+        parts = [images.subset(rows) for rows in paper_rows([item.label for item in images.items], seed)]
+    encoder = learn_encoder(parts[0], **image_options)
+    train, validation, test = (None if part is None else encoder.encode(part) for part in parts)
+    assert train is not None and test is not None
+    return Split(train, validation, test, seed)

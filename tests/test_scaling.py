@@ -1,0 +1,160 @@
+"""Sharding, several processes, streaming, checkpoints and lowering for accelerators."""
+
+import re
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import mmjax
+from mmjax import _fit
+from mmjax._cli.training import MODELS
+from mmjax._storage.spool import Spool
+from mmjax.inference import CoordinateAscent
+from tests import made
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "distributed.py"
+
+
+@pytest.mark.parametrize(
+    ("model", "make"),
+    [
+        (
+            mmjax.MMLDAJoint(made.TOPICS, features="words", learn_alpha=True),
+            lambda seed: made.corpus(700, seed, layout="sparse"),
+        ),
+        (mmjax.Scene(5), lambda seed: made.regions(120, seed, with_objects=True)),
+    ],
+    ids=["lda", "scene"],
+)
+def test_four_devices_equal_one(model, make):
+    train, test = make(0), make(1)
+    assert len(train._data.blocks.document) >= 4
+    one, four = (mmjax.fit(model, train, iterations=3, devices=devices) for devices in (None, jax.devices()))
+    np.testing.assert_allclose(four.topic_word, one.topic_word, atol=2e-4)
+    np.testing.assert_allclose(four.history.bound, one.history.bound, rtol=1e-4)
+    assert four.score(test) == pytest.approx(one.score(test), abs=0.02)
+
+
+def test_a_whole_sharded_fit_is_as_accurate_even_with_idle_devices(fitted, corpus):
+    test = made.corpus(900, seed=1)
+    assert mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, devices=jax.devices()).score(test) == pytest.approx(
+        fitted.score(test), abs=0.02
+    )
+
+
+def start_workers(folder, iterations):
+    counts, labels = made.counts(181)
+    # The second process never sees class 0 or the last word.
+    labels[1::2], counts[1::2, -1] = labels[1::2].clip(1), 0
+    (folder / "data.svm").write_text(made.svmlight(counts, labels))
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    arguments = [folder / "data.svm", folder / "model", str(iterations)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    return [subprocess.Popen([sys.executable, EXAMPLE, address, "2", index, *arguments], **pipes) for index in "01"]
+
+
+@pytest.fixture
+def workers(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    started = []
+    yield lambda iterations: started.extend(start_workers(tmp_path, iterations)) or started
+    for worker in started:
+        worker.kill()
+        worker.communicate()
+
+
+@pytest.mark.parametrize("iterations", [3, 30])
+def test_two_processes_equal_one(workers, tmp_path, iterations):
+    assert [worker.wait(240) for worker in workers(iterations)] == [0, 0]
+    whole, method = mmjax.read(tmp_path / "data.svm"), CoordinateAscent(iterations=iterations, tolerance=0.0)
+    one, two = mmjax.fit(mmjax.MMLDA(6), whole, method=method), mmjax.load(tmp_path / "model")
+    assert two.score(whole) == pytest.approx(one.score(whole), abs=0.03)
+    if iterations == 3:
+        np.testing.assert_allclose(two.topic_word, one.topic_word, atol=2e-4)
+
+
+def test_a_worker_that_dies_ends_the_other_with_an_error(workers, tmp_path):
+    first, second = workers(1_000_000)
+    assert any("read 90 documents" in line for line in second.stdout)
+    time.sleep(12)
+    second.kill()
+    assert first.wait(180) != 0
+    assert not (tmp_path / "model").exists()
+
+
+def test_streaming_a_file_sorted_by_class(tmp_path):
+    (counts, labels), test = made.counts(600), made.corpus(600, seed=1)
+    order = np.argsort(labels)
+    (tmp_path / "sorted.svm").write_text(made.svmlight(counts[order], labels[order], first=0))
+    streamed = mmjax.fit_stream(
+        mmjax.MMLDA(made.TOPICS), mmjax.stream(tmp_path / "sorted.svm", batch_size=70), batch_size=100
+    )
+    assert len(streamed.history.bound) == 12
+    assert (
+        streamed.score(test)
+        > mmjax.fit(mmjax.MMLDA(made.TOPICS), mmjax.Corpus.from_counts(counts, labels)).score(test) - 0.03
+    )
+
+
+def test_spool_returns_what_it_was_given(tmp_path):
+    corpus = made.corpus(features=np.random.default_rng(0).normal(size=(90, 2)).round())
+    with (tmp_path / "spool").open("w+b") as file:
+        spool = Spool(file)
+        spool.append(corpus[:50])
+        spool.append(corpus[50:])
+        fetched, expected = spool.fetch(np.array([89, 3, 50])), corpus[[3, 50, 89]]
+    np.testing.assert_array_equal(fetched.counts.toarray(), expected.counts.toarray())
+    np.testing.assert_array_equal(fetched.features["features"], expected.features["features"])
+    assert (list(map(set, fetched.tags)), *fetched.labels, *fetched.targets) == (
+        list(map(set, expected.tags)),
+        *expected.labels,
+        *expected.targets,
+    )
+
+
+def test_an_interrupted_fit_resumes_to_the_same_result(fitted, corpus, tmp_path, monkeypatch):
+    starts, run = [], _fit._devices.run
+
+    def interrupted_once(task, method, state, steps, devices):
+        starts.append(int(state.shared.iteration))
+        if starts == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return run(task, method, state, 1, devices)
+
+    monkeypatch.setattr(_fit._devices, "run", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, checkpoint=tmp_path)
+    resumed = mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, checkpoint=tmp_path)
+    assert starts[:5] == [0, 1, 2, 2, 3]
+    np.testing.assert_array_equal(resumed.decision_function(corpus), fitted.decision_function(corpus))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [(name, None) for name in MODELS.values()] + [("MMLDA", how) for how in ("collapsed", "end-to-end", "svi")],
+)
+def test_fit_lowers_for_cuda_and_tpu_without_callbacks_or_float64(name, method):
+    corpus = (
+        made.regions(with_objects=True)
+        if "Scene" in name
+        else made.corpus(layout="sparse" if "LDA" in name else "dense")
+    )
+
+    def train(corpus, key):
+        return jax.tree.leaves(mmjax.fit(getattr(mmjax, name)(made.TOPICS), corpus, key, method=method))
+
+    leaves, structure = jax.tree.flatten(corpus)
+    flat = jax.jit(lambda leaves, key: train(jax.tree.unflatten(structure, leaves), key))
+    program = jax.export.export(flat, platforms=("cuda", "tpu"))(leaves, jax.random.key(0)).mlir_module()
+    assert "stablehlo.while" in program
+    assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|infeed|outfeed)", program)
+    assert "f64>" not in program

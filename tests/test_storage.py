@@ -1,0 +1,120 @@
+"""The model file."""
+
+import errno
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mmjax
+from mmjax import InputError
+from mmjax._storage import container, model_file
+from tests.fixtures import make as fixtures
+
+FIXTURES = Path(fixtures.__file__).parent
+
+
+@pytest.fixture(scope="module")
+def stored(fitted, tmp_path_factory):
+    path = tmp_path_factory.mktemp("stored") / "model.mmjax"
+    fitted.save(path)
+    return path
+
+
+def test_round_trip(fitted, stored, corpus):
+    loaded = mmjax.load(stored)
+    assert jax.tree.structure(loaded) == jax.tree.structure(fitted)
+    np.testing.assert_array_equal(loaded.decision_function(corpus), fitted.decision_function(corpus))
+    np.testing.assert_array_equal(loaded.history.bound, fitted.history.bound)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("v*/*.mmjax")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_stored_models_of_every_version_give_their_answers(path, photos):
+    expected = json.loads((path.parent / "answers.json").read_text("utf-8"))[path.stem]
+    found = fixtures.answers(mmjax.load(path), fixtures.data(path.stem, photos, "test"))
+    assert found.keys() == expected.keys()
+    # A patch near the border of two codewords may go either way on another processor.
+    np.testing.assert_allclose(
+        found.pop("topics"), expected.pop("topics"), atol=0.05 if path.stem in fixtures.ON_IMAGES else 2e-3
+    )
+    if "targets" in found:
+        np.testing.assert_allclose(found.pop("targets"), expected.pop("targets"), atol=0.02)
+    assert found == expected
+
+
+def test_there_is_a_fixture_of_each_kind_for_this_version():
+    assert {path.stem for path in (FIXTURES / f"v{model_file.VERSION}").glob("*.mmjax")} == set(fixtures.KINDS)
+
+
+@given(st.data())
+def test_damage_is_refused_or_harmless(stored, data):
+    content = stored.read_bytes()
+    place, damaged = data.draw(st.integers(0, len(content) - 1)), stored.with_name("damaged")
+    if data.draw(st.booleans()):
+        damaged.write_bytes(content[:place])
+    else:
+        damaged.write_bytes(
+            content[:place] + bytes([content[place] ^ data.draw(st.integers(1, 255))]) + content[place + 1 :]
+        )
+    try:
+        loaded = mmjax.load(damaged)
+    except InputError as error:
+        assert "damaged" in str(error)
+    else:
+        assert jax.tree.all(jax.tree.map(np.array_equal, loaded, mmjax.load(stored)))
+
+
+@given(st.lists(st.text() | st.integers() | st.floats(allow_nan=False) | st.booleans(), min_size=3, max_size=3))
+def test_any_labels_survive(fitted, stored, classes):
+    path = stored.with_name("renamed")
+    mmjax.Fitted(fitted._result, tuple(classes), (), None, None, None).save(path)
+    assert [(type(label), label) for label in mmjax.load(path).classes] == [(type(label), label) for label in classes]
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_foreign_and_newer_files_are_refused_and_run_nothing(tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(pickle.dumps(Trap(tmp_path / "ran")))
+    with pytest.raises(InputError, match="not an mmjax model"):
+        mmjax.load(path)
+    assert not (tmp_path / "ran").exists()
+    container.write(path, "model", model_file.VERSION + 1, None, {})
+    with pytest.raises(InputError, match="Upgrade mmjax"):
+        mmjax.load(path)
+    container.write(path, "model", model_file.VERSION, {"record": "Popen", "fields": {}}, {})
+    with pytest.raises(InputError, match="whole model"):
+        mmjax.load(path)
+
+
+def test_full_disk_leaves_the_earlier_file(fitted, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "model").write_text("earlier")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        fitted.save(tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_being_killed_while_saving_leaves_the_earlier_file(tmp_path):
+    (tmp_path / "model").write_text("earlier")
+    script = "import os\nfrom mmjax._storage.atomic import replacing\nwith replacing('model') as f:\n f.write(b'new'); f.flush(); os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 9
+    assert (tmp_path / "model").read_text() == "earlier"
