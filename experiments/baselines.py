@@ -20,7 +20,9 @@ from mmjax._data.labels import positions
 from mmjax.inference._batch import arrange
 from mmjax.inference._calibration import calibrate_tags
 
-C_VALUES = [0.1, 0.3, 1.0, 3.0]
+C_VALUES = [0.3, 1.0, 3.0]
+# LIBLINEAR's loss is C · violation², and ours at the default softness a third of that.
+_AS_LIBLINEAR = 1 / 3
 _DENSE_UP_TO = 400
 
 
@@ -48,7 +50,7 @@ def design(corpora: Sequence[Corpus], features: str) -> list[Any]:
 def _svm(C: float, X: Any, y: np.ndarray) -> LinearSVC:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return LinearSVC(C=C, dual=True, tol=1e-2, random_state=0).fit(X, y)
+        return LinearSVC(C=C * _AS_LIBLINEAR, dual=True, tol=1e-2, random_state=0).fit(X, y)
 
 
 def _pairs(split: Split, X: list[Any], y: list[np.ndarray]) -> list[tuple[Any, ...]]:

@@ -43,7 +43,10 @@ ROWS = {
     "words": ("MMLDA, `--features words`", lambda split: _fit(mmjax.MMLDA(40, features="words"), split)),
     "tune": ("MMLDA, `--tune`", lambda split: _tuned(40, split)),
     "tune20": ("MMLDA, `--tune`, 20 topics", lambda split: _tuned(20, split)),
-    "paper": ("MMLDA, `--no-refit`", lambda split: _fit(mmjax.MMLDA(40, refit=False), split)),
+    "paper": (
+        "MMLDA as in the paper, `--no-refit --softness 0`",
+        lambda split: _fit(mmjax.MMLDA(40, refit=False, softness=0), split),
+    ),
     "collapsed": ("MMLDA, `--method collapsed`", lambda split: _fit(mmjax.MMLDA(40), split, "collapsed")),
     "end-to-end": ("MMLDA, `--method end-to-end`", lambda split: _fit(mmjax.MMLDA(40), split, "end-to-end")),
     "few": ("MMLDA, a tenth of the documents", lambda split: _few_labels(split, False)),

@@ -14,6 +14,7 @@ from mmjax._splits import held_out
 
 VALIDATION_PER_CLASS = 50
 _FOLDS = 4
+_CHOSEN: dict[Any, dict[str, Any]] = {}
 
 
 @dataclasses.dataclass
@@ -35,9 +36,14 @@ class Split:
         return held_out(labels, self.folds, np.array([0, self.seed], np.uint32))
 
     def tuned(self, model: mmjax.TopicModel, grid: Any) -> mmjax.Fitted:
-        best = mmjax.sweep(model, self.train, grid, validation=self.validation, folds=self.folds, key=self.seed).best
-        assert best is not None
-        return best
+        """Where the data set fixes the split, seeds differ only in the start, and the first one's choice is kept."""
+        key = (repr(model), self.train.names, self.seed if self.validation else None)
+        if key not in _CHOSEN:
+            swept = mmjax.sweep(
+                model, self.train, grid, validation=self.validation, folds=self.folds, key=self.seed, refit=False
+            )
+            _CHOSEN[key] = swept.best_setting
+        return mmjax.fit(model.replace(**_CHOSEN[key]), self.train, self.seed)
 
 
 def paper_rows(labels: list[Any], seed: int, per_class: int = VALIDATION_PER_CLASS) -> list[np.ndarray]:
@@ -50,16 +56,17 @@ def paper_rows(labels: list[Any], seed: int, per_class: int = VALIDATION_PER_CLA
     return [np.setdiff1d(rest, validation), np.sort(validation), np.sort(test)]
 
 
-def make_split(root: Path, seed: int, **image_options: Any) -> Split:
+def make_split(root: Path, seed: int, training_masks: bool = False, **image_options: Any) -> Split:
     """The codebook is learned on the training part alone."""
     if any(root.glob("train.svm*")) or (root / "train-data.dat").exists():
         train, test = read_counts(root.parent, root.name)
         return Split(train, None, test, seed)
-    images, given_test = layouts.load(root)
-    parts: list[Any] = [images, None, given_test]
-    if given_test is None:
-        parts = [images.subset(rows) for rows in paper_rows([item.label for item in images.items], seed)]
-    encoder = learn_encoder(parts[0], **image_options)
-    train, validation, test = (None if part is None else encoder.encode(part) for part in parts)
-    assert train is not None and test is not None
-    return Split(train, validation, test, seed)
+    images, test_images = layouts.load(root)
+    if not training_masks:
+        images = dataclasses.replace(images, items=tuple(dataclasses.replace(item, mask=None) for item in images.items))
+    if test_images is not None:
+        encoder = learn_encoder(images, **image_options)
+        return Split(encoder.encode(images), None, encoder.encode(test_images), seed)
+    rows = paper_rows([item.label for item in images.items], seed)
+    corpus = learn_encoder(images.subset(rows[0]), **image_options).encode(images)
+    return Split(corpus[rows[0]], corpus[rows[1]], corpus[rows[2]], seed)

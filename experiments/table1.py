@@ -28,7 +28,7 @@ def main(images: Path, seeds: int, topics: int, dino: bool, paper: str | None) -
     results, grid = common.Results(), {"C": C_VALUES}
     for seed in range(seeds):
         split = make_split(images, seed)
-        results.add("sLDA", "accuracy", split.tuned(mmjax.SLDA(topics), {"C": [1, 3, 10, 30]}).score(split.test))
+        results.add("sLDA", "accuracy", split.tuned(mmjax.SLDA(topics), {"C": [1, 3, 10]}).score(split.test))
         for row, features in SVM_ROWS.items():
             results.add(row, "accuracy", svm_accuracy(split, features))
         for row, features in MMLDA_ROWS.items():

@@ -22,7 +22,8 @@ def _run(results: common.Results, split: Split, topics: int, svm_rows: dict[str,
         for key in (key for key in _COLUMNS if key in scores):
             results.add(row, _COLUMNS[key], scores[key])
 
-    for row, features in svm_rows.items():
+    # The SVMs draw no random numbers, so on a fixed split one run is all.
+    for row, features in svm_rows.items() if split.validation or not split.seed else ():
         scores = svm_tag_scores(split, features)
         record(row, scores["plain"])
         record(f"{row}, with our calibration", scores["calibrated"])

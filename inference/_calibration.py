@@ -8,9 +8,9 @@ from mmjax.inference._batch import Batch
 from mmjax.models._documents import Scaling
 
 _NEWTON_STEPS = 25
-import os
 
-_POOLING = float(os.environ.get("POOL", 1.0))
+# The precision of the Gaussian that pulls each tag's slope and intercept towards those of all tags.
+_POOLING = (1.0, 0.25)
 
 
 def _solve_pairs(matrices: Float[Array, "tags 2 2"], vectors: Float[Array, "tags 2"]) -> Float[Array, "tags 2"]:
@@ -23,7 +23,7 @@ def _solve_pairs(matrices: Float[Array, "tags 2 2"], vectors: Float[Array, "tags
 def _logistic_fit(scores: Array, truth: Array, kept: Array, centre: Array, pooled: bool, batch: Batch) -> Array:
     """Slope and intercept for each tag, or for all at once, with a Gaussian prior around `centre`."""
     inputs = jnp.stack([scores, jnp.ones_like(scores)], -1)
-    prior = jnp.array([_POOLING, _POOLING / 4])
+    prior = jnp.array(_POOLING)
 
     def newton(_: int, weights: Array) -> Array:
         probability = jax.nn.sigmoid((inputs * weights).sum(-1))

@@ -1,6 +1,5 @@
 """Coordinate ascent: a local step, a global step and a dual step in each iteration."""
 
-import os
 from typing import Any
 
 import jax
@@ -18,7 +17,7 @@ from mmjax.models import TopicModel
 
 # Restarting a document's guide lets sparse text escape its first topics. With this many tokens for each
 # distinct word there is no such trap, and continuing is faster.
-_WARM_TOKENS_PER_WORD = float(os.environ.get("WARM", 4))
+_WARM_TOKENS_PER_WORD = 4
 INNER_TOLERANCE = 1e-3
 
 

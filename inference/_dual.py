@@ -4,6 +4,8 @@ It minimises ½‖η‖² + Σ_d C_d hinge_d(violations(η)) for any affine `vio
 η = -Aᵀ(C μ), with A the linear part, and the dual's gradient is C · violations(η). So a step is one product with
 the features and one with their transpose. The step length follows the curvature that the steps really meet,
 which falls as the support shrinks.
+
+A `softness` s > 0 subtracts s/2 ‖μ - resting‖² inside each hinge's maximum, which rounds its corner.
 """
 
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from jaxtyping import Array, ArrayLike, Float
 from mmjax.inference._state import select
 
 Duals = Float[Array, "documents duals"]
+_STEPS_PER_GAP_CHECK = 5
 
 
 class Problem(NamedTuple):
@@ -28,6 +31,7 @@ class Problem(NamedTuple):
     violations: Callable[[Any], Duals]
     zero_weights: Any
     cost: Float[Array, "documents"]
+    softness: ArrayLike
     resting: Duals
     on_simplex: bool
     separable: bool
@@ -51,15 +55,22 @@ class _Point(NamedTuple):
     violations: Duals
 
 
-class _Carry(NamedTuple):
+class _Iterate(NamedTuple):
     point: _Point
     previous: _Point
     momentum: Array
     curvature: Array
+    dual: Array
+
+
+class _Search(NamedTuple):
+    iterate: _Iterate
     best_weights: Any
     best_primal: Array
-    dual: Array
     steps: Any
+
+    def gap(self) -> Array:
+        return (self.best_primal - self.iterate.dual).sum() / (self.best_primal.sum() + 1e-30)
 
 
 def project_on_simplex(offsets: Duals, resting: Duals) -> Duals:
@@ -78,54 +89,68 @@ def project_on_simplex(offsets: Duals, resting: Duals) -> Duals:
 
 
 def solve_dual(problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike) -> Solution:
-    """Takes at most `steps` steps from a warm start, and returns the best weights that it saw."""
-    cost = problem.cost[:, None]
+    """Takes about `steps` steps at most from a warm start, and returns the best weights that it saw."""
+    cost, softness = problem.cost[:, None], problem.softness
     transpose = jax.vjp(problem.violations, problem.zero_weights)[1]
 
     def add_up(tree: Any) -> Array:
         sums = [leaf.sum(0) if problem.separable else leaf.sum() for leaf in jax.tree.leaves(tree)]
         return sum(sums[1:], sums[0])
 
-    def squared_norm(weights: Any) -> Array:
-        return add_up(jax.tree.map(jnp.square, weights))
+    def half_norm(weights: Any) -> Array:
+        return add_up(jax.tree.map(jnp.square, weights)) / 2
 
-    def evaluate(offsets: Duals, also: Any) -> tuple[_Point, Array, Array, Any]:
-        weights = problem.total(transpose(-cost * offsets)[0])
-        violations = problem.violations(weights)
-        hinge = violations.max(-1, keepdims=True) if problem.on_simplex else jnp.maximum(violations, 0)
-        loss, paid, also = problem.total((add_up(cost * hinge), add_up(cost * offsets * violations), also))
-        half_norm = squared_norm(weights) / 2
-        return _Point(offsets, weights, violations), half_norm + loss, half_norm + paid, also
+    def project(offsets: Duals) -> Duals:
+        return project_on_simplex(offsets, problem.resting) if problem.on_simplex else jnp.clip(offsets, 0, 1)
 
-    def step(carry: _Carry) -> _Carry:
-        inertia = (carry.momentum - 1) / (carry.momentum + 2)
-        ahead = jax.tree.map(lambda now, before: now + inertia * (now - before), carry.point, carry.previous)
-        moved = ahead.offsets + ahead.violations / (carry.curvature * jnp.where(cost > 0, cost, jnp.inf))
-        moved = project_on_simplex(moved, problem.resting) if problem.on_simplex else jnp.clip(moved, 0, 1)
+    def paid(offsets: Duals, violations: Duals) -> Array:
+        return add_up(cost * offsets * (violations - softness / 2 * offsets))
+
+    def primal(point: _Point) -> Array:
+        violations = point.violations
+        sharp = violations.max(-1, keepdims=True) if problem.on_simplex else jnp.maximum(violations, 0)
+        soft = paid(project(violations / jnp.where(softness > 0, softness, 1)), violations)
+        return half_norm(point.weights) + problem.total(jnp.where(softness > 0, soft, add_up(cost * sharp)))
+
+    def evaluate(offsets: Duals, also: Any) -> tuple[_Point, Array, Any]:
+        """The point and its dual value. `also` is summed over the shards in the same exchange as the weights."""
+        weights, linear, also = problem.total((transpose(-cost * offsets)[0], paid(offsets, at_zero), also))
+        return _Point(offsets, weights, problem.violations(weights)), linear - half_norm(weights), also
+
+    def step(_: int, old: _Iterate) -> _Iterate:
+        inertia = (old.momentum - 1) / (old.momentum + 2)
+        ahead = jax.tree.map(lambda now, before: now + inertia * (now - before), old.point, old.previous)
+        stiffness = jnp.where(cost > 0, old.curvature * cost + softness, jnp.inf)
+        moved = project(ahead.offsets + (ahead.violations - softness * ahead.offsets) / stiffness)
         change = cost * (moved - ahead.offsets)
-        uphill = add_up(change * cost * (moved - carry.point.offsets))
-        point, primal, dual, (length, uphill) = evaluate(moved, (add_up(change**2), uphill))
-        met = squared_norm(jax.tree.map(jnp.subtract, point.weights, ahead.weights)) / (length + 1e-30)
+        point, dual, (length, uphill) = evaluate(
+            moved, (add_up(change**2), add_up(change * cost * (moved - old.point.offsets)))
+        )
+        met = 2 * half_norm(jax.tree.map(jnp.subtract, point.weights, ahead.weights)) / (length + 1e-30)
         # Near the optimum `met` is rounding noise, so a step that raised the dual always counts.
-        accepted = (met <= carry.curvature) | (dual > carry.dual)
-        curvature = jnp.where(met <= carry.curvature, 0.93 * carry.curvature, jnp.minimum(met, 4 * carry.curvature))
-        return _Carry(
-            point=select(accepted, point, carry.point),
-            previous=select(accepted, carry.point, carry.previous),
-            momentum=jnp.where(accepted, jnp.where(uphill < 0, 1.0, carry.momentum + 1), carry.momentum),
+        accepted = (met <= old.curvature) | (dual > old.dual)
+        curvature = jnp.where(met <= old.curvature, 0.9 * old.curvature, jnp.minimum(met, 4 * old.curvature))
+        return _Iterate(
+            point=select(accepted, point, old.point),
+            previous=select(accepted, old.point, old.previous),
+            momentum=jnp.where(accepted, jnp.where(uphill < 0, 1.0, old.momentum + 1), old.momentum),
             curvature=jnp.clip(jnp.where(accepted, curvature, 1.3 * curvature), 1e-3, 1e12),
-            best_weights=select(primal < carry.best_primal, point.weights, carry.best_weights),
-            best_primal=jnp.fmin(primal, carry.best_primal),
-            dual=jnp.where(accepted, dual, carry.dual),
-            steps=carry.steps + 1,
+            dual=jnp.where(accepted, dual, old.dual),
         )
 
-    def relative_gap(carry: _Carry) -> Array:
-        return (carry.best_primal - carry.dual).sum() / (carry.best_primal.sum() + 1e-30)
+    def search(old: _Search) -> _Search:
+        new = jax.lax.fori_loop(0, _STEPS_PER_GAP_CHECK, step, old.iterate)
+        value = primal(new.point)
+        best_weights = select(value < old.best_primal, new.point.weights, old.best_weights)
+        return _Search(new, best_weights, jnp.fmin(value, old.best_primal), old.steps + _STEPS_PER_GAP_CHECK)
 
-    point, primal, dual, _ = evaluate(offsets, None)
-    start = _Carry(point, point, jnp.ones_like(curvature), curvature, point.weights, primal, dual, 0)
-    end = jax.lax.while_loop(lambda carry: (carry.steps < steps) & (relative_gap(carry) > gap), step, start)
+    def is_open(state: _Search) -> Array:
+        return (state.steps < steps) & ((state.steps == 0) | (state.gap() > gap))
+
+    at_zero = problem.violations(problem.zero_weights)
+    point, dual, _ = evaluate(offsets, None)
+    start = _Iterate(point, point, jnp.ones_like(curvature), curvature, dual)
+    end = jax.lax.while_loop(is_open, search, _Search(start, point.weights, jnp.full_like(dual, jnp.inf), 0))
     return Solution(
-        end.best_weights, end.point.offsets, end.curvature, end.best_primal.sum(), relative_gap(end), end.steps
+        end.best_weights, end.iterate.point.offsets, end.iterate.curvature, end.best_primal.sum(), end.gap(), end.steps
     )

@@ -1,51 +1,55 @@
 """After the loop: the heads' final solve, on documents inferred as new ones will be."""
 
 import dataclasses
-import os
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
+from mmjax.inference import _loop
 from mmjax.inference._batch import Batch
 from mmjax.inference._calibration import calibrate_tags
-from mmjax.inference._coordinate import weighted_e_step
+from mmjax.inference._coordinate import CoordinateAscent
 from mmjax.inference._factors import trace_head
 from mmjax.inference._method import Method, Task
 from mmjax.inference._predict import Result, infer
 from mmjax.inference._state import State, Status, all_finite
 from mmjax.models import Documents, Head
 from mmjax.models._documents import Scaling
+from mmjax.models._hinges import Hinge
 
-_CROSS_FIT_FOLDS = 5
+_CROSS_FIT_FOLDS = 4
+_FOLD_METHOD = CoordinateAscent(iterations=10, inner_steps=4)
 _CALIBRATION_FOLDS = 3
 _CALIBRATION_GAP = 0.02
 _OPEN_GAP = 0.05
 
 
-def _cross_fitted(task: Task, method: Method, state: State) -> tuple[Array, Array]:
-    """Each document's topics and bounds under parameters that were estimated without its fold.
+def _cross_fitted(task: Task, method: Method) -> tuple[Array, Bool[Array, "documents"]]:
+    """Each document's bounds under a model that was fitted without its fold, and whether its class was in that.
 
-    A category's prior fits its own training images far better than it will fit new ones, and a head trained
-    on those bounds would trust them too much.
+    A category fits its own training images far better than it will fit new ones, and a head trained on those
+    bounds would trust them too much. Leaving a fold out of the last M-step is not enough, as the other images'
+    assignments remember it, so each fold is a short maximum-likelihood fit from the start.
     """
-    model, batch, params, local = task.model, task.batch, state.shared.params, state.local
-    folds = batch.folds(_CROSS_FIT_FOLDS)
-    # A category that a fold would leave almost empty keeps its documents.
-    sizes = batch.total(jnp.zeros(batch.num_classes).at[batch.labels].add(batch.observed("labels")))
-    always = sizes[batch.labels] < _CROSS_FIT_FOLDS
+    model, folds = task.model.replace(heads=()), task.batch.folds(_CROSS_FIT_FOLDS)
 
-    def fill(fold: int, known: tuple[Array, Array]) -> tuple[Array, Array]:
-        statistics = weighted_e_step(model, params, batch.keeping((folds != fold) | always), local, local.guide, 1)[1]
-        segments = em.segments_of(batch.blocks)
-        without = em.m_step(model, params, batch.total(statistics), task.preparation.known_words, segments)
-        inferred = infer(model, without, batch, method.inference_steps)
-        return jax.tree.map(lambda new, old: jnp.where((folds == fold)[:, None], new, old), inferred, known)
+    def fill(fold: int, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        rest = dataclasses.replace(task, model=model, batch=task.batch.keeping(folds != fold))
+        state = _loop.init(rest, _FOLD_METHOD, jax.random.key(fold))
+        params = _loop.run(rest, _FOLD_METHOD, state, _FOLD_METHOD.iterations).shared.params
+        bounds = infer(model, params, task.batch, method.inference_steps)[1]
+        sizes = rest.batch.total(jnp.zeros(bounds.shape[1]).at[rest.batch.labels].add(rest.batch.observed("labels")))
+        # A class that the other folds lack has no prior, so its bounds say nothing.
+        return jnp.where((folds == fold)[:, None], bounds, found[0]), jnp.where(
+            folds == fold, sizes[rest.batch.labels] > 0, found[1]
+        )
 
-    return jax.lax.fori_loop(0, _CROSS_FIT_FOLDS, fill, (local.topics, local.bounds))
+    start = jnp.zeros((len(folds), task.batch.num_classes)), task.batch.present
+    return jax.lax.fori_loop(0, _CROSS_FIT_FOLDS, fill, start)
 
 
 def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> Scaling:
@@ -84,10 +88,10 @@ def finish(task: Task, method: Method, state: State) -> tuple[Result, dict[str, 
     model, batch, shared, local = task.model, task.batch, state.shared, state.local
     topics, bounds = local.topics, local.bounds
     if model.refit and model.heads:
-        if (model.prior.has_categories or os.environ.get("XFIT")) and em.has_global_updates(model):
-            topics, bounds = _cross_fitted(task, method, state)
-        else:
-            topics, bounds = infer(model, shared.params, batch, method.inference_steps)
+        topics, bounds = infer(model, shared.params, batch, method.inference_steps)
+        if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
+            cross_fitted, usable = _cross_fitted(task, method)
+            bounds = jnp.where((batch.present & usable)[:, None], cross_fitted, bounds)
     scaling = heads.topic_scaling(topics, batch, model.refit)
     documents = heads.view(batch, topics, bounds, scaling, model.refit)
     fits = heads.fit_heads(task, state, documents, method.final_dual_steps, method.gap)

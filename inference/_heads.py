@@ -121,6 +121,7 @@ def hinge_problem(head: Hinge, documents: Documents, batch: Batch) -> Problem:
         violations=lambda weights: head.violations(head.scores(weights, documents), documents),
         zero_weights=head.zero_weights(documents),
         cost=head.C * head.importance(documents) * batch.observed(head.predicts),
+        softness=head.softness,
         resting=head.resting_duals(documents),
         on_simplex=head.on_simplex,
         separable=head.separable,

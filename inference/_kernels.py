@@ -99,7 +99,9 @@ class RegionKernel(RowKernel):
 
     def add_statistics(self, total: WordTopic, weighted_e: PerTopic, norms: Array) -> WordTopic:
         phi = self._token_weights(weighted_e, norms) * self.likelihood
-        return total + jnp.einsum("srv,srk->vk", self.words, phi)
+        # In this order the small factor is the one that gets transposed.
+        by_topic = jax.lax.optimization_barrier(phi.reshape(-1, phi.shape[-1]).T)
+        return total + jax.lax.optimization_barrier(by_topic @ self.words.reshape(-1, len(total))).T
 
 
 Kernel = DenseKernel | SparseKernel | RegionKernel
@@ -127,4 +129,4 @@ def kernel_for(block: Blocks, table: WordTopic, use_objects: bool = False) -> An
         log_likelihood = jnp.where(allowed, log_likelihood, -jnp.inf)
     peak = jax.lax.stop_gradient(log_likelihood.max(-1))
     likelihood = jnp.exp(log_likelihood - peak[..., None])
-    return RegionKernel(block.occupied().astype(float), likelihood, None, num_slots, block.counts, peak)
+    return RegionKernel(block.occupied.astype(float), likelihood, None, num_slots, block.counts, peak)

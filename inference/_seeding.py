@@ -1,7 +1,5 @@
 """The first topics."""
 
-import os
-
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -15,8 +13,8 @@ from mmjax.inference._kernels import WordTopic, allowed_topics
 from mmjax.inference._state import Sites
 from mmjax.models import TopicModel
 
-_DOCUMENTS_PER_SEED = float(os.environ.get("SEEDN", 20))
-_BACKGROUND = float(os.environ.get("BG", 0.1))
+_DOCUMENTS_PER_SEED = 20
+_BACKGROUND = 0.1
 
 
 def num_categories(model: TopicModel, batch: Batch) -> int:
@@ -31,7 +29,7 @@ def default_prior_params(model: TopicModel, batch: Batch) -> Sites:
 
 def _candidates(model: TopicModel, batch: Batch) -> Bool[Array, "documents topics"]:
     """Which documents may seed which topics: with labels, the classes share the topics out."""
-    if not any(head.predicts == "labels" for head in model.heads):
+    if not batch.num_classes:
         return jnp.broadcast_to(batch.present[:, None], (len(batch), model.num_topics))
     labelled = batch.observed("labels")
     # Classes take turns in order of appearance, so that renaming them changes nothing.
@@ -63,7 +61,7 @@ def _region_counts(model: TopicModel, batch: Batch, blocks: RegionBlocks, key: A
     num_regions = blocks.counts.shape[2]
     shape = (num_regions, model.num_topics)
     uniform = jax.vmap(lambda key: jax.random.uniform(key, shape))(batch.keys(key))
-    occupied = blocks.occupied().reshape(len(batch), num_regions, 1) & batch.present[:, None, None]
+    occupied = blocks.occupied.reshape(len(batch), num_regions, 1) & batch.present[:, None, None]
     candidates = occupied & _candidates(model, batch)[:, None]
     if blocks.objects is not None:
         objects = blocks.objects.reshape(len(batch), num_regions)

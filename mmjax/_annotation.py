@@ -29,7 +29,7 @@ _QUERIES_AT_ONCE = 512
 def _region_logits(result: Result, batch: Batch) -> dict[str, Array]:
     logits = token_logits(result.model, result.params, batch, result.inference_steps)
     assert isinstance(batch.blocks, RegionBlocks)
-    return {"log_phi": logits, "occupied": batch.blocks.occupied().reshape(len(batch), -1)}
+    return {"log_phi": logits, "occupied": batch.blocks.occupied.reshape(len(batch), -1)}
 
 
 class Latents(eqx.Module):

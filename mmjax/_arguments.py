@@ -11,7 +11,7 @@ from mmjax._data.corpus import is_traced
 from mmjax._errors import InputError
 
 Features = str | Sequence[str] | None
-_MAY_BE_ZERO = ("tau", "cost", "epsilon", "shrinkage", "tolerance", "gap")
+_MAY_BE_ZERO = ("tau", "cost", "epsilon", "softness", "shrinkage", "tolerance", "gap")
 
 
 def hyperparameter(name: str, value: Any, *, ndim: int = 0) -> Any:

@@ -17,6 +17,7 @@ from mmjax._data.corpus import Corpus, is_traced
 from mmjax._distributed import all_equal, distributed_plan
 from mmjax._errors import InputError, warn
 from mmjax._fitted import Fitted
+from mmjax._numbering import renumber
 from mmjax._plan import Plan, as_key, make_plan
 from mmjax._read import is_path, read
 from mmjax._storage.checkpoint import Checkpoint
@@ -84,17 +85,18 @@ def fit_plan(
     folder: Path | None = None,
 ) -> Fitted:
     shards = resolve_devices(devices, len(plan.data.blocks.document))
-    task, state = _devices.init(plan.model, method, plan.data, key, shards)
+    data, restore = renumber(plan.model, plan.data)
+    task, state = _devices.init(plan.model, method, data, key, shards)
     if is_traced((task, state)):
         if folder is not None:
             raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
         state = _devices.run(task, method, state, method.iterations, shards)
-        return wrap(_devices.finish(task, method, state, shards)[0], plan, corpus)
+        return wrap(restore(_devices.finish(task, method, state, shards)[0]), plan, corpus)
     checkpoint = None
     if folder is not None:
         settings = f"{plan.model!r} {method!r} {len(shards or ())} {jax.process_index()}"
         checkpoint = Checkpoint(folder, (plan.model, plan.data, method, jax.random.key_data(key)), settings)
-    return wrap(_drive(task, method, state, shards, checkpoint), plan, corpus)
+    return wrap(restore(jax.device_get(_drive(task, method, state, shards, checkpoint))), plan, corpus)
 
 
 def _drive(task: Task, method: Method, state: State, devices: Any, checkpoint: Checkpoint | None) -> Result:

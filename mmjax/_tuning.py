@@ -19,22 +19,22 @@ def default_folds(corpus: Corpus) -> int | float:
 
 def _mean_length(corpus: Corpus) -> float:
     blocks = corpus._data.blocks
-    return float((blocks.occupied() if isinstance(blocks, RegionBlocks) else blocks.counts).sum()) / len(corpus)
+    return float((blocks.occupied if isinstance(blocks, RegionBlocks) else blocks.counts).sum()) / len(corpus)
 
 
 def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> dict[str, list[Any]]:
     """Values to try for the hyperparameters that matter most, except those that are `fixed`."""
     grid: dict[str, list[Any]] = {}
     if any(isinstance(head, SceneHinge) for head in model.heads):
-        grid = {"C": [0.3, 1.0, 3.0], "tau": [0.0, 0.5]}
+        grid = {"C": [1.0, 3.0], "margin": [32.0, 256.0]}
     elif any(isinstance(head, Hinge) for head in model.heads):
-        grid = {"C": [0.3, 1.0, 3.0], "tau": [float(f"{scale * _mean_length(corpus):.2g}") for scale in (0.5, 2, 6)]}
+        grid = {"C": [0.3, 1.0, 3.0], "tau": [float(f"{scale * _mean_length(corpus):.2g}") for scale in (2, 8)]}
     elif any(isinstance(head, Likelihood) for head in model.heads):
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
     if isinstance(model.emission, Regions):
-        grid["patch_weight"] = [0.1, 0.3]
+        grid["patch_weight"] = [0.2, 0.5]
     elif isinstance(model.prior, Dirichlet):
-        grid["alpha"] = [0.3, 1.0] if model.heads else [0.03, 0.1, 0.3, 1.0]
+        grid["alpha"] = [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
     elif isinstance(model.prior, LogisticNormal):
         grid["shrinkage"] = [5.0, 100.0]
     return {name: values for name, values in grid.items() if name not in fixed}

@@ -106,7 +106,7 @@ class Regions(Emission):
 
     patch_weight: Float[Array, ""]
 
-    def __init__(self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.2) -> None:
+    def __init__(self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.5) -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
         self.patch_weight = hyperparameter("patch_weight", patch_weight)
 

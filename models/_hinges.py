@@ -1,6 +1,7 @@
 """Max-margin heads. A hinge is the maximum over its duals μ of Σ μ · violation, which is linear in z̄."""
 
 import abc
+from functools import partial
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -17,9 +18,14 @@ from mmjax.models._head import Head
 
 
 class Hinge(Head):
-    """The factor -τ Σ μ · violation. Its weights η minimise ½‖η‖² + C Σ hinge (Wang and Mori, equation 6)."""
+    """The factor -τ Σ μ · violation. Its weights η minimise ½‖η‖² + C Σ hinge (Wang and Mori, equation 6).
+
+    Attributes:
+        softness: Makes the loss quadratic for violations up to about this size. 0 is the papers' hinge.
+    """
 
     C: Float[Array, ""]
+    softness: Float[Array, ""] = eqx.field(converter=partial(hyperparameter, "softness"))
 
     # Whether a document's duals sum to 1; otherwise each lies in [0, 1].
     on_simplex: ClassVar[bool] = False
@@ -52,8 +58,9 @@ class Hinge(Head):
 
     def __call__(self, documents: Documents) -> Float[Array, "documents outputs"]:
         scores = self.scores(numpyro.param("weights", self.zero_weights(documents)), documents)
-        duals = numpyro.param("duals", self.resting_duals(documents))
-        loss = (duals * self.violations(scores, documents)).sum(-1)
+        resting = self.resting_duals(documents)
+        duals = numpyro.param("duals", resting)
+        loss = (duals * self.violations(scores, documents) - self.softness / 2 * (duals - resting) ** 2).sum(-1)
         numpyro.factor("hinge", -self.factor_unit() * self.importance(documents) * loss)
         return scores
 
@@ -73,10 +80,16 @@ class MulticlassHinge(Hinge):
     on_simplex = True
 
     def __init__(
-        self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, class_weight: Any = None, cost: Any = None
+        self,
+        C: ArrayLike = 1.0,
+        tau: ArrayLike | None = None,
+        class_weight: Any = None,
+        cost: Any = None,
+        softness: ArrayLike = 1.5,
     ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = tau
+        self.softness = softness
         self.class_weight = hyperparameter("class_weight", class_weight, ndim=1)
         self.cost = hyperparameter("cost", cost, ndim=2)
 
@@ -118,9 +131,12 @@ class TagHinge(Hinge):
     predicts = "tags"
     separable = True
 
-    def __init__(self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, min_count: int = 3) -> None:
+    def __init__(
+        self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, min_count: int = 3, softness: ArrayLike = 1.5
+    ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = tau
+        self.softness = softness
         self.min_count = min_count
 
     def zero_weights(self, documents: Documents) -> Weights:
@@ -139,9 +155,12 @@ class EpsilonInsensitive(Hinge):
 
     predicts = "targets"
 
-    def __init__(self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, epsilon: ArrayLike = 0.1) -> None:
+    def __init__(
+        self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, epsilon: ArrayLike = 0.1, softness: ArrayLike = 0.0
+    ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = tau
+        self.softness = softness
         self.epsilon = hyperparameter("epsilon", epsilon)
 
     def zero_weights(self, documents: Documents) -> Weights:
@@ -168,13 +187,14 @@ class SceneHinge(MulticlassHinge):
     def __init__(
         self,
         C: ArrayLike = 1.0,
-        tau: ArrayLike = 0.5,
-        margin: ArrayLike = 16.0,
+        tau: ArrayLike = 0.2,
+        margin: ArrayLike = 256.0,
         learn_weight: bool = True,
         class_weight: Any = None,
         cost: Any = None,
+        softness: ArrayLike = 1.5,
     ) -> None:
-        super().__init__(C, tau, class_weight, cost)
+        super().__init__(C, tau, class_weight, cost, softness)
         self.margin = hyperparameter("margin", margin)
         self.learn_weight = learn_weight
 

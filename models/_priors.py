@@ -83,8 +83,8 @@ class LogisticNormal(Prior):
         self,
         num_topics: int = 40,
         per_category: bool = False,
-        shrinkage: ArrayLike = 20.0,
-        variance: ArrayLike = 2.0,
+        shrinkage: ArrayLike = 40.0,
+        variance: ArrayLike = 1.5,
         solver: str = "newton",
     ) -> None:
         self.num_topics = num_topics

@@ -98,4 +98,4 @@ class SceneMLE(_Variant):
     """The upstream scene model, learned by maximum likelihood. `features=()` drops the global features."""
 
     def __init__(self, num_topics: int = 60, **options: Any) -> None:
-        self._compose(LogisticNormal(num_topics, per_category=True), Regions(), [SceneLikelihood()], **options)
+        self._compose(LogisticNormal(num_topics, per_category=True), Regions(), [SceneLikelihood(C=100.0)], **options)

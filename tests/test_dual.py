@@ -18,12 +18,13 @@ TRUTH = np.eye(10)[DIGITS]
 LIBLINEAR = {"fit_intercept": False, "tol": 1e-6, "max_iter": 200_000, "random_state": 0}
 
 
-def solve(violations, outputs, cost, resting, separable=False, warm=None):
+def solve(violations, outputs, cost, resting, separable=False, warm=None, softness=0.0):
     zero, on_simplex = jnp.zeros((FEATURES.shape[1], outputs)), bool(resting.any())
     problem = Problem(
         lambda w: violations(FEATURES @ w),
         zero,
         jnp.asarray(cost),
+        softness,
         jnp.asarray(resting),
         on_simplex,
         separable,
@@ -62,6 +63,22 @@ def test_all_tags_at_once_reach_liblinears_objectives():
         for w in (np.float64(solution.weights), theirs)
     )
     assert ours == pytest.approx(reference, rel=1e-3)
+
+
+def test_softened_hinge_reaches_scipys_objective():
+    def objective(flat):
+        weights = flat.reshape(-1, 10)
+        violations = crammer_singer(FEATURES @ weights)
+        # The nearest point of the simplex, by sorting.
+        values = TRUTH + violations / 2
+        shift = ((np.cumsum(-np.sort(-values), 1) - 1) / np.arange(1, 11)).max(1, keepdims=True)
+        offsets = np.maximum(values - shift, 0) - TRUTH
+        return flat @ flat / 2 + (offsets * (violations - offsets)).sum(), (weights + FEATURES.T @ offsets).ravel()
+
+    solution = solve(crammer_singer, 10, np.ones(500), TRUTH, softness=2.0)
+    reference = optimize.minimize(objective, np.zeros(650), jac=True, method="L-BFGS-B").fun
+    assert objective(np.float64(solution.weights).ravel())[0] == pytest.approx(reference, rel=1e-3)
+    assert float(solution.objective) == pytest.approx(reference, rel=1e-3)
 
 
 def test_epsilon_insensitive_loss_reaches_liblinears_objective():

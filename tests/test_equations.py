@@ -125,7 +125,11 @@ def test_planted_topics_are_recovered_from_the_numpyro_model(corpus):
     planted = np.float32(np.random.default_rng(0).dirichlet(np.full(made.WORDS, 0.15), 4))
     template = mmjax.fit(mmjax.LDA(4, alpha=0.3), corpus)
     source = dataclasses.replace(template, _result=dataclasses.replace(template._result, params={"beta_0": planted}))
-    fitted = mmjax.fit(mmjax.LDA(4, learn_alpha=True), source.sample(600, length=150), iterations=150)
+    fitted = mmjax.fit(
+        mmjax.LDA(4, learn_alpha=True),
+        source.sample(600, length=150),
+        method=CoordinateAscent(iterations=400, tolerance=0),
+    )
     distances = np.abs(planted[:, None] - np.asarray(fitted.topic_word)).sum(-1) / 2
     assert distances[optimize.linear_sum_assignment(distances)].max() < 0.04
     np.testing.assert_allclose(fitted.params["alpha"], 0.3, rtol=0.3)

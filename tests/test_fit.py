@@ -46,7 +46,7 @@ def test_jit_and_vmap_equal_separate_fits_and_isolate_a_member_that_diverges(cor
     for i in range(3):
         for separate in (train(float(Cs[i]), float(taus[i]), keys[i], corpus), jitted(Cs[i], taus[i], keys[i], corpus)):
             np.testing.assert_allclose(topics[i], separate[0], atol=2e-4)
-            assert (scores[i], statuses[i]) == pytest.approx(separate[1:], abs=0.012)
+            np.testing.assert_allclose((scores[i], statuses[i]), separate[1:], atol=0.012)
 
 
 def compilations(caplog, work):

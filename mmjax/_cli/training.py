@@ -29,6 +29,7 @@ _HYPERPARAMETERS = {
     "num_topics": (("--topics",), COUNT, "The number of topics. Default: 40, and 60 for scenes."),
     "C": (("--C", "-C"), float, "How much a head's loss counts against the size of its weights."),
     "tau": (("--tau",), float, "How much the heads shape the topics. Default: twice the mean document length."),
+    "softness": (("--softness",), float, "How far a hinge's corner is rounded. 0 is the papers' hinge."),
     "alpha": (("--alpha",), float, "The Dirichlet's concentration for each topic."),
     "smoothing": (("--smoothing",), float, "The pseudo-count of each word in each topic."),
     "shrinkage": (("--shrinkage",), float, "For logistic normal priors, the pseudo-count behind the covariance."),

@@ -166,18 +166,20 @@ class RegionBlocks(Blocks):
     """`counts` has the shape (blocks, slots, regions, words).
 
     The word axis joins several vocabularies, whose sizes are `segments`: one for each categorical feature,
-    and last the patches' codewords. A row of zeros is no region. `objects` is -1 where there is no label.
+    and last the patches' codewords. Places that are not `occupied` are padding. `objects` is -1 where there is no label.
     """
 
+    occupied: Bool[Array, "blocks slots regions"]
     objects: Int[Array, "blocks slots regions"] | None
     segments: tuple[int, ...] = eqx.field(static=True)
     num_objects: int = eqx.field(static=True)
 
-    def occupied(self) -> Bool[Array, "... regions"]:
-        return self.counts.sum(-1) > 0
-
     def lengths(self) -> Float[Array, "documents"]:
-        return self.occupied().sum(-1).ravel().astype(float)
+        return self.occupied.sum(-1).ravel().astype(float)
+
+    def restricted(self, known: Bool[Array, "words"]) -> Self:
+        """Vocabularies are fixed by the codebook, so every word is known."""
+        return self
 
     def histogram(self) -> Blocks:
         codewords = self.counts[..., -self.segments[-1] :].sum(-2)
@@ -266,6 +268,7 @@ def pack_regions(
         document=_in_order(np.arange(len(counts), dtype=np.int32), _REGION_BLOCK_DOCUMENTS, -1),
         counts=_in_order(counts.astype(np.float32, copy=False), _REGION_BLOCK_DOCUMENTS),
         num_words=counts.shape[-1],
+        occupied=_in_order(counts.any(-1), _REGION_BLOCK_DOCUMENTS),
         objects=None if objects is None else _in_order(objects.astype(np.int32), _REGION_BLOCK_DOCUMENTS, -1),
         segments=segments,
         num_objects=num_objects,

@@ -33,7 +33,8 @@ def with_inner_size(blocks: Blocks, size: int) -> Blocks:
         return dataclasses.replace(blocks, **grown)
     if isinstance(blocks, RegionBlocks):
         objects = None if blocks.objects is None else pad_axis(blocks.objects, size, 2, -1)
-        return dataclasses.replace(blocks, counts=pad_axis(blocks.counts, size, 2), objects=objects)
+        grown = {name: pad_axis(getattr(blocks, name), size, 2) for name in ("counts", "occupied")}
+        return dataclasses.replace(blocks, **grown, objects=objects)
     return blocks
 
 

@@ -1,4 +1,4 @@
-"""GIST (Oliva and Torralba 2001): the energy of a Gabor filter bank, averaged over a 4 × 4 grid."""
+"""GIST (Oliva and Torralba 2001): the energy of a Gabor filter bank over a 4 × 4 grid, here with colour too."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -35,12 +35,25 @@ def _contrast_normalised(grey: Float[Array, "side side"]) -> Float[Array, "side 
     return detail / (0.2 + jnp.sqrt(blur @ detail**2 @ blur.T))
 
 
-def gist(picture: UInt8[Array, "side side 3"]) -> Float[Array, "512"]:
+def _grid_mean(planes: Float[Array, "planes side side"]) -> Float[Array, "values"]:
+    side = planes.shape[-1]
+    averaging = np.repeat(np.eye(_GRID, dtype=np.float32), side // _GRID, 1) * _GRID / side
+    return (averaging @ (planes @ averaging.T)).ravel()
+
+
+def _colour_layout(picture: UInt8[Array, "side side 3"]) -> Float[Array, "96"]:
+    """The mean and the spread of three opponent channels in each cell."""
+    red, green, blue = jnp.moveaxis(picture / 255, -1, 0)
+    channels = jnp.stack([to_grey(picture), red - green, (red + green) / 2 - blue])
+    mean = _grid_mean(channels)
+    return jnp.concatenate([mean, (jnp.maximum(_grid_mean(channels**2) - mean**2, 0) + 1e-5) ** 0.25])
+
+
+def gist(picture: UInt8[Array, "side side 3"]) -> Float[Array, "608"]:
     spectrum = jnp.fft.fft2(_contrast_normalised(to_grey(picture)))
     energies = []
     for centre, side in _SCALES:
         response = jnp.fft.ifft2(_low_frequencies(spectrum, side) * _gabor_bank(centre, side))
         energy = jnp.sqrt(response.real**2 + response.imag**2) * (side / SIDE) ** 2
-        averaging = np.repeat(np.eye(_GRID, dtype=np.float32), side // _GRID, 1) * _GRID / side
-        energies.append((averaging @ (energy @ averaging.T)).ravel())
-    return jnp.sqrt(jnp.concatenate(energies))
+        energies.append(jnp.sqrt(_grid_mean(energy)))
+    return jnp.concatenate([*energies, _colour_layout(picture)])

@@ -59,8 +59,8 @@ class Photo:
             self._picture = load_picture(Path(self.item.content))
         return self._picture
 
-    def gist(self) -> Float[np.ndarray, "512"]:
-        return cached(("gist", self.digest), lambda: {"gist": _gist(self.picture)})["gist"]
+    def gist(self) -> Float[np.ndarray, "608"]:
+        return cached(("colour gist", self.digest), lambda: {"gist": _gist(self.picture)})["gist"]
 
     def dino(self) -> Float[np.ndarray, "257 width"]:
         source = self.dino_source or dino.DEFAULT_SOURCE

@@ -1,7 +1,6 @@
 """Segmentation, and each region's colour, texture, location and shape."""
 
 import dataclasses
-import os
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,8 @@ from mmjax._vision.decode import SIDE, Picture, load_indices
 # Regions are found and described on a grid of half the picture's side.
 MAP_SIDE = SIDE // 2
 LEVELS = {"colour": 64, "texture": 64, "location": 24, "shape": 12}
-REGIONS_ASKED = int(os.environ.get("NREG", 64))
-_COMPACTNESS = float(os.environ.get("COMP", 15))
+_REGIONS_ASKED = 64
+_COMPACTNESS = 15
 _MOST_REGIONS = 1_000
 
 RegionMap = Int[np.ndarray, "map map"]
@@ -38,7 +37,7 @@ def _segment(lab: np.ndarray) -> np.ndarray:
 
     # slic rescales its input to [0, 1], and the compactness is meant in Lab units.
     compactness = _COMPACTNESS / max(float(np.ptp(lab)), 1.0)
-    return slic(lab, REGIONS_ASKED, compactness, max_num_iter=5, sigma=0.8, convert2lab=False, min_size_factor=0.25)
+    return slic(lab, _REGIONS_ASKED, compactness, max_num_iter=5, sigma=0.8, convert2lab=False, min_size_factor=0.25)
 
 
 def _texture_planes(picture: Picture) -> list[np.ndarray]:

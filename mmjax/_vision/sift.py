@@ -1,19 +1,17 @@
 """Dense SIFT (Lowe 2004) at several scales, as matrix products on orientation planes."""
 
-import os
-
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from mmjax._vision.decode import SIDE
 
-STEP = int(os.environ.get("STEP", 4))
+STEP = 4
 # The side of each of a descriptor's 4 × 4 cells, in pixels. Multiples of STEP, so that descriptors share cells.
-CELL_SIZES = eval(os.environ.get("CELLS", "(4, 8)"))
+CELL_SIZES = (4, 8)
 _ORIENTATIONS = 8
 # Below this mean gradient a patch is flat, and its descriptor shrinks to zero instead of showing noise.
-_FLAT_CONTRAST = float(os.environ.get("FLAT", 1e-3))
+_FLAT_CONTRAST = 1e-3
 
 
 def to_grey(picture: UInt8[Array, "side side 3"]) -> Float[Array, "side side"]:

@@ -1,0 +1,216 @@
+"""One contender on one data set, in a process of its own. A peer's process never imports JAX or mmjax."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from experiments.common import count_files, peak_megabytes, timed, warm_time
+
+TOPICS, ALPHA, SMOOTHING = 40, 0.1, 0.05
+EM_ITERATIONS, SWEEPS = 20, 200
+# tomotopy's slower samplers and plain SVI stop after this long.
+SECONDS_ALLOWED = 20
+CORES = len(os.sched_getaffinity(0))
+TEST_DOCUMENTS = 2_000
+
+
+class Trained(NamedTuple):
+    topics: np.ndarray
+    transform: Callable[[Any], np.ndarray]
+    work: str
+    training_mixes: Callable[[], np.ndarray] | None = None
+
+
+def load(data: Path, name: str, part: str) -> tuple[sp.csr_matrix, np.ndarray]:
+    counts, labels = count_files(data, name, part)
+    if labels is None:
+        from sklearn.datasets import load_svmlight_file
+
+        return load_svmlight_file(str(counts), zero_based=True)
+    rows = [np.array(line.replace(":", " ").split()[1:], int) for line in counts.read_text().splitlines()]
+    pairs, ends = np.concatenate(rows), np.cumsum([0, *map(len, rows)]) // 2
+    return sp.csr_matrix((pairs[1::2].astype(float), pairs[::2], ends)), np.loadtxt(labels)
+
+
+def _scikit_learn(counts: Any, labels: np.ndarray) -> Trained:
+    from sklearn.decomposition import LatentDirichletAllocation
+
+    priors = {"doc_topic_prior": ALPHA, "topic_word_prior": SMOOTHING}
+    lda = LatentDirichletAllocation(TOPICS, max_iter=EM_ITERATIONS, n_jobs=CORES, random_state=0, **priors).fit(counts)
+    return Trained(lda.components_, lda.transform, f"{EM_ITERATIONS} iterations")
+
+
+def _gensim(counts: Any, labels: np.ndarray) -> Trained:
+    from gensim.matutils import Sparse2Corpus
+    from gensim.models import LdaMulticore
+
+    def bags(matrix: Any) -> list[Any]:
+        return list(Sparse2Corpus(matrix, documents_columns=False))
+
+    words, passes = {word: str(word) for word in range(counts.shape[1])}, 10
+    options = {"chunksize": min(2_000, counts.shape[0] // (2 * CORES)), "alpha": [ALPHA] * TOPICS, "eta": SMOOTHING}
+    lda = LdaMulticore(bags(counts), TOPICS, words, CORES, passes=passes, eval_every=None, random_state=0, **options)
+    return Trained(lda.get_topics(), lambda matrix: lda.inference(bags(matrix))[0], f"{passes} passes")
+
+
+def _tomotopy(kind: str) -> Callable[[Any, np.ndarray], Trained]:
+    def train(counts: Any, labels: np.ndarray) -> Trained:
+        import tomotopy
+
+        names, classes = np.arange(counts.shape[1]).astype(str).astype(object), np.unique(labels)
+
+        def tokens(matrix: Any) -> list[list[str]]:
+            return [np.repeat(names[row.indices], row.data.astype(int)).tolist() for row in matrix]
+
+        options = {
+            "LDAModel": {"alpha": ALPHA},
+            "SLDAModel": {"alpha": ALPHA, "vars": "b" * len(classes)},
+            "CTModel": {},
+        }[kind]
+        model = getattr(tomotopy, kind)(k=TOPICS, eta=SMOOTHING, seed=0, **options)
+        for words, label in zip(tokens(counts), labels, strict=True):
+            model.add_doc(words, *([(classes == label).astype(float).tolist()] if kind == "SLDAModel" else []))
+        deadline, step = time.perf_counter() + SECONDS_ALLOWED, SWEEPS if kind == "LDAModel" else 5
+        while model.global_step < SWEEPS and time.perf_counter() < deadline:
+            model.train(step, workers=CORES)
+        topics = np.zeros((TOPICS, counts.shape[1]))
+        topics[:, [int(word) for word in model.used_vocabs]] = [model.get_topic_word_dist(k) for k in range(TOPICS)]
+
+        def transform(matrix: Any) -> np.ndarray:
+            return np.array(
+                model.infer([model.make_doc(words) for words in tokens(matrix)], iterations=30, workers=CORES)[0]
+            )
+
+        return Trained(
+            topics,
+            transform,
+            f"{model.global_step} sweeps",
+            lambda: np.array([doc.get_topic_dist() for doc in model.docs]),
+        )
+
+    return train
+
+
+def _numpyro(counts: Any, labels: np.ndarray) -> Trained:
+    """LDA as one would write it directly: z summed out, point estimates of β, and Adam."""
+    import jax
+    import jax.numpy as jnp
+    import numpyro
+    import numpyro.distributions as dist
+    from numpyro.infer import SVI, Trace_ELBO
+
+    start = np.random.default_rng(0).dirichlet(np.full(counts.shape[1], 10.0), TOPICS)
+
+    def model(size: int, rows: Any, words: Any, values: Any, topics: Any) -> None:
+        topics = numpyro.param("topics", start, constraint=dist.constraints.simplex) if topics is None else topics
+        with numpyro.plate("documents", size):
+            mix = numpyro.sample("mix", dist.Dirichlet(jnp.full(TOPICS, ALPHA)))
+        likelihood = jnp.log(jnp.einsum("ek,ek->e", mix[rows], topics.T[words]) + 1e-30)
+        numpyro.factor("words", values @ likelihood + SMOOTHING * jnp.log(topics).sum())
+
+    def guide(size: int, *_: Any) -> None:
+        with numpyro.plate("documents", size):
+            numpyro.sample(
+                "mix",
+                dist.Dirichlet(numpyro.param("gamma", jnp.ones((size, TOPICS)), constraint=dist.constraints.positive)),
+            )
+
+    def descend(matrix: Any, topics: Any, seconds: float) -> tuple[Any, int]:
+        entries, svi = matrix.tocoo(), SVI(model, guide, numpyro.optim.Adam(0.2), Trace_ELBO())
+        arguments, update = (
+            (matrix.shape[0], entries.row, entries.col, entries.data, topics),
+            jax.jit(svi.update, static_argnums=1),
+        )
+        state, steps, deadline = svi.init(jax.random.key(0), *arguments), 0, time.perf_counter() + seconds
+        while steps < 1_000 and time.perf_counter() < deadline:
+            state, steps = jax.block_until_ready(update(state, *arguments))[0], steps + 1
+        return jax.device_get(svi.get_params(state)), steps
+
+    params, steps = descend(counts, None, SECONDS_ALLOWED)
+    return Trained(
+        params["topics"],
+        lambda matrix: descend(matrix, params["topics"], SECONDS_ALLOWED / 4)[0]["gamma"],
+        f"{steps} steps",
+        lambda: params["gamma"],
+    )
+
+
+PEERS = {
+    "scikit-learn LDA": _scikit_learn,
+    "gensim LDA": _gensim,
+    "tomotopy LDA": _tomotopy("LDAModel"),
+    "tomotopy SLDA": _tomotopy("SLDAModel"),
+    "tomotopy CTM": _tomotopy("CTModel"),
+    "NumPyro SVI LDA": _numpyro,
+}
+QUICK = {"iterations": 10, "inner_steps": 4, "dual_steps": 15, "damping": 0.3, "inference_steps": 8, "gap": 0.02}
+OURS: dict[str, dict[str, Any]] = {
+    "mmjax MMLDA": {},
+    f"mmjax MMLDA, {EM_ITERATIONS} iterations": {"iterations": EM_ITERATIONS, "tolerance": 0.0},
+    "mmjax MMLDA, quick": QUICK,
+}
+
+
+def scored_rows(size: int) -> np.ndarray:
+    """The slow peers would take minutes over a whole test set, so all are scored on the same sample."""
+    return np.sort(np.random.default_rng(0).permutation(size)[:TEST_DOCUMENTS])
+
+
+def _run_peer(name: str, data: Path, data_set: str, started: float, out: Path) -> dict[str, Any]:
+    counts, labels = load(data, data_set, "train")
+    trained, seconds = timed(lambda: PEERS[name](counts, labels))
+    result = {
+        "work": trained.work,
+        "fit": seconds,
+        "first": seconds,
+        "process": time.time() - started,
+        "memory": peak_megabytes(),
+    }
+    np.save(out.with_suffix(".npy"), trained.topics / trained.topics.sum(1, keepdims=True))
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.svm import LinearSVC
+
+    test, truth = load(data, data_set, "test")
+    test.resize(test.shape[0], counts.shape[1])
+    rows = scored_rows(len(truth))
+    new, seconds = timed(lambda: trained.transform(test[rows]))
+    known = trained.training_mixes() if trained.training_mixes else trained.transform(counts)
+    known, new = (np.sqrt(mixes / mixes.sum(1, keepdims=True)) for mixes in (known, new))
+    svm = GridSearchCV(LinearSVC(), {"C": [0.3, 3.0]}, cv=3, n_jobs=1).fit(known, labels)
+    return result | {"throughput": len(rows) / seconds, "accuracy": svm.score(new, truth[rows])}
+
+
+def _run_ours(name: str, data: Path, data_set: str) -> dict[str, Any]:
+    import mmjax
+    from experiments.common import read_counts, start
+
+    start(compilation_cache=False)
+    (train, test), method = read_counts(data, data_set), mmjax.inference.CoordinateAscent(**OURS[name])
+    fitted, first, seconds = warm_time(lambda: mmjax.fit(mmjax.MMLDA(TOPICS), train, method=method))
+    result = {
+        "work": f"{len(fitted.history.bound)} iterations",
+        "fit": seconds,
+        "first": first,
+        "memory": peak_megabytes(),
+    }
+    sample = test[scored_rows(len(test))]
+    counts = sample.counts
+    seconds = warm_time(lambda: fitted.predict(counts))[2]
+    return result | {"throughput": len(sample) / seconds, "accuracy": fitted.score(sample), "whole": fitted.score(test)}
+
+
+if __name__ == "__main__":
+    name, data, data_set, started, out = sys.argv[1:]
+    found = (
+        _run_ours(name, Path(data), data_set)
+        if name in OURS
+        else _run_peer(name, Path(data), data_set, float(started), Path(out))
+    )
+    Path(out).write_text(json.dumps(found))

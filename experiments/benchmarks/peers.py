@@ -1,0 +1,123 @@
+"""mmjax beside scikit-learn, gensim, tomotopy and plain NumPyro: time, memory, accuracy and perplexity."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from experiments import common
+from experiments.benchmarks import contenders, perplexity, roofline
+from mmjax._figures import BLUE, GREY, panels
+
+
+def _contend(name: str, data: Path, data_set: str, scratch: Path) -> dict[str, Any]:
+    out = scratch / f"{name}.json"
+    subprocess.run(
+        [sys.executable, "-W", "ignore", "-m", contenders.__name__, name, data, data_set, str(time.time()), out],
+        check=True,
+    )
+    click.echo(f"{name}: {out.read_text()}", err=True)
+    return json.loads(out.read_text())
+
+
+def _whole_process(data: Path, data_set: str, scratch: Path) -> float:
+    counts, labels = common.count_files(data, data_set, "train")
+    command: list[Any] = [
+        sys.executable,
+        "-m",
+        "mmjax",
+        "fit",
+        counts,
+        "--out",
+        scratch / "model",
+        *(["--labels", labels] if labels else []),
+    ]
+    environment = os.environ | {"MMJAX_CACHE": str(scratch / "cache")}
+    return common.timed(lambda: subprocess.run(command, check=True, capture_output=True, env=environment))[1]
+
+
+def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
+    header = [data_set, "work", "fit (s)", "first call (s)", "documents/s", "peak MB", "accuracy (%)"]
+    rows = (
+        [
+            name,
+            r["work"],
+            f"{r['fit']:.3g}",
+            f"{r['first']:.3g}",
+            f"{r['throughput']:,.0f}",
+            f"{r['memory']:.0f}",
+            f"{100 * r['accuracy']:.1f}",
+        ]
+        for name, r in results.items()
+    )
+    common.print_table(header, rows)
+    rivals = ("scikit-learn LDA", "tomotopy LDA")
+    ratios = (
+        [
+            name,
+            *(f"{results[rival]['fit'] / results[name]['fit']:.1f}" for rival in rivals),
+            f"{100 * results[name]['whole']:.1f}",
+        ]
+        for name in contenders.OURS
+    )
+    common.print_table(["Times faster than", *rivals, "accuracy on the whole test set (%)"], ratios)
+
+
+def _print_perplexities(data: Path, data_set: str, scratch: Path, results: dict[str, dict[str, Any]]) -> None:
+    train, test = common.read_counts(data, data_set)
+    scorer = perplexity.Scorer(train, test)
+    theirs = {name: scorer(np.load(scratch / f"{name}.npy")) for name in contenders.PEERS}
+    best = min(value for name, value in theirs.items() if "NumPyro" not in name)
+    scores = theirs | {name: scorer(topics) for name, topics in perplexity.our_models(train)}
+    common.print_table(
+        [data_set, "perplexity", "against the best library"],
+        ([name, f"{value:.1f}", f"{100 * (value / best - 1):+.1f} %"] for name, value in scores.items()),
+    )
+    seconds = perplexity.ctm_seconds_to(theirs["tomotopy CTM"], train, scorer)
+    click.echo(
+        f"CTM reaches tomotopy's perplexity in {seconds:.3g} s: {results['tomotopy CTM']['fit'] / seconds:.0f} times faster.\n"
+    )
+    (operations, bandwidth), (kernel, achieved, moved) = roofline.machine_rates(), roofline.kernel_rates(train)
+    click.echo(
+        f"The {kernel} kernel: {achieved / 1e9:.1f} GFLOP/s, {achieved / operations:.0%} of {operations / 1e9:.0f}; "
+        f"{moved / 1e9:.1f} GB/s, {moved / bandwidth:.0%} of {bandwidth / 1e9:.0f}.\n"
+    )
+
+
+@click.command(help=__doc__)
+@common.data_option
+@common.sets_option
+@common.out_option
+def main(data: Path, sets: str, out: Path) -> None:
+    common.start()
+    figure, (axes,) = panels(1, len(sets.split(",")), 5.5, 4)
+    for axis, data_set in zip(axes, sets.split(","), strict=True):
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = Path(folder)
+            results = {name: _contend(name, data, data_set, scratch) for name in (*contenders.OURS, *contenders.PEERS)}
+            _print_speeds(data_set, results)
+            cold, warm = _whole_process(data, data_set, scratch), _whole_process(data, data_set, scratch)
+            fastest = min(contenders.PEERS, key=lambda name: results[name]["process"])  # noqa: B023 - used at once
+            click.echo(
+                f"The whole `mmjax fit` process takes {cold:.1f} s with an empty compilation cache and {warm:.1f} s with a "
+                f"full one. The fastest peer, {fastest}, takes {results[fastest]['process']:.1f} s.\n"
+            )
+            _print_perplexities(data, data_set, scratch, results)
+        for name, result in results.items():
+            point = result["fit"], 100 * result["accuracy"]
+            axis.plot(*point, "o", color=BLUE if name in contenders.OURS else GREY)
+            axis.annotate(name.replace("mmjax MMLDA, ", ""), point, (4, 3), textcoords="offset points", fontsize=8)
+        axis.set(xscale="log", xlabel="seconds to fit, once compiled", ylabel="test accuracy (%)", title=data_set)
+        axis.margins(0.2, 0.1)
+    common.save(figure, out, "accuracy-against-time.png")
+
+
+if __name__ == "__main__":
+    main()
