@@ -27,7 +27,7 @@ _DENSE_UP_TO = 400
 
 
 def design(corpora: Sequence[Corpus], features: str) -> list[Any]:
-    """Each block is scaled, on the first corpus, to a total variance of 1."""
+    """The blocks are scaled, on the first corpus, to share a total variance of 2."""
     columns = []
     for name in features.split(","):
         if name == "words":
@@ -42,8 +42,10 @@ def design(corpora: Sequence[Corpus], features: str) -> list[Any]:
         else:
             scaler = StandardScaler().fit(corpora[0].features[name])
             columns.append([scaler.transform(corpus.features[name]) / scaler.n_features_in_**0.5 for corpus in corpora])
+    share = (2 / len(columns)) ** 0.5
     return [
-        sp.hstack(row, "csr") if any(map(sp.issparse, row)) else np.hstack(row) for row in zip(*columns, strict=True)
+        share * (sp.hstack(row, "csr") if any(map(sp.issparse, row)) else np.hstack(row))
+        for row in zip(*columns, strict=True)
     ]
 
 

@@ -51,7 +51,7 @@ class Batch(eqx.Module):
 
     def observed(self, response: str | None) -> Bool[Array, "documents"]:
         """The training documents whose labels, tags or target are known."""
-        known = {
+        known: dict[str | None, Any] = {
             None: True,
             "labels": self.labels >= 0,
             "tags": (self.tags >= 0).all(-1),

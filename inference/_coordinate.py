@@ -11,7 +11,7 @@ from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
 from mmjax.inference._batch import Batch
-from mmjax.inference._method import Info, Method, Task, count_field, number_field
+from mmjax.inference._method import Info, Method, Number, Task, count_field, number_field
 from mmjax.inference._state import Local, Sites, State, select
 from mmjax.models import TopicModel
 
@@ -76,7 +76,7 @@ class CoordinateAscent(Method):
 
     inner_steps: int = count_field("inner_steps", 8)
     dual_steps: int = count_field("dual_steps", 15)
-    damping: Float[Array, ""] = number_field("damping", 0.1)
+    damping: Number = number_field("damping", 0.1)
 
     def check(self, model: TopicModel, blocks: Blocks) -> None:
         require_closed_form(self, model)

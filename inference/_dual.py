@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     violations: Callable[[Any], Duals]
     zero_weights: Any
     cost: Float[Array, "documents"]
-    softness: ArrayLike
+    softness: Float[Array, ""] | float
     resting: Duals
     on_simplex: bool
     separable: bool

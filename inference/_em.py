@@ -73,7 +73,9 @@ def clipped_logits(logits: PerTopic) -> PerTopic:
     return jnp.maximum(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)), _LOWEST_LOGIT)
 
 
-def _settle(prior: Any, kernel: Kernel, guide: Sites, tilt: Array, steps: int, tolerance: ArrayLike | None) -> Sites:
+def _settle(
+    prior: Any, kernel: Kernel, guide: Sites, tilt: Array | float, steps: int, tolerance: ArrayLike | None
+) -> Sites:
     """Alternates φ (equation 4) and the prior's guide. Without a tolerance the loop can be differentiated.
 
     A document stops on its own movement, so its result does not depend on the others in its block.

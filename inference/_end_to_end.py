@@ -4,14 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference import _heads as heads
 from mmjax.inference._coordinate import num_tokens, require_closed_form
-from mmjax.inference._method import Info, Method, Task, count_field, number_field
+from mmjax.inference._method import Info, Method, Number, Task, count_field, number_field
 from mmjax.inference._state import Sites, State
 from mmjax.models import TopicModel
 
@@ -29,11 +29,11 @@ class EndToEnd(Method):
     """
 
     iterations: int = count_field("iterations", 60)
-    tolerance: Float[Array, ""] = number_field("tolerance", 1e-4)
+    tolerance: Number = number_field("tolerance", 1e-4)
     inference_steps: int = count_field("inference_steps", 15)
     warm_up: int = count_field("warm_up", 10)
     dual_steps: int = count_field("dual_steps", 30)
-    learning_rate: Float[Array, ""] = number_field("learning_rate", 0.05)
+    learning_rate: Number = number_field("learning_rate", 0.05)
 
     def check(self, model: TopicModel, blocks: Blocks) -> None:
         require_closed_form(self, model)
@@ -78,14 +78,15 @@ class EndToEnd(Method):
         def topics_at(logits: Sites) -> Sites:
             return {name: jnp.maximum(jax.nn.softmax(value), em.LOWEST_PROBABILITY) for name, value in logits.items()}
 
-        def infer(logits: Sites) -> tuple[tuple[Array, Array], em.Posterior]:
+        def infer(logits: Sites) -> Any:
             params = state.shared.params | topics_at(logits)
             posterior = em.e_step(model, params, batch, self.inference_steps, None)[0]
             penalty = em.log_prior(model, params, known, segments) / batch.num_shards()
             bound = (posterior.bounds[:, 0] * batch.present).sum() + penalty
             return (heads.mean_assignment(posterior, prior.mean_mix(posterior.guide)), bound), posterior
 
-        (topics, bound), pull_back, posterior = jax.vjp(infer, logits, has_aux=True)
+        linearised: Any = jax.vjp(infer, logits, has_aux=True)
+        (topics, bound), pull_back, posterior = linearised
         state = state.with_local(topics=topics, bounds=posterior.bounds)
         state, (tilt, _), loss = heads.update_heads(task, state, self.dual_steps, root=model.refit)
         gradient = batch.total(pull_back((-tilt * batch.lengths[:, None], -jnp.ones(())))[0])

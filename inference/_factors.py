@@ -1,8 +1,10 @@
 """Reads the heads' NumPyro traces: their parameters, their factors, and the factors' gradients."""
 
 import dataclasses
+from operator import attrgetter
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -50,7 +52,7 @@ def factor_gradients(
             # Cov(z̄) = diag(z̄)/N - Σ φφᵀ/N², and the first part moves with z̄.
             covariance += jax.vmap(jnp.diag)((topics - documents.topics) / lengths)
         moved = dataclasses.replace(documents, topics=topics, bounds=bounds, covariance=covariance)
-        heads = zip(model.heads, sites, strict=True)
+        heads: Any = zip(model.heads, sites, strict=True)
         return sum(head.tau * log_factor(head, values, moved, batch) for head, values in heads) + 0.0 * topics[0, 0]
 
     on_topics, on_bounds = jax.grad(objective, (0, 1))(documents.topics, documents.bounds)
@@ -89,7 +91,7 @@ def check_head(head: Head, documents: Documents) -> None:
 
 def _depends_on(field: str, head: Head, site: str, documents: Documents) -> bool:
     def density(value: Array) -> Array:
-        return _log_densities(trace_head(head, {}, dataclasses.replace(documents, **{field: value}))[1])[site]
+        return _log_densities(trace_head(head, {}, eqx.tree_at(attrgetter(field), documents, value))[1])[site]
 
     program = jax.make_jaxpr(density)(getattr(documents, field)).jaxpr
     reached = {id(program.invars[0])}

@@ -21,7 +21,7 @@ _RATE = 0.3
 _FINAL_SAMPLES = 8
 
 
-def _log_density(trace: Any) -> Array:
+def _log_density(trace: Any) -> Any:
     return sum(site["fn"].log_prob(site["value"]).sum() for site in trace.values() if site["type"] == "sample")
 
 

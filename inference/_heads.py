@@ -52,7 +52,18 @@ def topic_scaling(topics: Float[Array, "documents topics"], batch: Batch, root: 
     features = topic_features(topics, root)
     mean = batch.mean(features)
     # Early mixes barely differ, and their noise should not be blown up.
-    return Scaling(mean, (batch.mean(((features - mean) ** 2).sum(-1)) + 1e-3) ** -0.5)
+    scale = (batch.mean(((features - mean) ** 2).sum(-1)) + 1e-3) ** -0.5
+    return Scaling(mean, scale * _topic_trust(batch, topics.shape[1]) if batch.features else scale)
+
+
+def _topic_trust(batch: Batch, num_topics: int) -> Array:
+    """The weight of the topics beside further features.
+
+    With few tokens for each entry of β, the topics memorise the training documents' labels, and a head that has
+    other features to turn to should lean on those.
+    """
+    tokens_per_entry = batch.total(batch.blocks.counts.sum()) / (num_topics * batch.blocks.num_words)
+    return 0.6 * tokens_per_entry / (tokens_per_entry + 4)
 
 
 def view(
@@ -93,7 +104,10 @@ def scoped_sites(model: TopicModel, state: State, documents: Documents) -> Sites
 def fit_heads(task: Task, state: State, documents: Documents, steps: int, gap: ArrayLike) -> list[HeadFit]:
     """Continues from the heads in `state`."""
     parts = zip(task.model.heads, state.shared.heads, state.shared.solvers, state.local.duals, strict=True)
-    return [fit_head(head, HeadFit(*fit), documents, task.batch, steps, gap) for head, *fit in parts]
+    return [
+        fit_head(head, HeadFit(params, solver, duals), documents, task.batch, steps, gap)
+        for head, params, solver, duals in parts
+    ]
 
 
 def update_heads(

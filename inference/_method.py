@@ -14,12 +14,14 @@ from mmjax.inference._preparation import Preparation
 from mmjax.inference._state import State
 from mmjax.models import TopicModel
 
+Number = Float[Array, ""] | float
+
 
 def count_field(name: str, default: int) -> int:
     return eqx.field(static=True, default=default, converter=partial(positive_integer, name))
 
 
-def number_field(name: str, default: float) -> Float[Array, ""]:
+def number_field(name: str, default: float) -> Number:
     return eqx.field(default=default, converter=partial(hyperparameter, name))
 
 
@@ -50,9 +52,9 @@ class Method(eqx.Module):
     """
 
     iterations: int = count_field("iterations", 30)
-    tolerance: Float[Array, ""] = number_field("tolerance", 1e-3)
+    tolerance: Number = number_field("tolerance", 1e-3)
     inference_steps: int = count_field("inference_steps", 30)
-    gap: Float[Array, ""] = number_field("gap", 1e-3)
+    gap: Number = number_field("gap", 1e-3)
     final_dual_steps: int = count_field("final_dual_steps", 2000)
 
     @abc.abstractmethod

@@ -13,7 +13,7 @@ from mmjax.models._documents import Scaling, WordFeatures
 
 
 class Preparation(eqx.Module):
-    """Each feature block is centred and scaled to a mean squared norm of 1, so that C has no units."""
+    """Feature blocks are centred and share a mean squared norm of 2 equally, so that C has no units."""
 
     known_words: Bool[Array, "words"]
     features: dict[str, Scaling]
@@ -47,6 +47,7 @@ def learn_preparation(batch: Batch, with_words: bool) -> Preparation:
         mean = _word_mean(weighted, batch)
         variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
         features["words"] = Scaling(mean, jnp.maximum(variance, 1e-4) ** -0.5)
+    features = {name: Scaling(own.mean, own.scale * (2 / len(features)) ** 0.5) for name, own in features.items()}
     mean, deviation = _moments(batch.targets, batch, batch.observed("targets"))
     targets = Scaling(mean, 1 / jnp.where(deviation > 0, deviation, 1))
     return Preparation(known, features, idf, targets, batch.mean(batch.lengths))

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpyro
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from numpyro import handlers
 from numpyro.infer import Trace_ELBO
 
@@ -15,7 +15,7 @@ from mmjax._errors import InputError
 from mmjax.inference import _heads as heads
 from mmjax.inference._coordinate import num_tokens
 from mmjax.inference._em import pseudo_counts, segments_of
-from mmjax.inference._method import Info, Method, Task, count_field, number_field
+from mmjax.inference._method import Info, Method, Number, Task, count_field, number_field
 from mmjax.inference._state import Sites, State
 from mmjax.models import Documents, TopicModel
 from mmjax.models._emissions import Tokens
@@ -62,7 +62,7 @@ class SVI(Method):
 
     steps: int = count_field("steps", 20)
     dual_steps: int = count_field("dual_steps", 15)
-    learning_rate: Float[Array, ""] = number_field("learning_rate", 0.1)
+    learning_rate: Number = number_field("learning_rate", 0.1)
 
     def check(self, model: TopicModel, blocks: Blocks) -> None:
         if model.prior.has_categories:

@@ -111,7 +111,7 @@ class Annotator(eqx.Module):
         kept = np.sort(generator.permutation(len(objects))[:_MOST_REFERENCES])
         references, objects, groups = references[kept], objects[kept], groups[kept]
         queries = generator.permutation(len(objects))[:_MOST_QUERIES_TO_TUNE]
-        accuracy = {}
+        accuracy: dict[tuple[Any, Any, Any], float] = {}
         for setting in itertools.product(_TEMPERATURES, _CONTEXT_WEIGHTS):
             vectors = references.vectors(*setting)
             nearest = objects[_neighbours(vectors[queries], groups[queries], vectors, groups)]

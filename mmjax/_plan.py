@@ -139,7 +139,11 @@ def recoded(corpus: Corpus, classes: tuple[Label, ...], tag_counts: dict[Label, 
         tags = np.zeros((size, 0), np.int8) if data.tags is None else np.asarray(data.tags)
         absent = tags.min(1, keepdims=True, initial=-1 if data.tags is None else 0)
         changes["tags"] = np.hstack([tags, absent])[:, positions(list(tag_counts), corpus.tag_names)]
-    names = {"classes": classes, "tag_names": tuple(tag_counts), "_tag_counts": tuple(tag_counts.values())}
+    names: dict[str, Any] = {
+        "classes": classes,
+        "tag_names": tuple(tag_counts),
+        "_tag_counts": tuple(tag_counts.values()),
+    }
     return dataclasses.replace(corpus, _data=dataclasses.replace(data, **changes), **names)
 
 

@@ -42,7 +42,7 @@ class StreamedFit:
     num_words: int
     classes: tuple[Label, ...]
     tag_counts: dict[Label, int]
-    key_data: np.ndarray
+    key_data: Any
     earlier: Earlier | None = None
     records: list[Any] = dataclasses.field(default_factory=list)
     diverged: bool = False
@@ -51,14 +51,15 @@ class StreamedFit:
         require_closed_form(_METHOD, self.model)
         if self.model.prior.has_categories or isinstance(self.model.emission, Regions) or not self.model.refit:
             raise InputError(
-                "Streaming keeps no state for single documents, which categories, regions and refit=False need. Use fit."
+                "Streaming keeps no state per document, which categories, regions and refit=False need. Use fit."
             )
 
     def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Plan, Any, Any, Any]:
         plan = make_plan(self.model, recoded(corpus, self.classes, self.tag_counts))
         data = standard_data(plan.data, len(corpus), self.num_words)
         devices, key = resolve_devices(None, len(data.blocks.document)), jax.random.wrap_key_data(self.key_data)
-        return plan, *_devices.init(plan.model, _METHOD, data, key, devices, None, earlier), devices
+        task, state = _devices.init(plan.model, _METHOD, data, key, devices, None, earlier)
+        return plan, task, state, devices
 
     def update(self, corpus: Corpus) -> None:
         earlier, seen = self.earlier, len(self.records)

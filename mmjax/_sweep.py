@@ -73,7 +73,7 @@ def _judge(task: Task, result: Result, scores: dict[str, Array], validation: Any
     """The mean of the heads' scores, or without heads the bound per token."""
     responses, batch = responses_of(result.model), task.batch
     if validation is not None:
-        fitted, corpus = Fitted(result, *validation.names, None, None, None), validation.corpus
+        fitted, corpus = Fitted(result, validation.classes, validation.tag_names, None, None, None), validation.corpus
         measured = fitted._measure(corpus)
         each = [headline(name, *fitted._compare(name, measured, corpus)[:3]) for name in responses]
         return jnp.array(each or [fitted.score(corpus)]).mean()
@@ -90,7 +90,8 @@ def _judge(task: Task, result: Result, scores: dict[str, Array], validation: Any
 
 class _Validation(eqx.Module):
     corpus: Corpus
-    names: tuple[Any, Any] = eqx.field(static=True)
+    classes: tuple[Any, ...] = eqx.field(static=True)
+    tag_names: tuple[Any, ...] = eqx.field(static=True)
 
 
 def _stack(trees: Sequence[Any]) -> Any:
@@ -202,7 +203,7 @@ def sweep(
             plan, judged_on = make_plan(first, corpus), None
             if validation is not None:
                 aligned = in_terms_of(validation, corpus._origin.encoder, corpus.vocabulary)
-                judged_on = _Validation(dataclasses.replace(aligned, _origin=NO_ORIGIN), (plan.classes, plan.tag_names))
+                judged_on = _Validation(dataclasses.replace(aligned, _origin=NO_ORIGIN), plan.classes, plan.tag_names)
             models = [configured(settings[index])[0].replace(features=plan.model.features) for index in indices]
             members = [(member, *run) for member in models for run in runs]
             outcomes[indices] = _run_group(plan, how, members, judged_on, vectorise, chunk_size, advance).reshape(

@@ -163,7 +163,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return y
 
     def _corpus(self, X: Any, y: np.ndarray) -> Corpus:
-        return Corpus.from_counts(X, **({self._response: y} if self._response else {}))  # type: ignore[arg-type]
+        given: dict[str, Any] = {self._response: y} if self._response else {}
+        return Corpus.from_counts(X, **given)
 
 
 class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
@@ -186,7 +187,7 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
         random_state: Any = None,
     ) -> None:
         shared = {"alpha": alpha, "smoothing": smoothing, "features": features, "method": method}
-        super().__init__(num_topics, C=C, tau=tau, iterations=iterations, random_state=random_state, **shared)  # type: ignore[arg-type]
+        super().__init__(num_topics, C=C, tau=tau, iterations=iterations, random_state=random_state, **shared)
         self.class_weight = class_weight
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:

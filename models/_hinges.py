@@ -1,7 +1,6 @@
 """Max-margin heads. A hinge is the maximum over its duals μ of Σ μ · violation, which is linear in z̄."""
 
 import abc
-from functools import partial
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -25,7 +24,7 @@ class Hinge(Head):
     """
 
     C: Float[Array, ""]
-    softness: Float[Array, ""] = eqx.field(converter=partial(hyperparameter, "softness"))
+    softness: Float[Array, ""]
 
     # Whether a document's duals sum to 1; otherwise each lies in [0, 1].
     on_simplex: ClassVar[bool] = False
@@ -52,7 +51,7 @@ class Hinge(Head):
     def importance(self, documents: Documents) -> Float[Array, "documents"]:
         return jnp.ones(len(documents))
 
-    def factor_unit(self) -> ArrayLike:
+    def factor_unit(self) -> Array | float:
         """What a violation of 1 costs in the objective, before τ."""
         return 1.0
 
@@ -88,8 +87,8 @@ class MulticlassHinge(Hinge):
         softness: ArrayLike = 1.5,
     ) -> None:
         self.C = hyperparameter("C", C)
-        self.tau = tau
-        self.softness = softness
+        self.tau = hyperparameter("tau", tau)
+        self.softness = hyperparameter("softness", softness)
         self.class_weight = hyperparameter("class_weight", class_weight, ndim=1)
         self.cost = hyperparameter("cost", cost, ndim=2)
 
@@ -135,8 +134,8 @@ class TagHinge(Hinge):
         self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, min_count: int = 3, softness: ArrayLike = 1.5
     ) -> None:
         self.C = hyperparameter("C", C)
-        self.tau = tau
-        self.softness = softness
+        self.tau = hyperparameter("tau", tau)
+        self.softness = hyperparameter("softness", softness)
         self.min_count = min_count
 
     def zero_weights(self, documents: Documents) -> Weights:
@@ -159,8 +158,8 @@ class EpsilonInsensitive(Hinge):
         self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, epsilon: ArrayLike = 0.1, softness: ArrayLike = 0.0
     ) -> None:
         self.C = hyperparameter("C", C)
-        self.tau = tau
-        self.softness = softness
+        self.tau = hyperparameter("tau", tau)
+        self.softness = hyperparameter("softness", softness)
         self.epsilon = hyperparameter("epsilon", epsilon)
 
     def zero_weights(self, documents: Documents) -> Weights:
@@ -207,5 +206,5 @@ class SceneHinge(MulticlassHinge):
         # The small step keeps the dual problem as well conditioned as it is for features of unit norm.
         return documents._scores(weights) + (1 + 0.25 * weights.get("bounds", 0.0)) * bounds
 
-    def factor_unit(self) -> ArrayLike:
+    def factor_unit(self) -> Array | float:
         return self.margin

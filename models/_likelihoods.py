@@ -1,10 +1,14 @@
 """Likelihood heads: the responses of sLDA, and the category model of the scene model by maximum likelihood."""
 
+from functools import partial
+from typing import Any
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 from numpyro.distributions import constraints
 
 from mmjax._arguments import hyperparameter
@@ -15,11 +19,8 @@ from mmjax.models._head import Head
 class Likelihood(Head):
     """A generalised linear response whose weights η have the prior Normal(0, C)."""
 
-    C: Float[Array, ""]
-
-    def __init__(self, C: ArrayLike = 10.0, tau: ArrayLike | None = 1.0) -> None:
-        self.C = hyperparameter("C", C)
-        self.tau = tau
+    C: Any = eqx.field(default=10.0, converter=partial(hyperparameter, "C"))
+    tau: Any = eqx.field(default=1.0, kw_only=True, converter=partial(hyperparameter, "tau"))
 
     def _weights(self, documents: Documents, outputs: int) -> Weights:
         weights = numpyro.param("weights", documents._zero_weights(outputs, topics=not self.needs_bounds))

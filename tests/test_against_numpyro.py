@@ -84,7 +84,7 @@ def closed_form_and_samples(task, state):
 
 def check_bound(model, corpus):
     task, state = loop.run(model, corpus, 8)
-    assert int(state.shared.iteration) == 8
+    assert not state.shared.diverged
     assert state.shared.history.bound[7] > state.shared.history.bound[0] or model.heads
     closed, zeta_gap, slack, samples = map(np.float64, closed_form_and_samples(task, state))
     error = 4 * samples.std() / np.sqrt(len(samples)) + 0.02 * zeta_gap + 0.02

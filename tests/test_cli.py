@@ -172,9 +172,11 @@ def test_bad_options(cli, counts):
 
 
 def test_help_and_import_leave_jax_alone():
-    script = "import sys; from mmjax._cli import main; main(['fit', '--help'], standalone_mode=False); sys.exit('jax' in sys.modules)"
+    script = "import sys, mmjax._cli as c; c.main(['fit', '-h'], standalone_mode=False); exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
-    script = "import jax; old = dict(jax.config.values); from mmjax import *; assert old.items() <= jax.config.values.items()"
+    script = (
+        "import jax; c = jax.config; old = dict(c.values); from mmjax import *; assert old.items() <= c.values.items()"
+    )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 

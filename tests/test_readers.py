@@ -161,7 +161,8 @@ def test_label_file_of_another_length(write, count):
     "index",
     [
         "image,category,tags,split\nin/a.png,x y,sky sea,train\nin/b.png,é,sea,test\n",
-        '\ufeffsep=;\r\nMy photographs;;;\r\n\r\n Image ;"CATEGORY";Tags;Split;\r\nin\\a.png;"x y";sky, sea;Train;\r\n;;;\r\nin\\b.png;é;sea;test',
+        '\ufeffsep=;\r\nMy photographs;;;\r\n\r\n Image ;"CATEGORY";Tags;Split;\r\n'
+        'in\\a.png;"x y";sky, sea;Train;\r\n;;;\r\nin\\b.png;é;sea;test',
         'split\tlabel\timage\ttags\tnote\ntrain\tx y\tin/a.png\t"sky;sea"\t?\n\ntest\te\u0301\tin/b.png\tsea;\t\n',
     ],
 )

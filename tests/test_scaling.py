@@ -62,8 +62,7 @@ def start_workers(folder, iterations):
 
 
 @pytest.fixture
-def workers(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+def workers(tmp_path):
     started = []
     yield lambda iterations: started.extend(start_workers(tmp_path, iterations)) or started
     for worker in started:

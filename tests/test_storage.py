@@ -115,6 +115,7 @@ def test_full_disk_leaves_the_earlier_file(fitted, tmp_path, monkeypatch):
 
 def test_being_killed_while_saving_leaves_the_earlier_file(tmp_path):
     (tmp_path / "model").write_text("earlier")
-    script = "import os\nfrom mmjax._storage.atomic import replacing\nwith replacing('model') as f:\n f.write(b'new'); f.flush(); os._exit(9)"
+    script = "import os\nfrom mmjax._storage.atomic import replacing\n"
+    script += "with replacing('model') as f:\n f.write(b'new'); f.flush(); os._exit(9)"
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 9
     assert (tmp_path / "model").read_text() == "earlier"

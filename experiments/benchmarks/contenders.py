@@ -69,12 +69,12 @@ def _tomotopy(kind: str) -> Callable[[Any, np.ndarray], Trained]:
         def tokens(matrix: Any) -> list[list[str]]:
             return [np.repeat(names[row.indices], row.data.astype(int)).tolist() for row in matrix]
 
-        options = {
+        options: Any = {
             "LDAModel": {"alpha": ALPHA},
             "SLDAModel": {"alpha": ALPHA, "vars": "b" * len(classes)},
             "CTModel": {},
-        }[kind]
-        model = getattr(tomotopy, kind)(k=TOPICS, eta=SMOOTHING, seed=0, **options)
+        }
+        model = getattr(tomotopy, kind)(k=TOPICS, eta=SMOOTHING, seed=0, **options[kind])
         for words, label in zip(tokens(counts), labels, strict=True):
             model.add_doc(words, *([(classes == label).astype(float).tolist()] if kind == "SLDAModel" else []))
         deadline, step = time.perf_counter() + SECONDS_ALLOWED, SWEEPS if kind == "LDAModel" else 5

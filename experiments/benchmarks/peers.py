@@ -82,7 +82,7 @@ def _print_perplexities(data: Path, data_set: str, scratch: Path, results: dict[
     )
     seconds = perplexity.ctm_seconds_to(theirs["tomotopy CTM"], train, scorer)
     click.echo(
-        f"CTM reaches tomotopy's perplexity in {seconds:.3g} s: {results['tomotopy CTM']['fit'] / seconds:.0f} times faster.\n"
+        f"CTM matches tomotopy's in {seconds:.3g} s: {results['tomotopy CTM']['fit'] / seconds:.0f} times faster.\n"
     )
     (operations, bandwidth), (kernel, achieved, moved) = roofline.machine_rates(), roofline.kernel_rates(train)
     click.echo(
@@ -104,9 +104,9 @@ def main(data: Path, sets: str, out: Path) -> None:
             results = {name: _contend(name, data, data_set, scratch) for name in (*contenders.OURS, *contenders.PEERS)}
             _print_speeds(data_set, results)
             cold, warm = _whole_process(data, data_set, scratch), _whole_process(data, data_set, scratch)
-            fastest = min(contenders.PEERS, key=lambda name: results[name]["process"])  # noqa: B023 - used at once
+            fastest = min(contenders.PEERS, key=lambda name: results[name]["process"])
             click.echo(
-                f"The whole `mmjax fit` process takes {cold:.1f} s with an empty compilation cache and {warm:.1f} s with a "
+                f"The whole `mmjax fit` process takes {cold:.1f} s with an empty cache and {warm:.1f} s with a "
                 f"full one. The fastest peer, {fastest}, takes {results[fastest]['process']:.1f} s.\n"
             )
             _print_perplexities(data, data_set, scratch, results)

@@ -81,9 +81,7 @@ def main(data: Path) -> None:
     )
     one, two, _, small, large, _ = runs.values()
     click.echo(f"Two cores are {one[0] / two[0]:.2f} times as fast as one.")
-    click.echo(
-        f"Ten times the documents take {large[0] / small[0]:.1f} times the time and {large[1] / small[1]:.1f} times the memory."
-    )
+    click.echo(f"Ten times the documents: time × {large[0] / small[0]:.1f}, memory × {large[1] / small[1]:.1f}.")
 
 
 if __name__ == "__main__":

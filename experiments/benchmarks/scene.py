@@ -56,7 +56,7 @@ def main(folder: Path) -> None:
     state = jax.device_get(_devices.run(task, method, state, 5))
     params, guide, blocks = state.shared.params, state.local.guide, task.batch.blocks
     likelihoods, precisions = (
-        np.float64(blocks.counts[0] @ word_table(plan.model, params, blocks)),
+        np.asarray(blocks.counts[0] @ word_table(plan.model, params, blocks), float),
         np.linalg.inv(np.float64(params["covariance"])),
     )
 

@@ -23,12 +23,14 @@ def main(data: Path) -> None:
     corpus, model, compiled = common.read_counts(data, "labelme-bow")[0], mmjax.MMLDA(40), []
     held = held_out(corpus.labels, 0.2, 0)[0]
     train, valid = corpus[~held], corpus[held]
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, _, **about: (
-            compiled.append(about.get("fun_name")) if event.endswith("backend_compile_duration") else None
-        )
-    )
+
+    def count(event: str, duration_secs: float, **about: str | int) -> None:
+        if event.endswith("backend_compile_duration") and about.get("fun_name") == "jit(fit_members)":
+            compiled.append(duration_secs)
+
+    jax.monitoring.register_event_duration_secs_listener(count)
     _, first, swept = common.warm_time(lambda: mmjax.sweep(model, train, _GRID, validation=valid, refit=False))
+    click.echo(f"Compilations of the sweep: {len(compiled)}, in {first - swept:.1f} s.\n")
     settings = [dict(zip(_GRID, values, strict=True)) for values in itertools.product(*_GRID.values())]
     singles = common.warm_time(
         lambda: [mmjax.fit(model.replace(**setting), train).score(valid) for setting in settings], 2
@@ -54,9 +56,6 @@ def main(data: Path) -> None:
     common.print_table(
         [f"{len(settings)} settings", "seconds", "times the sweep"],
         ([name, f"{t:.1f}", f"{t / swept:.2f}"] for name, t in times.items()),
-    )
-    click.echo(
-        f"The two kinds of sweep compiled {compiled.count('jit(fit_members)')} programs in all. The default's took {first - swept:.1f} s."
     )
 
 

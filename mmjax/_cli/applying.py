@@ -31,13 +31,14 @@ def load_model(path: Path, given: dict[str, Any], out: Path | None = None) -> Fi
 
 
 def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
-    options = {name: given.get(name) for name in ("labels", "tags", "split", "format", "skip_damaged")}
-    kind, response = fitted._encoder and fitted._encoder.kind, next(iter(responses_of(fitted.model)), None)
+    options: dict[str, Any] = {name: given.get(name) for name in ("labels", "tags", "split", "format", "skip_damaged")}
+    kind, response = getattr(fitted._encoder, "kind", None), next(iter(responses_of(fitted.model)), None)
     source = locate(given["data"], kind=kind, response=response, **options)
     if isinstance(source, CountFiles):
         if kind is not None:
             raise InputError(
-                f"{source.path} was taken for a count file, but the model was trained on {kind}. Give {kind}, or a CSV index of them."
+                f"{source.path} was taken for a count file, but the model was trained on {kind}. "
+                f"Give {kind}, or a CSV index of them."
             )
         return source
     if with_masks and fitted.object_names:

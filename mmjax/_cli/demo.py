@@ -42,11 +42,9 @@ def demo(out: Path, seed: int) -> None:
     train, test, train_digits, test_digits = train_test_split(
         pixels, digits, test_size=0.4, stratify=digits, random_state=seed
     )
-    say(
-        f"{len(train)} training and {len(test)} test images of 8 × 8 pixels. Each method chooses its C by cross-validation."
-    )
+    say(f"{len(train)} training and {len(test)} test images of 8 × 8 pixels. C is cross-validated for each method.")
     corpus = mmjax.Corpus.from_counts(train, train_digits)
-    fitted = mmjax.sweep(mmjax.MMLDA(_TOPICS), corpus, {"C": _C_VALUES}, folds=_FOLDS, key=seed).best
+    fitted: Any = mmjax.sweep(mmjax.MMLDA(_TOPICS), corpus, {"C": _C_VALUES}, folds=_FOLDS, key=seed).best
     say("Fitting scikit-learn's baselines")
     lda = LatentDirichletAllocation(_TOPICS, max_iter=30, random_state=seed).fit(train)
     baselines = {

@@ -46,13 +46,13 @@ class Job:
     def load(self, holdout: float | None) -> tuple[models.TopicModel, Corpus, Corpus | None]:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
         source = self._locate()
-        whole = source.read() if isinstance(source, CountFiles) else source
+        whole: Any = source.read() if isinstance(source, CountFiles) else source
         responses = (
             {"labels": whole.labels, "tags": whole._data.tags} if isinstance(whole, Corpus) else whole.responses()
         )
-        labels = responses.get("labels")
+        labels: Any = responses.get("labels")
         model = self._model_for(labels is not None, responses.get("tags") is not None)
-        parts = [whole]
+        parts: list[Any] = [whole]
         if holdout is not None:
             held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"])[0]
             take = whole.__getitem__ if isinstance(whole, Corpus) else whole.subset

@@ -20,7 +20,7 @@ def combined(*decorators: Decorator) -> Decorator:
     return apply
 
 
-class Values(click.ParamType):  # type: ignore[type-arg]
+class Values(click.ParamType):
     """A comma-separated list."""
 
     def __init__(self, each: Any) -> None:

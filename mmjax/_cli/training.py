@@ -53,7 +53,7 @@ def _training_options(as_lists: bool) -> options.Decorator:
         click.option(
             "--features",
             metavar="LIST",
-            help="What heads see beside the topics: words, gist, dino or none. Default: words,gist for images, else none.",
+            help="What heads see beside the topics: words, gist, dino, none. Default: words,gist for images.",
         ),
         *(
             click.option(*flags, name, type=Values(kind) if as_lists else kind, help=text)

@@ -166,7 +166,7 @@ class RegionBlocks(Blocks):
     """`counts` has the shape (blocks, slots, regions, words).
 
     The word axis joins several vocabularies, whose sizes are `segments`: one for each categorical feature,
-    and last the patches' codewords. Places that are not `occupied` are padding. `objects` is -1 where there is no label.
+    and last the patches' codewords. Padding is not `occupied`. `objects` is -1 where there is no label.
     """
 
     occupied: Bool[Array, "blocks slots regions"]
@@ -199,7 +199,7 @@ def _number_of_blocks(size: int, capacity: int) -> int:
     return needed if needed <= 2 else round_up(needed, 4)
 
 
-def _in_order(array: np.ndarray, capacity: int, fill: float = 0) -> Any:
+def _in_order(array: Any, capacity: int, fill: float = 0) -> Any:
     num_blocks = _number_of_blocks(len(array), _scale_for_backend(capacity))
     padded = pad_axis(array, round_up(len(array), num_blocks), 0, fill)
     return padded.reshape(num_blocks, -1, *array.shape[1:])

@@ -149,7 +149,7 @@ class Corpus(eqx.Module):
             blocks = pack_regions(counts, blocks.segments, objects, blocks.num_objects)
         else:
             blocks = pack_counts(self.counts[rows])
-        data = jax.tree.map(lambda column: np.asarray(column)[rows], dataclasses.replace(self._data, blocks=None))
+        data = jax.tree.map(lambda column: np.asarray(column)[rows], eqx.tree_at(lambda d: d.blocks, self._data, None))
         data, classes = dataclasses.replace(data, blocks=blocks), self.classes
         if self.labels is not None:
             codes, classes = encode_labels(self.labels[rows], len(rows))
@@ -213,7 +213,11 @@ def _count_tags(data: Data) -> tuple[int, ...]:
 def _annotated(blocks: Blocks, size: int, labels: Any, tags: Any, targets: Any, features: Any) -> Corpus:
     codes, classes = (None, ()) if labels is None else encode_labels(labels, size)
     tag_matrix, tag_names = (None, ()) if tags is None else encode_tags(tags, size)
-    responses: Any = codes, tag_matrix, None if targets is None else checks.checked_targets(targets, size)
+    responses: tuple[Any, Any, Any] = (
+        codes,
+        tag_matrix,
+        None if targets is None else checks.checked_targets(targets, size),
+    )
     data = Data(blocks, checks.checked_features(features, size), *responses, num_classes=len(classes))
     return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data))
 

@@ -27,5 +27,5 @@ def read_matrix(path: Path, suffix: str) -> Any:
         return matrix
     except (OSError, ValueError, EOFError, KeyError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"{path} is not a whole matrix ({error}). Save it with numpy.save, scipy.sparse.save_npz or scipy.io.mmwrite."
+            f"{path} is not a whole matrix ({error}). Save it with NumPy's save, or SciPy's save_npz or mmwrite."
         ) from None

@@ -17,12 +17,12 @@ from mmjax._storage.atomic import replacing
 
 
 def _data_uri(picture: Figure | Image.Image | np.ndarray) -> str:
-    buffer = io.BytesIO()
+    buffer, kind = io.BytesIO(), "png" if isinstance(picture, Figure) else "jpeg"
     if isinstance(picture, Figure):
-        picture.savefig(buffer, format="png", dpi=120)
+        picture.savefig(buffer, format=kind, dpi=120)
     else:
-        (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(buffer, "JPEG", quality=82)
-    return f"data:image/{'png' if isinstance(picture, Figure) else 'jpeg'};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(buffer, kind, quality=82)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def write_report(fitted: Fitted, corpus: Corpus, path: Path, title: str) -> None:

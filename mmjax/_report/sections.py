@@ -26,7 +26,7 @@ _MOST_TOPICS = 300
 
 def _topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
     strips = _pictures.typical_patches(fitted, corpus, mixes, 6) if has_photographs else [None] * mixes.shape[1]
-    cards = [
+    cards: list[dict[str, Any]] = [
         {"number": topic, "share": float(share), "strip": strip, "words": words, "speaks_for": names}
         for topic, (share, strip, words, names) in enumerate(
             zip(mixes.mean(0), strips, fitted.top_words(10), fitted._speaks_for(), strict=True)
@@ -38,6 +38,7 @@ def _topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photogra
 def _wrongness(fitted: Fitted, corpus: Corpus, response: str) -> tuple[np.ndarray, list[str]]:
     """How badly each document was missed (0 or less if not at all), and what was right."""
     truth, scores, known, names = fitted._compare(response, fitted._measure(corpus), corpus)
+    size: Any
     if response == "labels":
         size, right = scores.max(1) - scores[np.arange(len(truth)), truth], [str(names[code]) for code in truth]
     elif response == "tags":
@@ -75,7 +76,11 @@ def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, A
 def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str, Any]:
     palette, image = _pictures.colours(len(names)), _pictures.thumbnail(item, 256)
     key = [(names[index], "#" + palette[index].tobytes().hex()) for index in _pictures.commonest(indices)]
-    return {"name": item.name, "picture": np.hstack([image, _pictures.overlay(image, indices, palette)]), "key": key}
+    return {
+        "name": item.name,
+        "picture": np.hstack([np.asarray(image), _pictures.overlay(image, indices, palette)]),
+        "key": key,
+    }
 
 
 def _photograph_sections(fitted: Fitted, corpus: Corpus, mixes: np.ndarray) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays]:
                 raise KeyError(kind)
             if header["version"] > version:
                 raise InputError(
-                    f"{path} has format version {header['version']}, and this mmjax reads up to {version}. Upgrade mmjax."
+                    f"{path} has format version {header['version']}, and we read up to {version}. Upgrade mmjax."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
         if digest(arrays) != header["sha256"]:

@@ -56,5 +56,5 @@ class Spool:
             shape=(len(chosen), edges[-1] + self.num_words),
         )
         features = {name: matrix[:, edges[i] : edges[i + 1]] for i, name in enumerate(self._widths)}
-        responses = {name: [column[row] for row in chosen] for name, column in self.responses.items()}
+        responses: dict[str, Any] = {name: [column[row] for row in chosen] for name, column in self.responses.items()}
         return Corpus.from_counts(matrix[:, edges[-1] :], features=features, **responses)

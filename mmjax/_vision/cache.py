@@ -24,7 +24,7 @@ def content_digest(path: Path) -> str:
 
 
 def cached(key: tuple[object, ...], compute: Callable[[], Arrays]) -> Arrays:
-    """What `compute` returns. A missing or damaged entry is made again, and a cache that cannot be written is done without."""
+    """What `compute` returns. A missing or damaged entry is made again. A cache need not be writable."""
     folder = cache_folder("features")
     if folder is None:
         return compute()

@@ -123,7 +123,7 @@ class ImageEncoder:
             "Features", lambda photo: self._encode(photo, collection.object_names), collection, self.dino
         )
         columns = {name: [image.get(name) for image in images] for name in set().union(*images)}
-        given = collection.responses() | {
+        given: dict[str, Any] = collection.responses() | {
             "features": {name: np.stack(columns[name]) for name in FEATURES[1:] if name in columns}
         }
         pixels = None

@@ -38,7 +38,7 @@ def _contrast_normalised(grey: Float[Array, "side side"]) -> Float[Array, "side 
 def _grid_mean(planes: Float[Array, "planes side side"]) -> Float[Array, "values"]:
     side = planes.shape[-1]
     averaging = np.repeat(np.eye(_GRID, dtype=np.float32), side // _GRID, 1) * _GRID / side
-    return (averaging @ (planes @ averaging.T)).ravel()
+    return jnp.matmul(averaging, planes @ averaging.T).ravel()
 
 
 def _colour_layout(picture: UInt8[Array, "side side 3"]) -> Float[Array, "96"]:
