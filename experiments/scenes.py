@@ -50,7 +50,7 @@ def _terms_figure(models: dict[str, mmjax.Fitted], test: mmjax.Corpus) -> Any:
 @click.argument("folder", type=common.PATH)
 @common.seeds_option(3)
 @common.out_option
-@click.option("--objects", default="20,40,60", show_default=True)
+@click.option("--objects", default="30,60", show_default=True)
 @click.option("--dino", is_flag=True, help="Use DINOv2 in place of SIFT and GIST.")
 @click.option("--tune", is_flag=True, help="Tune the scene models, as the SVM always is.")
 def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bool) -> None:

@@ -56,8 +56,10 @@ class Sweep:
     @property
     def table(self) -> list[dict[str, Any]]:
         """A row for each setting, with its mean `score`, their `spread` and its worst `status`."""
+        unset = dict.fromkeys(name for setting in self.settings for name in setting)
         return [
-            setting
+            unset
+            | setting
             | {"score": float(scores.mean()), "spread": float(scores.std()), "status": Status(statuses.max()).name}
             for setting, scores, statuses in zip(self.settings, self.scores, self.statuses, strict=True)
         ]

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from mmjax._data.blocks import RegionBlocks
+from mmjax._data.blocks import DenseBlocks, RegionBlocks
 from mmjax._data.corpus import Corpus
-from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel
+from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel, Words
 from mmjax.models._hinges import Hinge
 from mmjax.models._likelihoods import Likelihood
 
@@ -22,8 +22,8 @@ def _mean_length(corpus: Corpus) -> float:
     return float((blocks.occupied if isinstance(blocks, RegionBlocks) else blocks.counts).sum()) / len(corpus)
 
 
-def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> dict[str, list[Any]]:
-    """Values to try for the hyperparameters that matter most, except those that are `fixed`."""
+def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> list[dict[str, list[Any]]]:
+    """Grids over the hyperparameters that matter most, except those that are `fixed`."""
     grid: dict[str, list[Any]] = {}
     if any(isinstance(head, SceneHinge) for head in model.heads):
         grid = {"C": [1.0, 3.0], "margin": [32.0, 256.0]}
@@ -37,4 +37,9 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
         grid["alpha"] = [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
     elif isinstance(model.prior, LogisticNormal):
         grid["shrinkage"] = [5.0, 100.0]
-    return {name: values for name, values in grid.items() if name not in fixed}
+    grids = [grid]
+    # End-to-end training takes several times as long, which only the dense kernel can afford in a search.
+    is_dense = isinstance(corpus._data.blocks, DenseBlocks) and type(model.prior) is Dirichlet
+    if is_dense and type(model.emission) is Words and "tau" in grid and "method" not in fixed:
+        grids.append({"method": ["end-to-end"], "C": [1.0, 3.0], "tau": grid["tau"]})
+    return [{name: values for name, values in each.items() if name not in fixed} for each in grids]

@@ -69,9 +69,6 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.transformer_tags.preserves_dtype = ["float32"]
-        # The common checks score on Gaussian blobs of a few columns, which are no counts.
-        for kind in filter(None, (tags.classifier_tags, tags.regressor_tags)):
-            kind.poor_score = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -190,6 +187,12 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
         super().__init__(num_topics, C=C, tau=tau, iterations=iterations, random_state=random_state, **shared)
         self.class_weight = class_weight
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # The common checks score on Gaussian columns, which are no counts.
+        tags.classifier_tags.poor_score = True
+        return tags
+
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """`classes` lists all classes, and is needed in the first call."""
         if classes is None and not self.__sklearn_is_fitted__():
@@ -271,6 +274,12 @@ class MedLDARegressor(RegressorMixin, _TopicEstimator):
     """`mmjax.MedLDARegression`."""
 
     _variant, _response, _target_checks = models.MedLDARegression, "targets", {"y_numeric": True}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # The common checks score on Gaussian columns, which are no counts.
+        tags.regressor_tags.poor_score = True
+        return tags
 
     def predict(self, X: Any) -> np.ndarray:
         return self._scores(X)[:, 0]

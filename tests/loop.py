@@ -8,10 +8,10 @@ from mmjax.inference import CoordinateAscent, _devices
 from mmjax.inference import _heads as heads
 
 
-def run(model, corpus, iterations, method=None, devices=None):
+def run(model, corpus, iterations, method=None, seed=0):
     method, plan = method or CoordinateAscent(), make_plan(model, corpus)
-    task, state = _devices.init(plan.model, method, plan.data, jax.random.key(0), devices)
-    return task, _devices.run(task, method, state, iterations, devices) if iterations else state
+    task, state = _devices.init(plan.model, method, plan.data, jax.random.key(seed))
+    return task, _devices.run(task, method, state, iterations) if iterations else state
 
 
 def documents(task, state):

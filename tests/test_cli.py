@@ -185,7 +185,8 @@ def test_a_stopped_fit_resumes_to_the_same_file(counts, stop):
     # Checkpoints come at once and iterations never converge, so that there is a fit to stop.
     script = (
         "import mmjax._fit as f, mmjax.inference._methods as m, mmjax._cli as c; f._SECONDS_BETWEEN_CHECKPOINTS = 0;"
-        "m.METHODS['coordinate'] = lambda: m.CoordinateAscent(tolerance=0.0); c.main()"
+        "m.METHODS['coordinate'] = lambda: m.CoordinateAscent(tolerance=0.0);"
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
     )
     command = [sys.executable, "-c", script, "fit", *counts, "--topics", "4", "--iterations", "2000", "--out"]
     process = subprocess.Popen([*command, "stopped"], stderr=subprocess.PIPE, text=True)

@@ -17,7 +17,15 @@ from tests import made
 
 pytestmark = pytest.mark.filterwarnings("ignore::mmjax.MmjaxWarning")
 SMALL = {"num_topics": 4, "iterations": 6, "random_state": 0}
-EXCEPTIONS = {}
+EXCEPTIONS = {
+    MMLDAClassifier: {
+        "check_class_weight_classifiers": "It passes negative values, whatever the positive_only tag says."
+    },
+    MMLDATagger: dict.fromkeys(
+        ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
+        "It expects one column of predictions, and a tagger gives one for each tag.",
+    ),
+}
 
 
 @parametrize_with_checks(
@@ -56,6 +64,6 @@ def test_partial_fit_learns_from_every_batch():
 def test_tagger_keeps_columns_that_are_never_or_always_set():
     counts, labels = made.counts()
     tags = np.c_[np.eye(3)[labels], np.zeros(90), np.ones(90)]
-    tagger = MMLDATagger(**SMALL).fit(counts, tags)
+    tagger = MMLDATagger(**SMALL).fit(sp.csr_array(counts), tags)
     assert tagger.predict(counts)[:, 3:].mean(0).tolist() == [0, 1]
     assert tagger.score(counts, tags) > 0.85

@@ -10,6 +10,7 @@ from scipy import optimize
 
 import mmjax
 from mmjax.inference import _em as em
+from mmjax.inference import _logistic_normal
 from mmjax.inference._coordinate import weighted_e_step
 from mmjax.inference._kernels import allowed_topics
 from tests import loop, made
@@ -49,7 +50,9 @@ def m_step(task, state):
     return posterior, em.m_step(model, params, statistics, task.preparation.known_words, task.batch.blocks.segments)
 
 
-def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained):
+def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained, monkeypatch):
+    # The same function without its rule for vmap, which has no reverse derivative.
+    monkeypatch.setattr(_logistic_normal, "_inverse_factor", _logistic_normal._inverse_factor.fun)
     task, state = trained
     model, batch, old = task.model, task.batch, state.shared.params
     weights = jax.nn.one_hot(batch.labels, 3) + state.local.pull
@@ -111,7 +114,10 @@ def test_fits_under_jit_and_vmap_and_recovers_planted_parameters():
     planted = {f"beta_{i}": np.float32(generator.dirichlet(np.full(n, 0.3), 4)) for i, n in enumerate((5, 7, 12))}
     planted |= {"mean": np.float32(1.5 * np.eye(3, 4)), "covariance": np.float32([0.3 * np.eye(4)] * 3)}
     sample = dataclasses.replace(single, _result=dataclasses.replace(single._result, params=planted)).sample(300, 30)
-    params = loop.run(mmjax.Scene(4, patch_weight=1.0, shrinkage=0.0), sample, 30)[1].shared.params
+    starts = [
+        loop.run(mmjax.Scene(4, patch_weight=1.0, shrinkage=0.0), sample, 30, seed=seed)[1].shared for seed in range(5)
+    ]
+    params = max(starts, key=lambda shared: shared.history.bound[-1]).params
     distances = np.abs(planted["beta_2"][:, None] - np.asarray(params["beta_2"])).sum(-1) / 2
     match = optimize.linear_sum_assignment(distances)[1]
     for name in ("beta_0", "beta_1", "beta_2"):

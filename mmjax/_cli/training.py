@@ -158,7 +158,9 @@ def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, 
     job = Job(given, {name: values[0] for name, values in lists.items()})
     model, corpus, _ = job.load(None)
     has_list = any(len(values) > 1 for values in lists.values())
-    grid = lists if has_list else default_grid(model, corpus, fixed={*lists, *(["method"] if given["method"] else [])})
+    grid: Any = (
+        lists if has_list else default_grid(model, corpus, fixed={*lists, *(["method"] if given["method"] else [])})
+    )
     how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
     result = mmjax.sweep(model, corpus, grid, folds=folds, seeds=seeds, refit=out is not None, **how)
     output.write_csv(result.table, None)
