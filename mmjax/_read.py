@@ -30,7 +30,9 @@ def _optional(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _collection(paths: list[Path], split: str | None, kind: str | None, skip_damaged: bool) -> Collection | None:
+def _collection(
+    paths: list[Path], split: str | None, kind: str | None, skip_damaged: bool, response: str | None
+) -> Collection | None:
     """The images or texts at the paths, or None for a count file."""
     path = paths[0]
     if len(paths) == 1 and path.is_dir():
@@ -40,7 +42,7 @@ def _collection(paths: list[Path], split: str | None, kind: str | None, skip_dam
     is_single_image, suffix = folders.is_image(path), suffix_of(path)
     may_be_index = len(paths) == 1 and not is_single_image and suffix not in matrices.SUFFIXES
     if may_be_index and (suffix in index.SUFFIXES or (kind != "texts" and index.find_header(path))):
-        collection, splits = index.read_index(path, split, skip_damaged)
+        collection, splits = index.read_index(path, split, skip_damaged, response)
         if len(splits) > 1:
             warn(f"Reading all splits of {path} ({', '.join(sorted(splits))}). Name a split to read one.")
         return collection
@@ -69,7 +71,7 @@ def locate(
         raise InputError("No path was given. Give a file, a folder or a list of images.")
     if response not in (None, "labels", "tags", "targets"):
         raise InputError(f"response is {response!r}. Use 'labels', 'tags' or 'targets'.")
-    collection = _collection(paths, split, kind, skip_damaged)
+    collection = _collection(paths, split, kind, skip_damaged, response)
     if collection is None:
         return CountFiles(paths[0], _optional(labels), _optional(tags), _optional(vocabulary), format, response)
     if vocabulary is not None or format is not None:

@@ -31,6 +31,13 @@ def private_cache(tmp_path_factory):
     os.environ["MMJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def release_compiled_code():
+    """Each compiled kernel takes memory mappings, of which Linux allows a process only 65,530."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

@@ -190,6 +190,12 @@ def test_any_text_survives_the_index(write, texts, delimiter):
     ]
 
 
+def test_target_column_holds_classes_or_numbers(write):
+    assert mmjax.read(write("t.csv", "```\ntext,target\ncat,spam\ndog,ham\n```\n")).labels.tolist() == ["spam", "ham"]
+    numbers = mmjax.read(write("t.csv", "text,target\ncat,\uff11.5\ndog,NA\n"), response="targets")
+    np.testing.assert_array_equal(numbers.targets, [1.5, np.nan])
+
+
 def test_folder_of_texts(tmp_path):
     for name, text in {
         "pets/1.txt": "The cat, the Cat",

@@ -49,6 +49,9 @@ def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | N
     sources = {Path(item.content).resolve() for item in _pictures.photographs(fitted, corpus)[1]}
     if len(set(targets)) < len(targets) or sources.intersection(targets):
         raise InputError("Masks or overlays would overwrite the images or each other. Give each a folder of its own.")
+    key = "\n".join(["void", *objects, ""]).encode()
+    if masks is not None and (masks / "objects.txt").exists() and (masks / "objects.txt").read_bytes() != key:
+        raise InputError(f"{masks} has an objects.txt with other objects, which would be lost. Give another folder.")
     for name, (item, indices) in zip(names, _pictures.object_maps(fitted, corpus), strict=True):
         if masks is not None:
             values = resample(
@@ -65,4 +68,4 @@ def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | N
             )
     if masks is not None:
         with replacing(masks / "objects.txt") as file:
-            file.write("\n".join(["void", *objects, ""]).encode())
+            file.write(key)

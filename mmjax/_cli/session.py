@@ -21,6 +21,9 @@ def start_jax() -> None:
 
     from mmjax._cores import use_cpu_cores
 
+    if jax.__version_info__ < (0, 11):
+        # Compiling is most of a small run, and these nearly halve it. XLA aborts on a flag that it no longer has.
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1")
     use_cpu_cores()
     folder = cache_folder("compiled")
     if folder is not None and jax.config.values["jax_compilation_cache_dir"] is None:

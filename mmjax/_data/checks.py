@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.labels import check_length
-from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError, check_limit
+from mmjax._errors import MAX_COUNT, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
 
 _RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none")
 _FLOAT32_SAFE = 1e15
@@ -27,6 +27,7 @@ def checked_counts(counts: Any) -> sp.csr_array:
     if counts.ndim != 2 or 0 in counts.shape:
         raise InputError(f"counts has the shape {counts.shape}. Give a non-empty documents × words matrix.")
     check_limit("The vocabulary size", counts.shape[1], MAX_VOCABULARY, "Number the words consecutively.")
+    check_limit("The number of documents", counts.shape[0], MAX_DOCUMENTS, "Stream them from a file.")
     entries = sp.coo_array(counts, dtype=np.float64)
     bad = np.flatnonzero(~((entries.data >= 0) & (entries.data <= MAX_COUNT)))
     if len(bad):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mmjax._data.collection import Collection, Item
 from mmjax._data.labels import parse_labels
-from mmjax._errors import MAX_LINE_CHARACTERS, InputError
+from mmjax._errors import MAX_CLASSES, MAX_LINE_CHARACTERS, InputError
 from mmjax._readers.responses import NO_LABEL, parse_target, split_tags
 from mmjax._readers.text import read_lines, read_list
 
@@ -65,7 +65,7 @@ def _read_rows(path: Path) -> list[Row]:
                     f"{delimiter!r} in double quotes."
                 )
             is_header = [_ALIASES.get(cell.lower(), cell.lower()) for cell in cells[:width]] == names[:width]
-            if any(cells) and not is_header:
+            if any(cell.strip("`") for cell in cells) and not is_header:
                 rows.append((number, dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))))
     except csv.Error as error:
         raise InputError(
@@ -102,9 +102,16 @@ def _file(path: Path, number: int, cell: str, must_exist: bool) -> Path | None:
     return path.parent / name
 
 
-def read_index(path: Path, split: str | None, skip_missing: bool = False) -> tuple[Collection, set[str]]:
+def read_index(
+    path: Path, split: str | None, skip_missing: bool = False, response: str | None = None
+) -> tuple[Collection, set[str]]:
     """The rows of one split or of all, and the names of the splits among them."""
     rows = _read_rows(path)
+    if "target" in rows[0][1] and "category" not in rows[0][1] and response != "targets":
+        # scikit-learn's users call their classes the target.
+        distinct = set(parse_labels([row["target"] for _, row in rows]))
+        if len(distinct) <= MAX_CLASSES and not any(isinstance(value, float) for value in distinct):
+            rows = [(number, row | {"category": row["target"], "target": ""}) for number, row in rows]
     columns = rows[0][1]
     labels = parse_labels([None if row.get("category", "") in NO_LABEL else row["category"] for _, row in rows])
     has_tags = any(row.get("tags") for _, row in rows)

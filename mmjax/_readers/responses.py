@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -38,10 +39,10 @@ def split_tags(cells: Sequence[str], source: Path) -> list[tuple[Label, ...] | N
 
 
 def parse_target(text: str, where: str) -> float:
-    if text in NO_LABEL:
+    if text in NO_LABEL or text.upper() in ("NA", "N/A"):
         return math.nan
     try:
-        return float(text.replace("\u2212", "-"))
+        return float(unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
     except ValueError:
         raise InputError(
             f"{where}: the target {text[:40]!r} is no number. Write it like -1234.5, or ? for none."
