@@ -1,5 +1,6 @@
 """The demo: scikit-learn's handwritten digits, whose pixels count ink, as bags of words."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ def demo(out: Path, seed: int) -> None:
 
     import mmjax
 
+    # A corner pixel may have ink in a test image only, which is nothing to act on here.
+    warnings.filterwarnings("ignore", "Ignored", mmjax.MmjaxWarning)
     pixels, digits = load_digits(return_X_y=True)
     train, test, train_digits, test_digits = train_test_split(
         pixels, digits, test_size=0.4, stratify=digits, random_state=seed
@@ -46,7 +49,7 @@ def demo(out: Path, seed: int) -> None:
     corpus = mmjax.Corpus.from_counts(train, train_digits)
     fitted: Any = mmjax.sweep(mmjax.MMLDA(_TOPICS), corpus, {"C": _C_VALUES}, folds=_FOLDS, key=seed).best
     say("Fitting scikit-learn's baselines")
-    lda = LatentDirichletAllocation(_TOPICS, max_iter=30, random_state=seed).fit(train)
+    lda = LatentDirichletAllocation(_TOPICS, max_iter=30, max_doc_update_iter=30, random_state=seed).fit(train)
     baselines = {
         f"LDA with {_TOPICS} topics, then an SVM": lambda counts: np.sqrt(lda.transform(counts)),
         "SVM on all 64 pixels, no topics": lambda counts: np.sqrt(counts / counts.sum(1, keepdims=True)),
