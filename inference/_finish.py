@@ -44,9 +44,8 @@ def _cross_fitted(task: Task, method: Method) -> tuple[Array, Bool[Array, "docum
         bounds = infer(model, params, task.batch, method.inference_steps)[1]
         sizes = rest.batch.total(jnp.zeros(bounds.shape[1]).at[rest.batch.labels].add(rest.batch.observed("labels")))
         # A class that the other folds lack has no prior, so its bounds say nothing.
-        return jnp.where((folds == fold)[:, None], bounds, found[0]), jnp.where(
-            folds == fold, sizes[rest.batch.labels] > 0, found[1]
-        )
+        usable, held = sizes[rest.batch.labels] > 0, folds == fold
+        return jnp.where(held[:, None], bounds, found[0]), jnp.where(held, usable, found[1])
 
     start = jnp.zeros((len(folds), task.batch.num_classes)), task.batch.present
     return jax.lax.fori_loop(0, _CROSS_FIT_FOLDS, fill, start)

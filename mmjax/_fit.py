@@ -96,7 +96,9 @@ def fit_plan(
     if folder is not None:
         settings = f"{plan.model!r} {method!r} {len(shards or ())} {jax.process_index()}"
         checkpoint = Checkpoint(folder, (plan.model, plan.data, method, jax.random.key_data(key)), settings)
-    return wrap(restore(jax.device_get(_drive(task, method, state, shards, checkpoint))), plan, corpus)
+    # On the host, the model belongs to no mesh and can be used on any.
+    result = jax.device_get(_drive(task, method, state, shards, checkpoint))
+    return wrap(restore(result), plan, corpus)
 
 
 def _drive(task: Task, method: Method, state: State, devices: Any, checkpoint: Checkpoint | None) -> Result:
@@ -138,8 +140,6 @@ def wrap(result: Result, plan: Plan, corpus: Corpus) -> Fitted:
     """Adds to the arrays what turns them into the user's words."""
     if is_traced(result):
         return Fitted(result, plan.classes, plan.tag_names, corpus.vocabulary, corpus._origin.encoder, None)
-    # On the host, the model belongs to no mesh and can be used on any.
-    result = jax.device_get(result)
     if message := _STATUS_WARNINGS.get(Status(int(result.status))):
         warn(message)
     annotator = learn_annotator(result, corpus) if corpus.object_names else None

@@ -77,7 +77,7 @@ class StreamedFit:
     def finish(self, sample: Corpus) -> Fitted:
         """Fits the heads on a sample of the documents. The history has an entry for each batch."""
         plan, task, state, devices = self._start(sample, self.earlier)
-        result = _devices.finish(task, _METHOD, state, devices)[0]
+        result = jax.device_get(_devices.finish(task, _METHOD, state, devices)[0])
         history: Any = np.array(self.records).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
         return wrap(

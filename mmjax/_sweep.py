@@ -134,16 +134,18 @@ def _run_group(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _values(axis: Any) -> list[Any]:
+    """One hyperparameter's values, from a sequence, an array or a single value."""
+    axis = axis.tolist() if hasattr(axis, "tolist") else axis
+    return [axis] if isinstance(axis, str) or not np.iterable(axis) else list(axis)
+
+
 def _settings(grid: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    settings = []
-    for axes in [grid] if isinstance(grid, Mapping) else grid:
-        values = [
-            [axis]
-            if isinstance(axis, str) or not np.iterable(axis)
-            else list(axis.tolist() if hasattr(axis, "tolist") else axis)
-            for axis in axes.values()
-        ]
-        settings += [dict(zip(axes, point, strict=True)) for point in itertools.product(*values)]
+    settings = [
+        dict(zip(axes, point, strict=True))
+        for axes in ([grid] if isinstance(grid, Mapping) else grid)
+        for point in itertools.product(*map(_values, axes.values()))
+    ]
     if not settings:
         raise InputError("The grid is empty. Give at least one value for each hyperparameter.")
     return settings
@@ -184,9 +186,8 @@ def sweep(
     includes: Any = [None]
     if validation is None:
         labels = [None] * len(corpus) if corpus.labels is None else corpus.labels
-        includes = ~held_out(
-            labels, default_folds(corpus) if folds is None else folds, np.asarray(jax.random.key_data(key))
-        )
+        folds = default_folds(corpus) if folds is None else folds
+        includes = ~held_out(labels, folds, np.asarray(jax.random.key_data(key)))
     keys = np.asarray(jax.random.key_data(jax.random.split(key, positive_integer("seeds", seeds) * len(includes))))
     runs = list(zip(keys, itertools.cycle(includes)))
 
@@ -208,9 +209,8 @@ def sweep(
                 judged_on = _Validation(dataclasses.replace(aligned, _origin=NO_ORIGIN), plan.classes, plan.tag_names)
             models = [configured(settings[index])[0].replace(features=plan.model.features) for index in indices]
             members = [(member, *run) for member in models for run in runs]
-            outcomes[indices] = _run_group(plan, how, members, judged_on, vectorise, chunk_size, advance).reshape(
-                len(indices), -1, 2
-            )
+            found = _run_group(plan, how, members, judged_on, vectorise, chunk_size, advance)
+            outcomes[indices] = found.reshape(len(indices), len(runs), 2)
     scores, statuses = outcomes[..., 0], outcomes[..., 1].astype(int)
     usable = (statuses < Status.DIVERGED).all(1) & np.isfinite(scores).all(1)
     if not usable.any():

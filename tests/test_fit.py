@@ -25,6 +25,11 @@ def test_classifies_and_records_what_it_resolved(fitted):
     np.testing.assert_allclose(fitted.topic_word.sum(1), 1, rtol=1e-5)
 
 
+def test_prediction_inside_jit(fitted, corpus):
+    np.testing.assert_array_equal(jax.jit(lambda: fitted.predict(corpus))(), fitted.predict(corpus))
+    assert jax.jit(mmjax.Fitted.score)(fitted, corpus) == pytest.approx(fitted.score(corpus))
+
+
 def test_same_seed_same_model(fitted, corpus):
     np.testing.assert_array_equal(mmjax.fit(MODEL, corpus, jax.random.key(0)).topic_word, fitted.topic_word)
     assert np.abs(mmjax.fit(MODEL, corpus, 1).topic_word - fitted.topic_word).max() > 1e-3

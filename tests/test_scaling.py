@@ -48,6 +48,15 @@ def test_a_whole_sharded_fit_is_as_accurate_even_with_idle_devices(fitted, corpu
     )
 
 
+def test_vmap_and_jit_go_round_a_sharded_fit():
+    train, test = made.corpus(300), made.corpus(seed=1)
+
+    def score(C):
+        return mmjax.fit(mmjax.MMCTM(made.TOPICS, C=C), train, iterations=3, devices=jax.devices()[:2]).score(test)
+
+    np.testing.assert_allclose(jax.jit(jax.vmap(score))(np.float32([1e-3, 1.0])), [score(1e-3), score(1.0)], atol=0.012)
+
+
 def start_workers(folder, iterations):
     counts, labels = made.counts(181)
     # The second process never sees class 0 or the last word.
