@@ -32,6 +32,11 @@ class Collapsed(CoordinateAscent):
                 "Collapsed inference integrates out a Dirichlet over the topics of single words, which "
                 f"{type(model.prior).__name__} with {type(model.emission).__name__} does not have. Use another method."
             )
+        if model.prior.learn_alpha:
+            raise InputError(
+                "Newton's method for alpha needs the guide over θ that collapsed inference integrates out. "
+                "Fix alpha, or use another method."
+            )
 
     def start(self, task: Task, state: State, key: Array) -> State:
         blocks = task.batch.blocks

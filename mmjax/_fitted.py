@@ -206,9 +206,13 @@ class Fitted(eqx.Module):
         names: list[list[Label]] = [[] for _ in range(self.model.num_topics)]
         for response in responses_of(self.model):
             weights = None if response == "targets" else _topics.topic_weights(self._result, response)
-            for found, column in zip(names, () if weights is None else weights.T, strict=False):
-                best = [index for index in np.argsort(-column)[:3] if column[index] > max(column.max() / 2, 0)]
-                found += [self._names(response)[index] for index in best if self._names(response)[index] not in found]
+            if weights is None:
+                continue
+            # A weight counts if it is large both for its topic and for its class or tag.
+            is_strong = weights > np.maximum(weights.max(0) / 2, weights.max(1, keepdims=True).clip(0) / 8)
+            for found, column, strong in zip(names, weights.T, is_strong.T, strict=True):
+                best = [self._names(response)[index] for index in np.argsort(-column)[:3] if strong[index]]
+                found += [name for name in best if name not in found]
         return names
 
     def _compare(self, response: str, measured: dict[str, Any], corpus: Corpus) -> _scoring.Comparison:

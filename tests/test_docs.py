@@ -23,7 +23,7 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 @pytest.mark.parametrize("name", ["own_head", "own_prior"])
 def test_example_script(name, capsys):
-    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert float(capsys.readouterr().out.split()[-1]) > 0.85
 
 

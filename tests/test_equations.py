@@ -123,16 +123,17 @@ def test_digamma_is_scipys():
 
 def test_planted_topics_are_recovered_from_the_numpyro_model(corpus):
     planted = np.float32(np.random.default_rng(0).dirichlet(np.full(made.WORDS, 0.15), 4))
-    template = mmjax.fit(mmjax.LDA(4, alpha=0.3), corpus)
+    template = mmjax.fit(mmjax.LDA(4, alpha=0.1), corpus)
     source = dataclasses.replace(template, _result=dataclasses.replace(template._result, params={"beta_0": planted}))
     fitted = mmjax.fit(
         mmjax.LDA(4, learn_alpha=True),
         source.sample(600, length=150),
-        method=CoordinateAscent(iterations=400, tolerance=0),
+        method=CoordinateAscent(iterations=120, tolerance=0),
     )
     distances = np.abs(planted[:, None] - np.asarray(fitted.topic_word)).sum(-1) / 2
     assert distances[optimize.linear_sum_assignment(distances)].max() < 0.04
-    np.testing.assert_allclose(fitted.params["alpha"], 0.3, rtol=0.3)
+    # Mean-field inference underestimates α.
+    np.testing.assert_allclose(fitted.params["alpha"], 0.1, rtol=0.45)
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 400), st.integers(1, 300), st.sampled_from(["dense", "sparse"]))

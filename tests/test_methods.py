@@ -148,6 +148,7 @@ class OwnPrior(m.Dirichlet):
         (lambda: mmjax.TopicModel(m.LogisticNormal(per_category=True), heads=[m.MulticlassHinge()]), "would ignore"),
         (lambda: mmjax.TopicModel(heads=[m.MulticlassHinge(), m.SoftmaxResponse()]), "at most one"),
         (lambda: mmjax.fit(mmjax.MMCTM(), made.corpus(), method="collapsed"), "integrates out a Dirichlet"),
+        (lambda: mmjax.fit(mmjax.LDA(learn_alpha=True), made.corpus(), method="collapsed"), "Fix alpha"),
         (lambda: mmjax.fit(mmjax.LDA(), made.corpus(), method="end-to-end"), "has none"),
         (lambda: mmjax.fit(mmjax.Scene(), made.regions(), method="end-to-end"), "keeps labels out"),
         (lambda: mmjax.fit(mmjax.Scene(), made.regions(), method="svi"), "under one prior"),
