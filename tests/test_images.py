@@ -56,8 +56,9 @@ def test_exif_rotation(tmp_path, mode, suffix):
     assert upright_size(path) == PICTURE.size
 
 
-def test_any_size_and_junk_files(tmp_path, photos, caplog):
-    train = mmjax.read(photos / "train", codewords=20)
+def test_any_size_and_junk_files(tmp_path, photos, caplog, monkeypatch):
+    monkeypatch.setenv("MMJAX_CACHE", "off")
+    train = mmjax.read(photos / "test", codewords=20)
     for name, size in {"huge": (6000, 4000), "dot": (1, 1), "panorama": (5000, 40)}.items():
         PICTURE.resize(size).save(tmp_path / f"{name}.jpg")
     Image.new("RGB", (50, 50)).save(tmp_path / "blank.png")
