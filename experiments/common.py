@@ -25,7 +25,7 @@ def seeds_option(default: int) -> Any:
 def start(compilation_cache: bool = True) -> None:
     """Benchmarks go without the cache, so that their first calls show the whole compilation."""
     import mmjax
-    from mmjax._cli.session import start_jax
+    from mmjax._cli.process import start_jax
 
     start_jax() if compilation_cache else mmjax.use_cpu_cores()
     warnings.filterwarnings("ignore", "Ignored|.* no known words")

@@ -4,7 +4,7 @@ import click
 
 from mmjax import __version__
 from mmjax._cli import demo, reading, training, using
-from mmjax._cli.session import Commands
+from mmjax._cli.process import Commands
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -8,7 +8,7 @@ import click
 
 from mmjax._cli import output
 from mmjax._cli.options import PATH
-from mmjax._cli.session import say, start_jax
+from mmjax._cli.process import say, start_jax
 from mmjax._storage.atomic import check_writable, replacing
 
 _TOPICS = 20

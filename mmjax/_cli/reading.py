@@ -7,7 +7,7 @@ import click
 
 from mmjax._cli import options, output
 from mmjax._cli.options import COUNT, PATH
-from mmjax._cli.session import say, start_jax
+from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
 from mmjax._storage.atomic import replacing
 
