@@ -39,6 +39,10 @@ class Posterior(eqx.Module):
     bounds: Float[Array, "documents categories"]
     second_moment: Float[Array, "documents categories topics topics"] | None = None
 
+    def averaged(self, values: PerTopic) -> Float[Array, "documents topics"]:
+        """The mean over the categories, each weighted by the exponential of its bound."""
+        return (jax.nn.softmax(self.bounds)[..., None] * values).sum(1)
+
 
 def has_local_updates(model: TopicModel) -> bool:
     return type(model.prior) in _PRIOR_UPDATES
@@ -166,6 +170,24 @@ def m_step(
 ) -> Sites:
     topics = topics_from_counts(model, statistics.word_topic, known, segments)
     return prior_updates(model, params).maximise(statistics.prior) | topics
+
+
+def plain_em(
+    model: TopicModel,
+    params: Sites,
+    batch: Batch,
+    known: Bool[Array, "words"],
+    iterations: int,
+    steps: int,
+    tolerance: ArrayLike | None,
+) -> Sites:
+    """Iterations without heads or categories, each from fresh guides."""
+
+    def iterate(_: int, params: Sites) -> Sites:
+        statistics = e_step(model, params, batch, steps, tolerance, weights=batch.present[:, None].astype(float))[1]
+        return m_step(model, params, batch.total(statistics), known, segments_of(batch.blocks))
+
+    return jax.lax.fori_loop(0, iterations, iterate, params)
 
 
 def log_prior(model: TopicModel, params: Sites, known: Bool[Array, "words"], segments: tuple[int, ...]) -> Array:

@@ -36,7 +36,7 @@ def mean_assignment(posterior: Posterior, empty_mix: Array) -> Float[Array, "doc
     """z̄, averaged over the categories by their bounds. A document without words gets `empty_mix`."""
     lengths = posterior.topic_counts.sum(-1, keepdims=True)
     mixes = jnp.where(lengths > 0, posterior.topic_counts / jnp.where(lengths > 0, lengths, 1), empty_mix)
-    return (jax.nn.softmax(posterior.bounds)[..., None] * mixes).sum(1)
+    return posterior.averaged(mixes)
 
 
 def assignment_covariance(posterior: Posterior) -> Float[Array, "documents topics topics"] | None:
@@ -80,7 +80,7 @@ def start_head(head: Head, documents: Documents, batch: Batch) -> HeadFit:
     if isinstance(head, Hinge):
         offsets = jnp.zeros_like(head.resting_duals(documents))
         size = batch.total(batch.observed(head.predicts).sum()) + 1.0
-        curvature = jnp.full(offsets.shape[1:] if head.separable else (), size)
+        curvature = jnp.full(offsets.shape[1:] if head.separable else (), size, float)
         return HeadFit({"weights": head.zero_weights(documents)}, curvature, offsets)
     trace = trace_head(head, {}, documents)[1]
     params = {name: site["value"] for name, site in trace.items() if site["type"] == "param"}

@@ -1,6 +1,7 @@
 """The result of a fit, and label-free inference with it."""
 
 import dataclasses
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,14 +20,17 @@ from mmjax.models import Documents, TopicModel
 from mmjax.models._documents import Scaling
 
 
+def _label_free(model: TopicModel, params: Sites, batch: Batch, steps: int) -> tuple[em.Posterior, Any]:
+    return em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0], em.prior_updates(model, params)
+
+
 def infer(
     model: TopicModel, params: Sites, batch: Batch, steps: int
 ) -> tuple[Float[Array, "documents topics"], Float[Array, "documents categories"]]:
     """Each document's z̄ and bounds, from its words alone."""
     if not em.has_local_updates(model):
         return infer_by_gradient(model, params, batch)[:2]
-    posterior = em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0]
-    prior = em.prior_updates(model, params)
+    posterior, prior = _label_free(model, params, batch, steps)
     return heads.mean_assignment(posterior, prior.mean_mix(prior.start(jnp.zeros(1)))), posterior.bounds
 
 
@@ -34,10 +38,8 @@ def mean_mix(model: TopicModel, params: Sites, batch: Batch, steps: int) -> Floa
     """The mean of θ under the guide, which unlike z̄ gives every topic some weight."""
     if not em.has_local_updates(model):
         return infer_by_gradient(model, params, batch)[2]
-    posterior = em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0]
-    return (
-        jax.nn.softmax(posterior.bounds)[..., None] * em.prior_updates(model, params).mean_mix(posterior.guide)
-    ).sum(1)
+    posterior, prior = _label_free(model, params, batch, steps)
+    return posterior.averaged(prior.mean_mix(posterior.guide))
 
 
 def token_logits(
@@ -45,9 +47,8 @@ def token_logits(
 ) -> Float[Array, "documents regions topics"]:
     """log φ of each region, from its image's words alone."""
     if em.has_local_updates(model):
-        posterior = em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0]
-        logits = em.clipped_logits(em.prior_updates(model, params).logits(posterior.guide))
-        log_mix = (jax.nn.softmax(posterior.bounds)[..., None] * logits).sum(1)
+        posterior, prior = _label_free(model, params, batch, steps)
+        log_mix = posterior.averaged(em.clipped_logits(prior.logits(posterior.guide)))
     else:
         log_mix = jnp.log(infer(model, params, batch, steps)[0] + 1e-10)
     likelihood = by_slot(batch.blocks.counts) @ em.word_table(model, params, batch.blocks)
