@@ -63,9 +63,8 @@ class Collapsed(CoordinateAscent):
             # A weight below 1 is less than a whole token to leave out.
             one = jnp.minimum(tokens.counts, 1)[..., None]
             own = one * phi * present[tokens.document, None, None]
-            emission = (jnp.maximum(word_topic[tokens.observed] - own, 0) + smoothing) / jnp.maximum(
-                topic_sizes - own, smoothing
-            )
+            emission = jnp.maximum(word_topic[tokens.observed] - own, 0) + smoothing
+            emission /= jnp.maximum(topic_sizes - own, smoothing)
             emission *= jnp.exp(em.clipped_logits(tilt))[tokens.document, None]
 
             def update(_: int, phi: Array) -> Array:
@@ -76,12 +75,8 @@ class Collapsed(CoordinateAscent):
             phi = jax.lax.fori_loop(0, self.inner_steps, update, phi)
             words = tokens.by_document((phi * jnp.log(table[tokens.observed] / (phi + 1e-30))).sum(-1))
             moment = tokens.by_document(phi[..., None] * phi[..., None, :])[:, None] if needs_moment else None
-            return _add_counts(total, tokens, phi, present), (
-                phi,
-                tokens.by_document(phi)[:, None],
-                words[:, None],
-                moment,
-            )
+            counts = tokens.by_document(phi)[:, None]
+            return _add_counts(total, tokens, phi, present), (phi, counts, words[:, None], moment)
 
         needs_moment = any(head.needs_covariance for head in model.heads)
         items = batch.blocks, state.local.extra, *batch.by_block((state.local.tilt, batch.present))

@@ -13,7 +13,7 @@ from mmjax.inference import _heads as heads
 from mmjax.inference._batch import Batch
 from mmjax.inference._method import Info, Method, Number, Task, count_field, number_field
 from mmjax.inference._state import Local, Sites, State, select
-from mmjax.models import TopicModel
+from mmjax.models import LDA, LogisticNormal, TopicModel, Words
 
 # Restarting a document's guide lets sparse text escape its first topics. With this many tokens for each
 # distinct word there is no such trap, and continuing is faster.
@@ -85,7 +85,17 @@ class CoordinateAscent(Method):
         counts = task.batch.blocks.counts
         tokens, entries = task.batch.total((counts.sum(), (counts > 0).sum()))
         is_dense = isinstance(task.batch.blocks, RegionBlocks) | (tokens >= _WARM_TOKENS_PER_WORD * entries)
-        return state.with_shared(extra={"warm": is_dense})
+        return state.with_shared(params=self._first_params(task, state), extra={"warm": is_dense})
+
+    def _first_params(self, task: Task, state: State) -> Sites:
+        """A CTM starts from the topics of LDA. From random ones, μ and Σ starve most topics before they form."""
+        model, params = task.model, state.shared.params
+        is_ctm = type(model.prior) is LogisticNormal and type(model.emission) is Words and not model.heads
+        if not is_ctm or model.prior.has_categories or state.shared.memory is not None:
+            return params
+        lda, known = LDA(model.num_topics, smoothing=model.emission.smoothing), task.preparation.known_words
+        topics = {"beta_0": params["beta_0"]}
+        return params | em.plain_em(lda, topics, task.batch, known, self.iterations, self.inner_steps, INNER_TOLERANCE)
 
     def step(self, task: Task, state: State) -> tuple[State, Info]:
         model, batch, shared, local = task.model, task.batch, state.shared, state.local

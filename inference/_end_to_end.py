@@ -56,15 +56,8 @@ class EndToEnd(Method):
         return optax.adam(lambda count: self.learning_rate * decay(count), b2=0.99)
 
     def start(self, task: Task, state: State, key: Array) -> State:
-        model, batch = task.model, task.batch
-        known, segments = task.preparation.known_words, em.segments_of(batch.blocks)
-
-        def em_iteration(_: int, params: Sites) -> Sites:
-            weights = batch.present[:, None].astype(float)
-            statistics = em.e_step(model, params, batch, self.inference_steps, None, weights=weights)[1]
-            return em.m_step(model, params, batch.total(statistics), known, segments)
-
-        params = jax.lax.fori_loop(0, self.warm_up, em_iteration, state.shared.params)
+        params, known = state.shared.params, task.preparation.known_words
+        params = em.plain_em(task.model, params, task.batch, known, self.warm_up, self.inference_steps, None)
         logits = {name: jnp.log(value) for name, value in params.items() if name.startswith("beta")}
         return state.with_shared(params=params, extra=(logits, self._optimiser().init(logits)))
 

@@ -18,6 +18,8 @@ METHODS: dict[str, type[Method]] = {
     "end-to-end": EndToEnd,
     "svi": SVI,
 }
+# Accuracy settles long before perplexity does, which is what a model without heads is judged by.
+_ITERATIONS_WITHOUT_HEADS = 100
 
 
 def resolve_method(
@@ -29,5 +31,7 @@ def resolve_method(
         if method not in METHODS:
             raise InputError(f"method is {method!r}. Use one of {', '.join(METHODS)}.")
         method = METHODS[method]()
+        if not model.heads and iterations is None:
+            iterations = max(method.iterations, _ITERATIONS_WITHOUT_HEADS)
     method.check(model, blocks)
     return method if iterations is None else dataclasses.replace(method, iterations=iterations)

@@ -13,8 +13,10 @@ from sklearn.linear_model import LogisticRegression
 import mmjax
 from mmjax import InputError
 from mmjax import models as m
-from mmjax.inference import SVI, Collapsed
+from mmjax._plan import make_plan
+from mmjax.inference import SVI, Collapsed, CoordinateAscent, _devices
 from mmjax.inference import _heads as heads
+from mmjax.inference._methods import METHODS
 from mmjax.inference._svi import programs
 from tests import loop, made
 
@@ -160,3 +162,20 @@ class OwnPrior(m.Dirichlet):
 def test_what_cannot_work_is_refused_with_the_reason(work, reason):
     with pytest.raises(InputError, match=reason):
         work()
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [*(("MMLDAJoint", method) for method in METHODS), ("CTM", "coordinate"), ("SLDA", "coordinate")]
+)
+def test_an_iteration_keeps_the_states_types_so_the_loop_compiles_once(corpus, name, method):
+    plan, how = make_plan(getattr(mmjax, name)(made.TOPICS), corpus), METHODS[method]()
+    task, state = _devices.init.eval_shape(plan.model, how, plan.data, jax.random.key(0))
+    following = _devices.run.eval_shape(task, how, state, 1)
+    before, after = ([(a.shape, a.dtype, a.weak_type) for a in jax.tree.leaves(s)] for s in (state, following))
+    assert before == after
+
+
+def test_ctm_starts_from_the_topics_of_lda(corpus):
+    method = CoordinateAscent(iterations=5, tolerance=0.0)
+    first = loop.run(mmjax.CTM(made.TOPICS), corpus, 0, method)[1].shared.params["beta_0"]
+    np.testing.assert_allclose(first, mmjax.fit(mmjax.LDA(made.TOPICS), corpus, method=method).topic_word, atol=2e-4)
