@@ -28,7 +28,8 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     if any(isinstance(head, SceneHinge) for head in model.heads):
         grid = {"C": [1.0, 3.0], "margin": [32.0, 256.0]}
     elif any(isinstance(head, Hinge) for head in model.heads):
-        grid = {"C": [0.3, 1.0, 3.0], "tau": [float(f"{scale * _mean_length(corpus):.2g}") for scale in (2, 8)]}
+        length = _mean_length(corpus)
+        grid = {"C": [0.3, 1.0, 3.0], "tau": [float(f"{scale * length:.2g}") for scale in (2, 8, 32)]}
     elif any(isinstance(head, Likelihood) for head in model.heads):
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
     if isinstance(model.emission, Regions):
@@ -41,5 +42,5 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     # End-to-end training takes several times as long, which only the dense kernel can afford in a search.
     is_dense = isinstance(corpus._data.blocks, DenseBlocks) and type(model.prior) is Dirichlet
     if is_dense and type(model.emission) is Words and "tau" in grid and "method" not in fixed:
-        grids.append({"method": ["end-to-end"], "C": [1.0, 3.0], "tau": grid["tau"]})
+        grids.append({"method": ["end-to-end"], "C": [1.0, 3.0], "tau": grid["tau"][:2]})
     return [{name: values for name, values in each.items() if name not in fixed} for each in grids]

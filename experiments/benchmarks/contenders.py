@@ -16,7 +16,7 @@ from experiments.common import count_files, peak_megabytes, timed, warm_time
 TOPICS, ALPHA, SMOOTHING = 40, 0.1, 0.05
 EM_ITERATIONS, SWEEPS = 20, 200
 # tomotopy's slower samplers and plain SVI stop after this long.
-SECONDS_ALLOWED = 20
+SECONDS_ALLOWED = 60
 CORES = len(os.sched_getaffinity(0))
 TEST_DOCUMENTS = 2_000
 
@@ -84,16 +84,11 @@ def _tomotopy(kind: str) -> Callable[[Any, np.ndarray], Trained]:
         topics[:, [int(word) for word in model.used_vocabs]] = [model.get_topic_word_dist(k) for k in range(TOPICS)]
 
         def transform(matrix: Any) -> np.ndarray:
-            return np.array(
-                model.infer([model.make_doc(words) for words in tokens(matrix)], iterations=30, workers=CORES)[0]
-            )
+            documents = [model.make_doc(words) for words in tokens(matrix)]
+            return np.array(model.infer(documents, iterations=30, workers=CORES)[0])
 
-        return Trained(
-            topics,
-            transform,
-            f"{model.global_step} sweeps",
-            lambda: np.array([doc.get_topic_dist() for doc in model.docs]),
-        )
+        work = f"{model.global_step} sweeps"
+        return Trained(topics, transform, work, lambda: np.array([doc.get_topic_dist() for doc in model.docs]))
 
     return train
 
@@ -116,18 +111,14 @@ def _numpyro(counts: Any, labels: np.ndarray) -> Trained:
         numpyro.factor("words", values @ likelihood + SMOOTHING * jnp.log(topics).sum())
 
     def guide(size: int, *_: Any) -> None:
+        gamma = numpyro.param("gamma", jnp.ones((size, TOPICS)), constraint=dist.constraints.positive)
         with numpyro.plate("documents", size):
-            numpyro.sample(
-                "mix",
-                dist.Dirichlet(numpyro.param("gamma", jnp.ones((size, TOPICS)), constraint=dist.constraints.positive)),
-            )
+            numpyro.sample("mix", dist.Dirichlet(gamma))
 
     def descend(matrix: Any, topics: Any, seconds: float) -> tuple[Any, int]:
         entries, svi = matrix.tocoo(), SVI(model, guide, numpyro.optim.Adam(0.2), Trace_ELBO())
-        arguments, update = (
-            (matrix.shape[0], entries.row, entries.col, entries.data, topics),
-            jax.jit(svi.update, static_argnums=1),
-        )
+        arguments = matrix.shape[0], entries.row, entries.col, entries.data, topics
+        update = jax.jit(svi.update, static_argnums=1)
         state, steps, deadline = svi.init(jax.random.key(0), *arguments), 0, time.perf_counter() + seconds
         while steps < 1_000 and time.perf_counter() < deadline:
             state, steps = jax.block_until_ready(update(state, *arguments))[0], steps + 1
@@ -136,7 +127,7 @@ def _numpyro(counts: Any, labels: np.ndarray) -> Trained:
     params, steps = descend(counts, None, SECONDS_ALLOWED)
     return Trained(
         params["topics"],
-        lambda matrix: descend(matrix, params["topics"], SECONDS_ALLOWED / 4)[0]["gamma"],
+        lambda matrix: descend(matrix, params["topics"], SECONDS_ALLOWED / 10)[0]["gamma"],
         f"{steps} steps",
         lambda: params["gamma"],
     )
@@ -150,7 +141,8 @@ PEERS = {
     "tomotopy CTM": _tomotopy("CTModel"),
     "NumPyro SVI LDA": _numpyro,
 }
-QUICK = {"iterations": 10, "inner_steps": 4, "dual_steps": 15, "damping": 0.3, "inference_steps": 8, "gap": 0.02}
+# Chosen on a validation fifth of the newsgroups' training part, as were C and τ in `_run_ours`.
+QUICK = {"iterations": 15, "inner_steps": 4, "dual_steps": 10, "damping": 0.2, "inference_steps": 8, "gap": 0.02}
 OURS: dict[str, dict[str, Any]] = {
     "mmjax MMLDA": {},
     f"mmjax MMLDA, {EM_ITERATIONS} iterations": {"iterations": EM_ITERATIONS, "tolerance": 0.0},
@@ -193,7 +185,10 @@ def _run_ours(name: str, data: Path, data_set: str) -> dict[str, Any]:
 
     start(compilation_cache=False)
     (train, test), method = read_counts(data, data_set), mmjax.inference.CoordinateAscent(**OURS[name])
-    fitted, first, seconds = warm_time(lambda: mmjax.fit(mmjax.MMLDA(TOPICS), train, method=method))
+    model = mmjax.MMLDA(TOPICS)
+    if OURS[name] is QUICK:
+        model = model.replace(C=0.3, tau=32 * train.counts.sum() / len(train))
+    fitted, first, seconds = warm_time(lambda: mmjax.fit(model, train, method=method))
     result = {
         "work": f"{len(fitted.history.bound)} iterations",
         "fit": seconds,

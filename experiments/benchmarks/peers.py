@@ -29,34 +29,16 @@ def _contend(name: str, data: Path, data_set: str, scratch: Path) -> dict[str, A
 
 def _whole_process(data: Path, data_set: str, scratch: Path) -> float:
     counts, labels = common.count_files(data, data_set, "train")
-    command: list[Any] = [
-        sys.executable,
-        "-m",
-        "mmjax",
-        "fit",
-        counts,
-        "--out",
-        scratch / "model",
-        *(["--labels", labels] if labels else []),
-    ]
+    command: list[Any] = [sys.executable, "-m", "mmjax", "fit", counts, "--out", scratch / "model"]
+    command += ["--labels", labels] if labels else []
     environment = os.environ | {"MMJAX_CACHE": str(scratch / "cache")}
     return common.timed(lambda: subprocess.run(command, check=True, capture_output=True, env=environment))[1]
 
 
 def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
     header = [data_set, "work", "fit (s)", "first call (s)", "documents/s", "peak MB", "accuracy (%)"]
-    rows = (
-        [
-            name,
-            r["work"],
-            f"{r['fit']:.3g}",
-            f"{r['first']:.3g}",
-            f"{r['throughput']:,.0f}",
-            f"{r['memory']:.0f}",
-            f"{100 * r['accuracy']:.1f}",
-        ]
-        for name, r in results.items()
-    )
+    cells = "{work}", "{fit:.3g}", "{first:.3g}", "{throughput:,.0f}", "{memory:.0f}"
+    rows = ([name, *(cell.format(**r) for cell in cells), f"{100 * r['accuracy']:.1f}"] for name, r in results.items())
     common.print_table(header, rows)
     rivals = ("scikit-learn LDA", "tomotopy LDA")
     ratios = (
