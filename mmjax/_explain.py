@@ -73,11 +73,8 @@ def _parts(response: str) -> Measure:
         blocks[rest] = margin - sum(part for name, part in blocks.items() if name != rest)
         topics = documents._inputs()["topics"] * (contrast @ weights["topics"].T if "topics" in weights else 0)
         about = {"best": best, "second": second, "margin": margin, "value": scores[:, 0], "lengths": batch.lengths}
-        return (
-            about
-            | {"topics": topics, "mix": documents.topics}
-            | {f"block {name}": part for name, part in blocks.items()}
-        )
+        parts = {f"block {name}": part for name, part in blocks.items()}
+        return about | parts | {"topics": topics, "mix": documents.topics}
 
     return measure
 

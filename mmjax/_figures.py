@@ -57,9 +57,8 @@ def sweep_figure(settings: list[dict[str, Any]], scores: np.ndarray, best: int) 
     """Each setting's mean score against each hyperparameter that varies; the line joins the best at each value."""
     names = list(dict.fromkeys(name for setting in settings for name in setting))
     columns = {name: [str(setting.get(name, "default")) for setting in settings] for name in names}
-    columns = {name: column for name, column in columns.items() if len(set(column)) > 1} or {
-        "setting": ["only"] * len(settings)
-    }
+    varying = {name: column for name, column in columns.items() if len(set(column)) > 1}
+    columns = varying or {"setting": ["only"] * len(settings)}
     figure, (axes,) = panels(1, len(columns), 3.2, 3.2, sharey=True)
     means = scores.mean(1)
     for axis, (name, column) in zip(axes, columns.items(), strict=True):

@@ -17,6 +17,7 @@ _REMEDIES = {
     "tags": "Give multi-label SVMlight, a tag file, or a tags column.",
     "targets": "Give numbers as labels, or a target column.",
 }
+_FEW_DOCUMENTS = 20
 
 
 class Plan(NamedTuple):
@@ -89,6 +90,13 @@ def _check_values(data: Data, size: int) -> None:
     if empty == size:
         raise InputError("No document has any words. Check the counts.")
     warn_of_empty(empty)
+    if data.labels is not None:
+        sizes = np.bincount(np.asarray(data.labels) + 1)[1:]
+        if 2 * (sizes == 1).sum() > max(sizes.sum(), _FEW_DOCUMENTS):
+            warn(
+                f"{(sizes == 1).sum()} of {sizes.sum()} labelled documents are alone in their class. Check that the "
+                "labels hold nothing else, such as a file name."
+            )
     if data.targets is not None and np.isnan(data.targets).all():
         raise InputError(f"Every target is missing. {_REMEDIES['targets']}")
 

@@ -71,11 +71,16 @@ def locate(
         raise InputError("No path was given. Give a file, a folder or a list of images.")
     if response not in (None, "labels", "tags", "targets"):
         raise InputError(f"response is {response!r}. Use 'labels', 'tags' or 'targets'.")
-    collection = _collection(paths, split, kind, skip_damaged, response)
+    if format == "lines":
+        if len(paths) > 1 or split is not None:
+            raise InputError("The format 'lines' takes one file, which has no splits. Give a text on each line.")
+        collection: Collection | None = folders.read_text_lines(paths[0])
+    else:
+        collection = _collection(paths, split, kind, skip_damaged, response)
     if collection is None:
         return CountFiles(paths[0], _optional(labels), _optional(tags), _optional(vocabulary), format, response)
-    if vocabulary is not None or format is not None:
-        raise InputError(f"{paths[0]} holds {collection.kind}. A vocabulary and a format apply to count files only.")
+    if vocabulary is not None or format not in (None, "lines"):
+        raise InputError(f"{paths[0]} holds {collection.kind}. Leave out the vocabulary and format of a count file.")
     for file, as_response in ((labels, response), (tags, "tags")):
         if file is not None:
             collection = collection.with_responses(read_responses(Path(file), len(collection), paths[0], as_response))
@@ -125,7 +130,7 @@ def read(
         split: The value of an index's `split` column, or a sub-folder.
         like: The training corpus or a fitted model, whose codebook or vocabulary is used instead of a new one.
         vocabulary: For a count file, a file with one word on each line.
-        format: "ldac" or "svmlight", where the suffix and the lines do not tell.
+        format: "ldac" or "svmlight", where the suffix and the lines do not tell; "lines" for a text on each line.
         response: Whether labels in files are "labels", "tags" or "targets", where their look does not tell.
         shard: (i, n) reads every nth document of a count file from the ith, for one of n processes.
         features: For images, what heads see beside the topics: "words", "gist", "dino". Default: words and gist.

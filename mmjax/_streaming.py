@@ -1,10 +1,11 @@
 """Mini-batch training. Each batch runs the ordinary loop, with the earlier batches' statistics added in."""
 
 import collections
+import contextlib
 import dataclasses
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -30,6 +31,7 @@ from mmjax.models import Regions, TopicModel
 # A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
 _METHOD = CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0)
 _LATER_ITERATIONS = 3
+_BATCH_SIZE = 4_096
 _BATCHES_BY_DEFAULT = 12
 HEAD_SAMPLE = 32_768
 
@@ -80,13 +82,9 @@ class StreamedFit:
         result = jax.device_get(_devices.finish(task, _METHOD, state, devices)[0])
         history: Any = np.array(self.records).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
-        return wrap(
-            dataclasses.replace(
-                result, history=History(*history), iterations=np.int32(len(self.records)), status=status
-            ),
-            plan,
-            sample,
-        )
+        batches = np.int32(len(self.records))
+        result = dataclasses.replace(result, history=History(*history), iterations=batches, status=status)
+        return wrap(result, plan, sample)
 
 
 def fit_stream(
@@ -94,7 +92,7 @@ def fit_stream(
     batches: Iterable[Corpus],
     key: Array | int | None = None,
     *,
-    batch_size: int = 4_096,
+    batch_size: int = _BATCH_SIZE,
     epochs: int | None = None,
     vocabulary: Sequence[str] | None = None,
 ) -> Fitted:
@@ -107,29 +105,49 @@ def fit_stream(
         epochs: Passes over the documents. Default: one, or as many as make twelve mini-batches.
         vocabulary: A word for each id.
     """
-    key_data, batch_size = np.asarray(jax.random.key_data(as_key(key))), positive_integer("batch_size", batch_size)
+    batch_size = positive_integer("batch_size", batch_size)
+    vocabulary = None if vocabulary is None else tuple(map(str, vocabulary))
+    with spooled(batches) as spool:
+        return fit_spool(model, spool, key, vocabulary or spool.vocabulary, batch_size, epochs)
+
+
+@contextlib.contextmanager
+def spooled(batches: Iterable[Corpus]) -> Iterator[Spool]:
     with tempfile.TemporaryFile() as file:
         spool, empty = Spool(file), 0
         with _progress.bar("Reading", None) as advance:
             for corpus in batches:
                 spool.append(corpus)
                 empty += corpus._data.blocks.num_empty()
-                vocabulary = vocabulary or corpus.vocabulary
                 advance(len(corpus))
         if not len(spool):
             raise InputError("The stream holds no documents. Give at least one batch.")
         warn_of_empty(empty)
-        spool.num_words = max(spool.num_words, len(vocabulary or ()))
-        tags = collections.Counter(tag for row in spool.responses.get("tags", ()) for tag in row or ())
-        classes = ordered(spool.responses.get("labels", ()))
-        fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
-        generator, per_epoch = np.random.default_rng(key_data), -(-len(spool) // batch_size)
-        epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
-        with _progress.bar("Training", epochs * per_epoch) as advance, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ of the documents have no", MmjaxWarning)
-            for _ in range(epochs):
-                for rows in np.array_split(generator.permutation(len(spool)), per_epoch):
-                    fit.update(spool.fetch(rows))
-                    advance(1)
-            fitted = fit.finish(spool.fetch(generator.permutation(len(spool))[:HEAD_SAMPLE]))
+        yield spool
+
+
+def fit_spool(
+    model: TopicModel,
+    spool: Spool,
+    key: Array | int | None,
+    vocabulary: Sequence[str] | None,
+    batch_size: int = _BATCH_SIZE,
+    epochs: int | None = None,
+) -> Fitted:
+    if vocabulary is not None and len(vocabulary) < spool.num_words:
+        raise InputError(f"The vocabulary has {len(vocabulary)} words for {spool.num_words} ids. Give one for each.")
+    key_data = np.asarray(jax.random.key_data(as_key(key)))
+    spool.num_words = max(spool.num_words, len(vocabulary or ()))
+    tags = collections.Counter(tag for row in spool.responses.get("tags", ()) for tag in row or ())
+    classes = ordered(spool.responses.get("labels", ()))
+    fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
+    generator, per_epoch = np.random.default_rng(key_data), -(-len(spool) // batch_size)
+    epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
+    with _progress.bar("Training", epochs * per_epoch) as advance, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ of the documents have no", MmjaxWarning)
+        for _ in range(epochs):
+            for rows in np.array_split(generator.permutation(len(spool)), per_epoch):
+                fit.update(spool.fetch(rows))
+                advance(1)
+        fitted = fit.finish(spool.fetch(generator.permutation(len(spool))[:HEAD_SAMPLE]))
     return dataclasses.replace(fitted, vocabulary=None if vocabulary is None else tuple(vocabulary))

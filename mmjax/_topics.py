@@ -49,10 +49,8 @@ def correlations(result: Result, mixes: Any) -> Float[np.ndarray, "topics topics
 def split_tokens(counts: sp.csr_array, seed: int) -> tuple[sp.csr_array, sp.csr_array]:
     """Sends each token to one half at random. What a fractional count has beyond whole tokens goes as one."""
     generator, whole = np.random.default_rng(seed), np.floor(counts.data)
-    first = counts.copy()
-    first.data = generator.binomial(whole.astype(np.int64), 0.5) + (counts.data - whole) * generator.integers(
-        0, 2, counts.nnz
-    )
+    first, tokens = counts.copy(), generator.binomial(whole.astype(np.int64), 0.5)
+    first.data = tokens + (counts.data - whole) * generator.integers(0, 2, counts.nnz)
     first.eliminate_zeros()
     return first, sp.csr_array(counts - first)
 

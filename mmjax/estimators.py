@@ -102,10 +102,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self._stream.update(self._corpus(X, y))
         # Each document draws a number once, and those with the lowest stay.
         draws = np.random.default_rng([*self._stream.key_data, len(self._stream.records)]).random(len(y))
-        X, y, draws = (
-            sp.vstack([self._sample[0], X], "csr"),
-            *map(np.concatenate, zip(self._sample[1:], (y, draws), strict=True)),
-        )
+        old_X, old_y, old_draws = self._sample
+        X, y, draws = sp.vstack([old_X, X], "csr"), np.concatenate([old_y, y]), np.concatenate([old_draws, draws])
         kept = np.sort(np.argsort(draws)[:HEAD_SAMPLE])
         self._sample, self._fitted = (X[kept], y[kept], draws[kept]), None
         return self
@@ -195,13 +193,10 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """`classes` lists all classes, and is needed in the first call."""
-        if classes is None and not self.__sklearn_is_fitted__():
+        is_fitted = self.__sklearn_is_fitted__()
+        if classes is None and not is_fitted:
             raise InputError("classes must be passed on the first call to partial_fit.")
-        if (
-            classes is not None
-            and self.__sklearn_is_fitted__()
-            and not np.array_equal(np.unique(classes), self.classes_)
-        ):
+        if classes is not None and is_fitted and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes is {classes!r}, but earlier calls had {self.classes_!r}. Keep them the same.")
         self._declared_classes = classes
         try:
@@ -294,7 +289,7 @@ class LDATransformer(_TopicEstimator):
         self,
         num_topics: int = 40,
         *,
-        alpha: float = 0.1,
+        alpha: float = 0.5,
         smoothing: float = 0.05,
         method: Any = None,
         iterations: int | None = None,

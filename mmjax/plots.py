@@ -44,13 +44,8 @@ def words(fitted: Fitted, count: int = 8) -> Figure:
     figure, axes = panels(-(-len(top) // 5), 5, 2.2, 0.4 + 0.2 * count)
     for topic, axis in enumerate(axes.flat):
         if topic < len(top):
-            size = len(top[topic])
-            axis.barh(
-                -np.arange(size),
-                probabilities[topic, :size],
-                color=BLUE,
-                tick_label=[plain(word, 16) for word in top[topic]],
-            )
+            labels = [plain(word, 16) for word in top[topic]]
+            axis.barh(-np.arange(len(labels)), probabilities[topic, : len(labels)], color=BLUE, tick_label=labels)
             axis.set(title=f"topic {topic}", xticks=[])
         else:
             axis.set_axis_off()
@@ -110,11 +105,8 @@ def _overlays(maps: list[tuple[Any, np.ndarray]], names: list[Any]) -> Figure:
     figure = picture_grid(tinted, [item.name for item, _ in maps], 3, 3.2, 3.4)
     for axis, (_, indices) in zip(figure.axes, maps, strict=False):
         shown = _pictures.commonest(indices)
-        handles, labels = (
-            [Patch(color=palette[index] / 255) for index in shown],
-            [plain(names[index]) for index in shown],
-        )
-        axis.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, fontsize=7, frameon=False)
+        key = [Patch(color=palette[index] / 255) for index in shown], [plain(names[index]) for index in shown]
+        axis.legend(*key, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, fontsize=7, frameon=False)
     return figure
 
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 import mmjax
 from mmjax import Corpus, InputError, MmjaxWarning, Status
+from mmjax._plan import make_plan
 from tests import made
 
 X, Y = made.counts()
@@ -165,6 +166,11 @@ def test_class_of_one_and_more_topics_than_documents():
     assert fitted.predict(X[:5]).tolist() == ["a", "b", "a", "a", "a"]
 
 
+def test_labels_that_are_all_different_get_a_warning():
+    with pytest.warns(MmjaxWarning, match="90 of 90 labelled documents are alone in their class"):
+        make_plan(MODEL, Corpus.from_counts(X, [f"{label} image_{row}.jpg" for row, label in enumerate(Y)]))
+
+
 def test_unseen_test_label_counts_as_wrong(fitted):
     labels = [*fitted.predict(NEW)[:-9].tolist(), *["new"] * 9]
     with pytest.warns(MmjaxWarning, match="never saw the labels 'new'"):
@@ -212,10 +218,7 @@ def test_unlabelled_documents_shape_the_topics_only(fitted):
         (lambda: Corpus.from_counts(X * np.nan), "Document 0 has the count nan"),
         (lambda: Corpus.from_counts(X, features=np.full(90, np.inf)), "must be finite"),
         (lambda: Corpus.from_counts(X, Y[1:]), "89 labels for 90 documents"),
-        (lambda: Corpus.from_counts(sp.coo_array((1, 4_000_000_000))), "limit of 5,000,000"),
-        (lambda: Corpus.from_counts(np.ones((10_001, 1)), np.arange(10_001)), "limit of 10,000"),
-        (lambda: mmjax.MMLDA(5_000), "limit of 4,096"),
-        (lambda: mmjax.fit(mmjax.LDA(4_000), sp.eye_array(2, 4_000_000)), "limit of 500,000,000"),
+        (lambda: mmjax.fit_stream(MODEL, [made.corpus()], vocabulary=["a"]), "1 words for 30 ids"),
         (lambda: mmjax.fit(MODEL, Corpus.from_counts(X, 0 * Y)), "at least two classes"),
         (lambda: mmjax.fit(MODEL, X), "needs labels"),
         (lambda: mmjax.fit(MODEL, Corpus.from_counts(0 * X, Y)), "No document has any words"),

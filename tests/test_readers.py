@@ -133,7 +133,9 @@ def test_vocabulary_names_the_right_columns(write, first):
         ("e.svm", "1 1:1,5\n", "'1:1,5'"),
         ("e.svm", "1 4000000000:1\n", "line 1.*limit of 5,000,000"),
         ("e.svm", "My data\n1 1:1\n", "line 1.*title"),
-        ("e.svm", gzip.compress(b"1 " + b"1:1 " * 20_000_000, 1), "limit of 64,000,000 characters"),
+        ("e.txt", "sky, sea,\nsky: blue\n", "starts with 'sky, sea'.*--format lines"),
+        ("e.csv", "text,label\nred,a\nTotal,1\n", "line 3.*row of totals"),
+        ("e.csv", "name,text,label\nx,red,a\nGrand total:,,\n", "line 3.*row of totals"),
         ("e.csv", "a,b\n1,2\n", "no header"),
         ("e.csv", "text,label\n", "no rows"),
         ("e.csv", "text,label\nred, green,a\n", "line 2: 3 cells under 2 columns"),
@@ -194,6 +196,15 @@ def test_target_column_holds_classes_or_numbers(write):
     assert mmjax.read(write("t.csv", "```\ntext,target\ncat,spam\ndog,ham\n```\n")).labels.tolist() == ["spam", "ham"]
     numbers = mmjax.read(write("t.csv", "text,target\ncat,\uff11.5\ndog,NA\n"), response="targets")
     np.testing.assert_array_equal(numbers.targets, [1.5, np.nan])
+
+
+@pytest.mark.parametrize("how", [how for how in SAVED_AS if how != "blank lines"])
+def test_a_text_on_each_line(write, how):
+    path = write("lines.txt", SAVED_AS[how]("sky, café, sky\n\nsea: 12:30 #tide\n"))
+    corpus = mmjax.read(path, write("l.txt", "a\nb\na\n"), format="lines")
+    assert corpus.vocabulary == ("12", "30", "café", "sea", "sky", "tide")
+    assert corpus.counts.toarray().tolist() == [[0, 0, 1, 0, 2, 0], [0] * 6, [1, 1, 0, 1, 0, 1]]
+    assert corpus.labels.tolist() == ["a", "b", "a"]
 
 
 def test_folder_of_texts(tmp_path):

@@ -9,7 +9,7 @@ import click
 from mmjax._cli import output
 from mmjax._cli.options import PATH
 from mmjax._cli.process import say, start_jax
-from mmjax._storage.atomic import check_writable, replacing
+from mmjax._storage.atomic import check_writable
 
 _TOPICS = 20
 _C_VALUES = [0.3, 1.0, 3.0, 10.0]
@@ -62,6 +62,5 @@ def demo(out: Path, seed: int) -> None:
     output.print_table(
         [["method", "test accuracy"], *([name, f"{100 * score:.1f} %"] for name, score in scores.items())]
     )
-    with replacing(out) as file:
-        mmjax.plots.topic_images(fitted, (8, 8)).savefig(file, format="png", dpi=100)
+    output.write_figure(mmjax.plots.topic_images(fitted, (8, 8)), out)
     say(f"Wrote {out}: the topics, each with the digit that it speaks for.")

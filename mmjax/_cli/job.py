@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from mmjax import models
 from mmjax._arguments import feature_names
@@ -15,7 +14,8 @@ from mmjax._plan import responses_of
 from mmjax._read import learn_encoder, locate
 from mmjax._readers.count_files import CountFiles
 from mmjax._splits import held_out
-from mmjax._streaming import fit_stream
+from mmjax._streaming import fit_spool, spooled
+from mmjax._tuning import default_grid
 
 _DOCUMENTS_PER_READ = 16_384
 
@@ -76,16 +76,14 @@ class Job:
             model = model.replace(class_weight=sizes.mean() / sizes)
         return model, parts[0], parts[1] if holdout is not None else None
 
+    def default_grid(self, model: models.TopicModel, corpus: Corpus) -> list[dict[str, list[Any]]]:
+        """What was given as a flag stays fixed."""
+        return default_grid(model, corpus, {*self.hyperparameters, *(["method"] if self.given["method"] else [])})
+
     def fit_streamed(self) -> Fitted:
         source = self._locate()
         if not isinstance(source, CountFiles):
             raise InputError(f"These are {source.kind}, and only count files are streamed. Leave --stream out.")
-        first = next(source.stream(_DOCUMENTS_PER_READ))
-        model = self._model_for(first._data.labels is not None, first._data.tags is not None)
-        words = None
-        if source.vocabulary is not None:
-            used = np.unique(
-                np.concatenate([part._data.blocks.used_words() for part in source.stream(_DOCUMENTS_PER_READ)])
-            )
-            words = source.with_words(sp.csr_array((np.ones(len(used)), used, [0, len(used)])))[1]
-        return fit_stream(model, source.stream(_DOCUMENTS_PER_READ), self.given["seed"], vocabulary=words)
+        with spooled(source.stream(_DOCUMENTS_PER_READ)) as spool:
+            model = self._model_for("labels" in spool.responses, "tags" in spool.responses)
+            return fit_spool(model, spool, self.given["seed"], source.words(spool.num_words, spool.uses_word_zero))

@@ -35,7 +35,9 @@ data = combined(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option("--split", metavar="NAME", help="Take this value of the index's split column, or this sub-folder."),
     click.option(
-        "--format", type=click.Choice(["ldac", "svmlight"]), help="A count file's format, if it is misjudged."
+        "--format",
+        type=click.Choice(["ldac", "svmlight", "lines"]),
+        help="A count file's format, if it is misjudged; lines for a file with a text on each line.",
     ),
     click.option("--skip-damaged", is_flag=True, help="Leave damaged images out, and list them."),
     click.option(

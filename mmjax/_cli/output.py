@@ -46,6 +46,11 @@ def write_csv(rows: Iterable[dict[str, Any]], path: Path | None) -> None:
         text.detach()
 
 
+def write_figure(figure: Any, path: Path) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=150)
+
+
 def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
@@ -63,18 +68,12 @@ def print_table(rows: list[list[Any]]) -> None:
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    print_table(
-        [
-            [name, f"{value:.4f}" if isinstance(value, float) else value]
-            for name, value in scores.items()
-            if isinstance(value, int | float)
-        ]
-    )
+    numbers = {name: value for name, value in scores.items() if isinstance(value, int | float)}
+    print_table([[name, f"{value:.4f}" if isinstance(value, float) else value] for name, value in numbers.items()])
     if "per_class_accuracy" in scores:
         click.echo()
-        print_table(
-            [["class", "accuracy"], *([name, f"{value:.4f}"] for name, value in scores["per_class_accuracy"].items())]
-        )
+        rows = ([name, f"{value:.4f}"] for name, value in scores["per_class_accuracy"].items())
+        print_table([["class", "accuracy"], *rows])
     if "per_object" in scores:
         click.echo()
         rows = ([name, *(f"{value:.4f}" for value in row.values())] for name, row in scores["per_object"].items())

@@ -9,7 +9,6 @@ from mmjax._cli import options, output
 from mmjax._cli.options import COUNT, PATH
 from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
-from mmjax._storage.atomic import replacing
 
 
 @click.command()
@@ -41,10 +40,7 @@ def topics(model: Path, top: int, plot: Path | None, as_json: bool, **given: Any
         has_patches = fitted._encoder is not None and fitted._encoder.kind == "images"
         if has_patches and corpus is None:
             raise InputError("Patches are cut from photographs. Give some with --data.")
-        with replacing(plot) as file:
-            (plots.patches(fitted, corpus, top) if has_patches else plots.words(fitted, top)).savefig(
-                file, format="png", dpi=150
-            )
+        output.write_figure(plots.patches(fitted, corpus, top) if has_patches else plots.words(fitted, top), plot)
     if as_json:
         output.print_json(rows)
     else:
@@ -52,13 +48,9 @@ def topics(model: Path, top: int, plot: Path | None, as_json: bool, **given: Any
 
 
 def _shown(value: Any) -> str:
-    return (
-        ", ".join(map(str, value))
-        if isinstance(value, list)
-        else f"{value:.3f}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 @click.command()
@@ -86,9 +78,8 @@ def explain(model: Path, top: int, as_json: bool, **given: Any) -> None:
             f"{topic['topic']} ({' '.join(topic['words'])})" if fitted.vocabulary else str(topic["topic"])
             for topic in main
         ]
-        return (
-            about | {f"share_{block}": share for block, share in why.shares.items()} | {"main_topics": "; ".join(named)}
-        )
+        shares = {f"share_{block}": share for block, share in why.shares.items()}
+        return about | shares | {"main_topics": "; ".join(named)}
 
     parts = applying.read_parts(fitted, given)
     rows = (row(name, why) for part in parts for name, why in zip(part.names, fitted.explain(part), strict=True))

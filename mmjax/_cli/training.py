@@ -9,7 +9,7 @@ from mmjax._cli import options, output
 from mmjax._cli.options import COUNT, PATH, Values
 from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
-from mmjax._storage.atomic import check_writable, replacing
+from mmjax._storage.atomic import check_writable
 
 MODELS = {
     "mmlda": "MMLDA",
@@ -105,7 +105,6 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
     start_jax()
     import mmjax
     from mmjax._cli.job import Job
-    from mmjax._tuning import default_grid
 
     job = Job(given, {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None})
     if stream:
@@ -114,15 +113,13 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
         model, corpus, held = job.load(holdout)
         how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
         if tune:
-            grid = default_grid(model, corpus, fixed={*job.hyperparameters, *(["method"] if given["method"] else [])})
-            chosen = mmjax.sweep(model, corpus, grid, refit=False, **how)
-            say(
-                f"Chose {_describe(chosen.best_setting)}, with a validation score of {chosen.scores.mean(1).max():.4f}."
-            )
-            setting = dict(chosen.best_setting)
+            chosen = mmjax.sweep(model, corpus, job.default_grid(model, corpus), refit=False, **how)
+            setting, flags = dict(chosen.best_setting), _describe(chosen.best_setting)
+            score = chosen.scores[chosen.settings.index(setting)].mean()
+            say(f"Chose {flags}, with a validation score of {score:.4f}.")
             how["method"] = setting.pop("method", how["method"])
             model = model.replace(**setting)
-            context.meta["resume"] = f"To resume, give {_describe(chosen.best_setting)} in place of --tune."
+            context.meta["resume"] = f"To resume, give {flags} in place of --tune."
         context.meta.setdefault("resume", "Run the same command again to resume.")
         folder = out.with_name(f"{out.name}.checkpoints")
         fitted = mmjax.fit(model, corpus, checkpoint=folder, **how)
@@ -152,21 +149,17 @@ def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, 
     start_jax()
     import mmjax
     from mmjax._cli.job import Job
-    from mmjax._tuning import default_grid
 
     lists = {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None}
     job = Job(given, {name: values[0] for name, values in lists.items()})
     model, corpus, _ = job.load(None)
     has_list = any(len(values) > 1 for values in lists.values())
-    grid: Any = (
-        lists if has_list else default_grid(model, corpus, fixed={*lists, *(["method"] if given["method"] else [])})
-    )
+    grid: Any = lists if has_list else job.default_grid(model, corpus)
     how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
     result = mmjax.sweep(model, corpus, grid, folds=folds, seeds=seeds, refit=out is not None, **how)
     output.write_csv(result.table, None)
     say(f"Best: {_describe(result.best_setting)}")
     if plot is not None:
-        with replacing(plot) as file:
-            result.plot().savefig(file, format="png", dpi=150)
+        output.write_figure(result.plot(), plot)
     if out is not None and result.best is not None:
         result.best.save(out)

@@ -68,10 +68,8 @@ def transform(model: Path, out: Path | None, **given: Any) -> None:
     if out is not None and out.suffix.lower() == ".npy":
         _save_array([mix for _, mix in mixes], out)
     else:
-        output.write_csv(
-            ({"input": name} | {f"topic_{k}": share for k, share in enumerate(mix.tolist())} for name, mix in mixes),
-            out,
-        )
+        columns = ["input", *(f"topic_{topic}" for topic in range(fitted.model.num_topics))]
+        output.write_csv((dict(zip(columns, [name, *mix.tolist()], strict=True)) for name, mix in mixes), out)
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mmjax._errors import MAX_CLASSES, MAX_TAGS, InputError, check_limit
+from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_limit
 
 Label = int | float | str | bool
 UNLABELLED = -1
@@ -73,11 +73,16 @@ def encode_labels(labels: Any, num_documents: int) -> tuple[np.ndarray, tuple[La
     return np.array([code.get(label, UNLABELLED) for label in values], np.int32), classes
 
 
+def _check_tag_limits(num_documents: int, num_tags: int) -> None:
+    check_limit("The number of tags", num_tags, MAX_TAGS, "Drop the rarest ones.")
+    check_limit("Documents × tags", num_documents * num_tags, MAX_SCORES, "Drop the rarest tags, or stream.")
+
+
 def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label, ...]]:
     """Tags as a matrix of 1, 0 and -1 (not annotated), from a 0/1 array or a collection for each document."""
     if sp.issparse(tags) or getattr(tags, "ndim", 1) == 2:
         check_length("rows of tags", tags.shape[0], num_documents)
-        check_limit("The number of tags", tags.shape[1], MAX_TAGS, "Drop the rarest ones.")
+        _check_tag_limits(num_documents, tags.shape[1])
         matrix = tags.toarray() if sp.issparse(tags) else np.asarray(tags)
         if not np.isin(matrix, (0, 1)).all():
             raise InputError("A tag matrix holds only 0 and 1. Give tag names as a list for each document.")
@@ -85,7 +90,7 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
     rows = [None if row is None else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags]
     check_length("tag lists", len(rows), num_documents)
     names = ordered(tag for row in rows for tag in row or ())
-    check_limit("The number of tags", len(names), MAX_TAGS, "Drop the rarest ones.")
+    _check_tag_limits(num_documents, len(names))
     column = {name: index for index, name in enumerate(names)}
     matrix = np.zeros((num_documents, len(names)), np.int8)
     for index, row in enumerate(rows):

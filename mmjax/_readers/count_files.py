@@ -30,7 +30,7 @@ class CountFiles:
 
     def _format(self) -> str:
         if self.format not in (None, *counts.FORMATS):
-            raise InputError(f"format is {self.format!r}. Use one of {', '.join(counts.FORMATS)}.")
+            raise InputError(f"format is {self.format!r}. Use {', '.join(counts.FORMATS)} or lines.")
         if self.format is None and suffix_of(self.path) in matrices.SUFFIXES:
             return "matrix"
         return self.format or counts.detect_format(self.path, self.labels is not None)
@@ -56,7 +56,8 @@ class CountFiles:
         for path, response in ((self.labels, self.response), (self.tags, "tags")):
             if path is not None:
                 responses |= read_responses(path, matrix.shape[0], self.path, response, shard)
-        matrix, words = self.with_words(matrix, format)
+        if words := self.words(matrix.shape[1], (matrix.indices == 0).any()):
+            matrix = counts.stack([matrix, sp.csr_array((0, len(words)))])
         return Corpus.from_counts(matrix, vocabulary=words, **responses)
 
     def stream(self, size: int) -> Iterator[Corpus]:
@@ -82,16 +83,15 @@ class CountFiles:
         if self.labels is not None and labels is not None and any(labels[start:]):
             check_count(self.labels, len(labels), self.path, start)
 
-    def with_words(self, matrix: sp.csr_array, format: str | None = None) -> tuple[sp.csr_array, list[str] | None]:
-        """Names the columns. The first word is id 0 or 1, as the ids show or else as the format has it."""
+    def words(self, num_ids: int, uses_zero: bool) -> list[str] | None:
+        """A word for each id. The first is id 0 or 1, as the ids show or else as the format has it."""
         if self.vocabulary is None:
-            return matrix, None
+            return None
         words = read_list(self.vocabulary, verbatim=True)
-        uses_zero, is_svmlight = (matrix.indices == 0).any(), (format or self._format()) == "svmlight"
-        first = int(not uses_zero and (matrix.shape[1] == len(words) + 1 or is_svmlight))
-        if matrix.shape[1] > len(words) + first:
+        first = int(not uses_zero and (num_ids == len(words) + 1 or self._format() == "svmlight"))
+        if num_ids > len(words) + first:
             raise InputError(
-                f"{self.path} has word ids up to {matrix.shape[1] - 1}, but {self.vocabulary} has only {len(words)} "
+                f"{self.path} has word ids up to {num_ids - 1}, but {self.vocabulary} has only {len(words)} "
                 "words. Give the vocabulary that the file was made with, one word on each line."
             )
-        return counts.stack([matrix, sp.csr_array((0, len(words) + first))]), [""] * first + words
+        return [""] * first + words

@@ -51,6 +51,12 @@ def detect_format(path: Path, has_label_file: bool) -> str:
     if suffix_of(path) in _FORMAT_OF_SUFFIX:
         return _FORMAT_OF_SUFFIX[suffix_of(path)]
     lines = list(itertools.islice(_lines(path), _LINES_TO_DETECT))
+    has_counts = any(line.lead == "0" or (line.pairs and _PAIRS.fullmatch(line.pairs)) for line in lines)
+    if not has_counts and any(character.isalpha() for line in lines for character in line.lead):
+        raise InputError(
+            f"{path} starts with {(lines[0].lead + ' ' + lines[0].pairs).strip()[:40]!r} and has no id:count pairs. "
+            "If each line is a text, give the format as lines (--format lines)."
+        )
     counted = sum(line.lead == str(line.pairs.count(":")) for line in lines)
     could_be = has_label_file and all(line.lead.isdigit() for line in lines)
     return "ldac" if could_be or 2 * counted >= len(lines) else "svmlight"

@@ -1,4 +1,4 @@
-"""Folders of images or texts, with a sub-folder for each class or none, and lists of single files."""
+"""Images or texts in folders, with a sub-folder for each class or none, in single files, or on lines."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from mmjax._data.collection import Collection, Item
 from mmjax._data.labels import Label, parse_labels
 from mmjax._errors import InputError, warn
-from mmjax._readers.text import read_lines
+from mmjax._readers.text import read_lines, read_list
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
 _UNREADABLE_IMAGE_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".nef", ".arw")
@@ -75,3 +75,11 @@ def read_files(paths: Sequence[Path]) -> Collection:
     if len({is_image(path) for path in paths}) != 1:
         raise InputError("Give one or more images, or one or more text files, but not both.")
     return Collection("images" if is_image(paths[0]) else "texts", tuple(_item(path, str(path)) for path in paths))
+
+
+def read_text_lines(path: Path) -> Collection:
+    """A text on each line. An empty line is an empty text, except at the end."""
+    texts = read_list(path, keep_blank=True, verbatim=True)
+    while not texts[-1]:
+        texts.pop()
+    return Collection("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)))

@@ -4,6 +4,7 @@ import csv
 import itertools
 import math
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _COLUMNS = ("image", "text", "mask", "segmentation", "category", "tags", "target
 _ALIASES = {"label": "category", "class": "category", "tag": "tags"}
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
+_TOTALS = re.compile(r"((grand |sub)?totals?|sum):?[-+\d\s.,%]*", re.IGNORECASE)
 
 Row = tuple[int, dict[str, str]]
 
@@ -74,6 +76,11 @@ def _read_rows(path: Path) -> list[Row]:
         ) from None
     if not rows:
         raise InputError(f"{path} has a header but no rows. Add a row for each document.")
+    if _TOTALS.fullmatch(" ".join(rows[-1][1].values()).strip()):
+        raise InputError(
+            f"{path}, line {rows[-1][0]}: this looks like a spreadsheet's row of totals. Remove it, or move it up "
+            "if it is a document."
+        )
     return rows
 
 

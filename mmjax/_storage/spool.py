@@ -21,6 +21,8 @@ class Spool:
         self._widths: dict[str, int] = {}
         self.responses: dict[str, list[Any]] = {}
         self.num_words = 0
+        self.uses_word_zero = False
+        self.vocabulary: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -30,6 +32,9 @@ class Spool:
         if len(self) and widths != self._widths:
             raise InputError(f"A batch has the features {widths}, and an earlier one {self._widths}. Give the same.")
         self._widths, self.num_words = widths, max(self.num_words, corpus.num_words)
+        counts = corpus.counts
+        self.uses_word_zero |= bool((counts.indices == 0).any())
+        self.vocabulary = self.vocabulary or corpus.vocabulary
         for name in ("labels", "tags", "targets"):
             column = getattr(corpus, name)
             if column is not None or name in self.responses:
@@ -37,7 +42,7 @@ class Spool:
                 self.responses.setdefault(name, [None] * len(self)).extend(column)
         # Features ride along as entries with negative ids.
         dense = np.hstack([np.zeros((len(corpus), 0), np.float32), *(corpus.features[name] for name in widths)])
-        rows = sp.hstack([sp.csr_array(dense), corpus.counts], format="csr")
+        rows = sp.hstack([sp.csr_array(dense), counts], format="csr")
         entries = np.empty(rows.nnz, _ENTRY)
         entries["word"], entries["count"] = rows.indices - dense.shape[1], rows.data
         self._file.seek(self._ends[-1] * _ENTRY.itemsize)
