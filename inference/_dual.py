@@ -1,41 +1,21 @@
 """The dual solver behind every hinge: accelerated projected gradient, stopped on the duality gap.
 
-It minimises ½‖η‖² + Σ_d C_d hinge_d(violations(η)) for any affine `violations`. At duals μ the weights are
-η = -Aᵀ(C μ), with A the linear part, and the dual's gradient is C · violations(η). So a step is one product with
-the features and one with their transpose. The step length follows the curvature that the steps really meet,
-which falls as the support shrinks.
-
-A `softness` s > 0 subtracts s/2 ‖μ - resting‖² inside each hinge's maximum, which rounds its corner.
+At duals μ the weights are η = -Aᵀ(C μ), with A the linear part of the violations, and the dual's gradient is
+C · violations(η). So a step is one product with the features and one with their transpose. The step length follows
+the curvature that the steps really meet, which falls as the support shrinks.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax.inference._primal import descend
+from mmjax.inference._problem import Duals, Problem
 from mmjax.inference._state import select
 
-Duals = Float[Array, "documents duals"]
 _STEPS_PER_GAP_CHECK = 5
-
-
-class Problem(NamedTuple):
-    """Duals are kept as offsets from `resting`, where η = 0, so that a large C loses no precision.
-
-    If `separable`, the last axis of the weights and duals runs over independent problems. `total` completes a
-    sum over documents.
-    """
-
-    violations: Callable[[Any], Duals]
-    zero_weights: Any
-    cost: Float[Array, "documents"]
-    softness: Float[Array, ""] | float
-    resting: Duals
-    on_simplex: bool
-    separable: bool
-    total: Callable[[Any], Any]
 
 
 class Solution(NamedTuple):
@@ -73,43 +53,21 @@ class _Search(NamedTuple):
         return (self.best_primal - self.iterate.dual).sum() / (self.best_primal.sum() + 1e-30)
 
 
-def project_on_simplex(offsets: Duals, resting: Duals) -> Duals:
-    """The nearest offsets with resting + offsets on the simplex, by Michelot's method, which needs no sort."""
-    # With documents on the last axis, the short sums over classes vectorise.
-    values, floor = offsets.T, -resting.T
+def solve_dual(
+    problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike, weights: Any = None
+) -> Solution:
+    """Takes about `steps` steps at most from a warm start, and returns the best weights that it saw.
 
-    def refine(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        free = values - carry[0] >= floor
-        shift = jnp.where(free, values, floor).sum(0) / jnp.maximum(free.sum(0), 1)
-        return jnp.maximum(shift, carry[0]), (shift > carry[0]).any()
-
-    start = (values - (floor + 1)).max(0)
-    shift = jax.lax.while_loop(lambda carry: carry[1], refine, (start, jnp.array(True)))[0]
-    return jnp.maximum(offsets - shift[:, None], -resting)
-
-
-def solve_dual(problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike) -> Solution:
-    """Takes about `steps` steps at most from a warm start, and returns the best weights that it saw."""
+    Given `weights`, it first descends from them. That pays on the way to the optimum, not for a few steps.
+    """
     cost, softness = problem.cost[:, None], problem.softness
+    add_up, half_norm, paid = problem.add_up, problem.half_norm, problem.paid
     transpose = jax.vjp(problem.violations, problem.zero_weights)[1]
-
-    def add_up(tree: Any) -> Array:
-        sums = [leaf.sum(0) if problem.separable else leaf.sum() for leaf in jax.tree.leaves(tree)]
-        return sum(sums[1:], sums[0])
-
-    def half_norm(weights: Any) -> Array:
-        return add_up(jax.tree.map(jnp.square, weights)) / 2
-
-    def project(offsets: Duals) -> Duals:
-        return project_on_simplex(offsets, problem.resting) if problem.on_simplex else jnp.clip(offsets, 0, 1)
-
-    def paid(offsets: Duals, violations: Duals) -> Array:
-        return add_up(cost * offsets * (violations - softness / 2 * offsets))
 
     def primal(point: _Point) -> Array:
         violations = point.violations
         sharp = violations.max(-1, keepdims=True) if problem.on_simplex else jnp.maximum(violations, 0)
-        soft = paid(project(violations / jnp.where(softness > 0, softness, 1)), violations)
+        soft = paid(problem.best_offsets(violations), violations)
         return half_norm(point.weights) + problem.total(jnp.where(softness > 0, soft, add_up(cost * sharp)))
 
     def evaluate(offsets: Duals, also: Any) -> tuple[_Point, Array, Any]:
@@ -121,7 +79,7 @@ def solve_dual(problem: Problem, offsets: Duals, curvature: Array, steps: int, g
         inertia = (old.momentum - 1) / (old.momentum + 2)
         ahead = jax.tree.map(lambda now, before: now + inertia * (now - before), old.point, old.previous)
         stiffness = jnp.where(cost > 0, old.curvature * cost + softness, jnp.inf)
-        moved = project(ahead.offsets + (ahead.violations - softness * ahead.offsets) / stiffness)
+        moved = problem.project(ahead.offsets + (ahead.violations - softness * ahead.offsets) / stiffness)
         change = cost * (moved - ahead.offsets)
         point, dual, (length, uphill) = evaluate(
             moved, (add_up(change**2), add_up(change * cost * (moved - old.point.offsets)))
@@ -148,9 +106,13 @@ def solve_dual(problem: Problem, offsets: Duals, curvature: Array, steps: int, g
         return (state.steps < steps) & ((state.steps == 0) | (state.gap() > gap))
 
     at_zero = problem.violations(problem.zero_weights)
+    descent = None if weights is None else descend(problem, weights, steps // 4, gap / 10)
+    if descent is not None:
+        offsets = jnp.where(descent.gap < descent.objective, descent.offsets, offsets)
     point, dual, _ = evaluate(offsets, None)
     start = _Iterate(point, point, jnp.ones_like(curvature), curvature, dual)
-    end = jax.lax.while_loop(is_open, search, _Search(start, point.weights, jnp.full_like(dual, jnp.inf), 0))
+    best = (point.weights, jnp.full_like(dual, jnp.inf)) if descent is None else (descent.weights, descent.objective)
+    end = jax.lax.while_loop(is_open, search, _Search(start, *best, 0))
     return Solution(
         end.best_weights, end.iterate.point.offsets, end.iterate.curvature, end.best_primal.sum(), end.gap(), end.steps
     )

@@ -8,10 +8,11 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import biject_to, constraints
 
 from mmjax.inference._batch import Batch
-from mmjax.inference._dual import Problem, solve_dual
+from mmjax.inference._dual import solve_dual
 from mmjax.inference._em import Posterior
 from mmjax.inference._factors import factor_gradients, log_factor, trace_head
 from mmjax.inference._method import Task
+from mmjax.inference._problem import Problem
 from mmjax.inference._state import Sites, State
 from mmjax.models import Documents, Head, TopicModel
 from mmjax.models._documents import Scaling, topic_features
@@ -101,8 +102,8 @@ def scoped_sites(model: TopicModel, state: State, documents: Documents) -> Sites
     return {f"head_{index}/{name}": value for index, values in sites for name, value in values.items()}
 
 
-def fit_heads(task: Task, state: State, documents: Documents, steps: int, gap: ArrayLike) -> list[HeadFit]:
-    """Continues from the heads in `state`."""
+def fit_heads(task: Task, state: State, documents: Documents, steps: int, gap: ArrayLike | None) -> list[HeadFit]:
+    """Continues from the heads in `state`: to the `gap`, or without one for the few steps of an iteration."""
     parts = zip(task.model.heads, state.shared.heads, state.shared.solvers, state.local.duals, strict=True)
     return [
         fit_head(head, HeadFit(params, solver, duals), documents, task.batch, steps, gap)
@@ -119,12 +120,14 @@ def update_heads(
         return state, (local.tilt, local.pull), 0.0
     scaling = topic_scaling(local.topics, batch, root)
     documents = view(batch, local.topics, local.bounds, scaling, root, covariance)
-    params, solvers, duals, losses, _ = zip(*fit_heads(task, state, documents, steps, _GAP_WITHIN_LOOP), strict=True)
+    params, solvers, duals, losses, _ = zip(*fit_heads(task, state, documents, steps, None), strict=True)
     state = state.with_shared(heads=params, solvers=solvers, topic_scaling=scaling).with_local(duals=duals)
     return state, factor_gradients(model, head_sites(model, state, documents), documents, batch), sum(losses)
 
 
-def fit_head(head: Head, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike) -> HeadFit:
+def fit_head(
+    head: Head, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike | None
+) -> HeadFit:
     if isinstance(head, Hinge):
         return _fit_hinge(head, fit, documents, batch, steps, gap)
     return _fit_by_gradient(head, fit, documents, batch, min(steps, _MOST_ADAM_STEPS))
@@ -143,8 +146,11 @@ def hinge_problem(head: Hinge, documents: Documents, batch: Batch) -> Problem:
     )
 
 
-def _fit_hinge(head: Hinge, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike) -> HeadFit:
-    solution = solve_dual(hinge_problem(head, documents, batch), fit.duals, fit.solver, steps, gap)
+def _fit_hinge(
+    head: Hinge, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike | None
+) -> HeadFit:
+    goal = (_GAP_WITHIN_LOOP, None) if gap is None else (gap, fit.params["weights"])
+    solution = solve_dual(hinge_problem(head, documents, batch), fit.duals, fit.solver, steps, *goal)
     size = jnp.maximum(batch.total(batch.observed(head.predicts).sum()), 1)
     loss = solution.objective / (head.C * size)
     return HeadFit({"weights": solution.weights}, solution.curvature, solution.offsets, loss, solution.gap)

@@ -10,7 +10,8 @@ from scipy import optimize
 from sklearn.datasets import load_digits
 from sklearn.svm import LinearSVC, LinearSVR
 
-from mmjax.inference._dual import Problem, project_on_simplex, solve_dual
+from mmjax.inference._dual import solve_dual
+from mmjax.inference._problem import Problem, project_on_simplex
 
 PIXELS, DIGITS = (array[:500] for array in load_digits(return_X_y=True))
 FEATURES = np.c_[(PIXELS - PIXELS.mean(0)) / 35, np.ones(500)]
@@ -18,7 +19,7 @@ TRUTH = np.eye(10)[DIGITS]
 LIBLINEAR = {"fit_intercept": False, "tol": 1e-6, "max_iter": 200_000, "random_state": 0}
 
 
-def solve(violations, outputs, cost, resting, separable=False, warm=None, softness=0.0):
+def solve(violations, outputs, cost, resting, separable=False, warm=None, softness=0.0, descend=False):
     zero, on_simplex = jnp.zeros((FEATURES.shape[1], outputs)), bool(resting.any())
     problem = Problem(
         lambda w: violations(FEATURES @ w),
@@ -31,7 +32,7 @@ def solve(violations, outputs, cost, resting, separable=False, warm=None, softne
         lambda x: x,
     )
     start = warm or (jnp.zeros(resting.shape), jnp.full(outputs if separable else (), 500.0))
-    return jax.jit(lambda: solve_dual(problem, *start, 5000, 1e-3))()
+    return jax.jit(lambda: solve_dual(problem, *start, 5000, 1e-3, zero if descend else None))()
 
 
 def crammer_singer(scores):
@@ -42,7 +43,7 @@ def crammer_singer(scores):
 def test_reaches_liblinears_crammer_singer_objective(C, weights):
     cost = C * weights[DIGITS]
     theirs = LinearSVC(C=C, multi_class="crammer_singer", class_weight=dict(enumerate(weights)), **LIBLINEAR)
-    solution = solve(crammer_singer, 10, cost, TRUTH)
+    solution = solve(crammer_singer, 10, cost, TRUTH, descend=True)
     ours, reference = (
         (w**2).sum() / 2 + cost @ crammer_singer(FEATURES @ w).max(1)
         for w in (np.float64(solution.weights), theirs.fit(FEATURES, DIGITS).coef_.T)
@@ -65,7 +66,8 @@ def test_all_tags_at_once_reach_liblinears_objectives():
     assert ours == pytest.approx(reference, rel=1e-3)
 
 
-def test_softened_hinge_reaches_scipys_objective():
+@pytest.mark.parametrize("descend", [False, True])
+def test_softened_hinge_reaches_scipys_objective(descend):
     def objective(flat):
         weights = flat.reshape(-1, 10)
         violations = crammer_singer(FEATURES @ weights)
@@ -75,10 +77,19 @@ def test_softened_hinge_reaches_scipys_objective():
         offsets = np.maximum(values - shift, 0) - TRUTH
         return flat @ flat / 2 + (offsets * (violations - offsets)).sum(), (weights + FEATURES.T @ offsets).ravel()
 
-    solution = solve(crammer_singer, 10, np.ones(500), TRUTH, softness=2.0)
+    solution = solve(crammer_singer, 10, np.ones(500), TRUTH, softness=2.0, descend=descend)
+    assert (solution.steps == 5) == descend
     reference = optimize.minimize(objective, np.zeros(650), jac=True, method="L-BFGS-B").fun
     assert objective(np.float64(solution.weights).ravel())[0] == pytest.approx(reference, rel=1e-3)
     assert float(solution.objective) == pytest.approx(reference, rel=1e-3)
+
+
+@pytest.mark.parametrize("C", [0.01, 1.0, 300.0])
+def test_descent_and_dual_agree_on_rounded_tag_hinges(C):
+    arguments = lambda scores: 1 - (2 * TRUTH - 1) * scores, 10, np.full(500, C), 0 * TRUTH, True
+    dual, both = (solve(*arguments, softness=1.5, descend=descend) for descend in (False, True))
+    assert both.gap <= 1e-3
+    assert float(both.objective) == pytest.approx(float(dual.objective), rel=1e-3)
 
 
 def test_epsilon_insensitive_loss_reaches_liblinears_objective():
