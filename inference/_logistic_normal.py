@@ -76,7 +76,8 @@ class LogisticNormalUpdates(eqx.Module):
         return terms + (self.prior.num_topics - self.log_determinant) / 2
 
     def mean_mix(self, guide: Sites) -> Array:
-        return jax.nn.softmax(guide["nu"])
+        """In proportion to E exp ψ, as the ζ bound has it."""
+        return jax.nn.softmax(guide["nu"] + guide["tau2"] / 2)
 
     def statistics(self, guide: Sites, weights: Float[Array, "documents categories"]) -> Sites:
         weighted = weights[..., None] * guide["nu"]
