@@ -13,7 +13,7 @@ from mmjax._readers import folders, index, matrices
 from mmjax._readers.count_files import CountFiles
 from mmjax._readers.responses import read_responses
 from mmjax._readers.text import suffix_of
-from mmjax._texts import TextEncoder
+from mmjax._texts import LineEncoder, TextEncoder
 from mmjax._vision.decode import readable
 from mmjax._vision.encoder import ImageEncoder
 
@@ -62,21 +62,22 @@ def locate(
     vocabulary: PathLike | None = None,
     format: str | None = None,
     response: str | None = None,
-    kind: str | None = None,
+    encoder: Encoder | None = None,
     skip_damaged: bool = False,
 ) -> Collection | CountFiles:
-    """What the path holds, before any features are made. `kind` is what a model expects: images or texts."""
+    """What the path holds, before any features are made. A model's `encoder` says what to expect."""
     paths = [Path(entry) for entry in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not paths:
         raise InputError("No path was given. Give a file, a folder or a list of images.")
     if response not in (None, "labels", "tags", "targets"):
         raise InputError(f"response is {response!r}. Use 'labels', 'tags' or 'targets'.")
-    if format == "lines":
+    is_plain_file = len(paths) == 1 and paths[0].is_file() and suffix_of(paths[0]) not in index.SUFFIXES
+    if format == "lines" or (format is None and is_plain_file and isinstance(encoder, LineEncoder)):
         if len(paths) > 1 or split is not None:
             raise InputError("The format 'lines' takes one file, which has no splits. Give a text on each line.")
         collection: Collection | None = folders.read_text_lines(paths[0])
     else:
-        collection = _collection(paths, split, kind, skip_damaged, response)
+        collection = _collection(paths, split, encoder.kind if encoder else None, skip_damaged, response)
     if collection is None:
         return CountFiles(paths[0], _optional(labels), _optional(tags), _optional(vocabulary), format, response)
     if vocabulary is not None or format not in (None, "lines"):
@@ -91,7 +92,7 @@ def locate(
 
 def learn_encoder(collection: Collection, **image_options: Any) -> Encoder:
     if collection.kind == "texts":
-        return TextEncoder.learn(collection)
+        return (LineEncoder if collection.by_line else TextEncoder).learn(collection)
     return ImageEncoder.learn(collection, **image_options)
 
 
@@ -148,7 +149,7 @@ def read(
         vocabulary=vocabulary,
         format=format,
         response=response,
-        kind=None if encoder is None else encoder.kind,
+        encoder=encoder,
         skip_damaged=skip_damaged,
     )
     if isinstance(source, CountFiles):

@@ -47,3 +47,7 @@ class TextEncoder:
         corpus = Corpus.from_counts(counts, vocabulary=self.vocabulary, **collection.responses())
         names = tuple(item.name for item in collection.items)
         return dataclasses.replace(corpus, _origin=Origin(names, collection, self))
+
+
+class LineEncoder(TextEncoder):
+    """Its training texts were the lines of a file, so a new file is read by line too."""

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -205,6 +206,19 @@ def test_a_text_on_each_line(write, how):
     assert corpus.vocabulary == ("12", "30", "café", "sea", "sky", "tide")
     assert corpus.counts.toarray().tolist() == [[0, 0, 1, 0, 2, 0], [0] * 6, [1, 1, 0, 1, 0, 1]]
     assert corpus.labels.tolist() == ["a", "b", "a"]
+    assert mmjax.read(path, like=corpus).names == ("0", "1", "2")
+
+
+def test_the_folder_of_a_data_set_is_not_taken_for_classes(tmp_path, photos):
+    for name in ("images", "masks"):
+        shutil.copytree(photos / "masks", tmp_path / "segmented" / name)
+    with pytest.raises(InputError, match="images and their masks"):
+        mmjax.read(tmp_path / "segmented")
+    (tmp_path / "counts").mkdir()
+    for name in ("train.svm.gz", "vocabulary.txt"):
+        (tmp_path / "counts" / name).write_text("cat")
+    with pytest.raises(InputError, match=r"data files, such as train\.svm\.gz"):
+        mmjax.read(tmp_path / "counts")
 
 
 def test_folder_of_texts(tmp_path):

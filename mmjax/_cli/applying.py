@@ -33,7 +33,7 @@ def load_model(path: Path, given: dict[str, Any], out: Path | None = None) -> Fi
 def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
     options: dict[str, Any] = {name: given.get(name) for name in ("labels", "tags", "split", "format", "skip_damaged")}
     kind, response = getattr(fitted._encoder, "kind", None), next(iter(responses_of(fitted.model)), None)
-    source = locate(given["data"], kind=kind, response=response, **options)
+    source = locate(given["data"], encoder=fitted._encoder, response=response, **options)
     if isinstance(source, CountFiles):
         if kind is not None:
             raise InputError(

@@ -23,11 +23,12 @@ class Item:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Collection:
-    """`object_names` names the values of the masks, from 0 (void)."""
+    """`object_names` names the values of the masks, from 0 (void). `by_line` says that the texts were lines."""
 
     kind: Literal["images", "texts"]
     items: tuple[Item, ...]
     object_names: tuple[str, ...] = ()
+    by_line: bool = False
 
     def __len__(self) -> int:
         return len(self.items)

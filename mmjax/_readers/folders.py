@@ -6,13 +6,16 @@ from pathlib import Path
 from mmjax._data.collection import Collection, Item
 from mmjax._data.labels import Label, parse_labels
 from mmjax._errors import InputError, warn
-from mmjax._readers.text import read_lines, read_list
+from mmjax._readers.text import read_lines, read_list, suffix_of
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
 _UNREADABLE_IMAGE_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".nef", ".arw")
 _NOT_DOCUMENTS = ("readme", "license", "licence", "notice")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
+_IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
+_MASK_FOLDERS = {"masks", "annotations", "labels", "segmentations", "groundtruth"}
+_DATA_SUFFIXES = (".dat", ".ldac", ".svm", ".svmlight", ".libsvm", ".mtx", ".npy", ".npz", ".csv", ".tsv")
 
 
 def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -55,12 +58,18 @@ def read_folder(folder: Path, split: str | None, kind: str | None = None) -> Col
     chosen = texts if kind == "texts" or (kind is None and len(texts) > 10 * len(images)) else images
     if unreadable := [path for path in files if path.suffix.lower() in _UNREADABLE_IMAGE_SUFFIXES]:
         warn(f"Left out {len(unreadable)} images in a format that mmjax cannot read, such as {unreadable[0]}.")
+    data_files = [path for path in files if suffix_of(path) in _DATA_SUFFIXES]
+    if kind is None and data_files and len(chosen) <= len(data_files) and {path.parent for path in files} == {folder}:
+        raise InputError(f"{folder} holds data files, such as {data_files[0].name}. Give one of them, not the folder.")
     if not chosen:
         raise InputError(f"{folder} holds no {kind or 'images or .txt files'}. Use a sub-folder for each class.")
     names = [path.relative_to(folder) for path in chosen]
     classes = [name.parts[0] if len(name.parts) > 1 else None for name in names]
-    if {str(name).lower() for name in classes if name} <= _SPLITS and any(len(name.parts) > 2 for name in names):
+    sub_folders = {name.lower() for name in classes if name}
+    if sub_folders <= _SPLITS and any(len(name.parts) > 2 for name in names):
         raise InputError(f"{folder} holds splits, not classes. Choose one of its sub-folders, as with --split train.")
+    if sub_folders <= _IMAGE_FOLDERS | _MASK_FOLDERS and sub_folders & _IMAGE_FOLDERS and sub_folders & _MASK_FOLDERS:
+        raise InputError(f"{folder} holds images and their masks, not classes. Give a CSV index that pairs them.")
     items = tuple(
         _item(path, name.as_posix(), label)
         for path, name, label in zip(chosen, names, parse_labels(classes), strict=True)
@@ -82,4 +91,4 @@ def read_text_lines(path: Path) -> Collection:
     texts = read_list(path, keep_blank=True, verbatim=True)
     while not texts[-1]:
         texts.pop()
-    return Collection("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)))
+    return Collection("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)), by_line=True)

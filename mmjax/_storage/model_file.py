@@ -18,7 +18,7 @@ from mmjax._annotation import Annotator, Latents
 from mmjax._errors import InputError
 from mmjax._fitted import Fitted
 from mmjax._storage import container
-from mmjax._texts import TextEncoder
+from mmjax._texts import LineEncoder, TextEncoder
 from mmjax._vision.encoder import ImageEncoder
 from mmjax._vision.region_features import Quantiser
 from mmjax.inference._predict import Result
@@ -35,8 +35,9 @@ _PARTS = (models.Prior, models.Head, models.Words, models.Regions)
 def _record_types() -> dict[str, type]:
     # A penalty holds a function, so like a user's own part it cannot be rebuilt from a file.
     parts = [getattr(models, name) for name in models.__all__ if name not in ("Penalty", "Documents", "Prior", "Head")]
-    records = [Fitted, Result, Preparation, Scaling, History, Annotator, Latents, TextEncoder, ImageEncoder, Quantiser]
-    return {record.__name__: record for record in (*parts, *records)}
+    records = [Fitted, Result, Preparation, Scaling, History, Annotator, Latents]
+    encoders = [TextEncoder, LineEncoder, ImageEncoder, Quantiser]
+    return {record.__name__: record for record in (*parts, *records, *encoders)}
 
 
 def _describe(node: Any, name: str, arrays: container.Arrays) -> Any:
