@@ -76,8 +76,9 @@ def patches(fitted: Fitted, data: Any, count: int = 6) -> Figure:
 
 def topic_weights(fitted: Fitted, response: str | None = None) -> Figure:
     """Which topics speak for (red) and against (blue) which class or tag."""
-    weights, names = fitted.topic_weights(response), fitted._names(fitted._response(response))
-    return heat_map(weights, names, range(weights.shape[1]), ("", "topic", "weight"), signed=True)
+    response = fitted._response(response)
+    weights, rows = fitted.topic_weights(response), {"labels": "class", "tags": "tag"}.get(response, "")
+    return heat_map(weights, fitted._names(response), range(weights.shape[1]), (rows, "topic", "weight"), signed=True)
 
 
 def confusion(fitted: Fitted, data: Any) -> Figure:

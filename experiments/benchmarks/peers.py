@@ -12,6 +12,7 @@ from typing import Any
 import click
 import numpy as np
 
+import mmjax
 from experiments import common
 from experiments.benchmarks import contenders, perplexity, roofline
 from mmjax._figures import BLUE, GREY, panels
@@ -66,11 +67,18 @@ def _print_perplexities(data: Path, data_set: str, scratch: Path, results: dict[
     click.echo(
         f"CTM matches tomotopy's in {seconds:.3g} s: {results['tomotopy CTM']['fit'] / seconds:.0f} times faster.\n"
     )
-    (operations, bandwidth), (kernel, achieved, moved) = roofline.machine_rates(), roofline.kernel_rates(train)
+
+
+def _print_kernel(train: mmjax.Corpus) -> None:
+    params = mmjax.fit(mmjax.MMLDA(contenders.TOPICS), train).params
+    (operations, bandwidth), (kernel, achieved, moved) = roofline.machine_rates(), roofline.kernel_rates(train, params)
     click.echo(
         f"The {kernel} kernel: {achieved / 1e9:.1f} GFLOP/s, {achieved / operations:.0%} of {operations / 1e9:.0f}; "
         f"{moved / 1e9:.1f} GB/s, {moved / bandwidth:.0%} of {bandwidth / 1e9:.0f}.\n"
     )
+    for steps in (30, 200):
+        share = roofline.settling_share(train, params, steps)
+        click.echo(f"With at most {steps} steps, stopping at convergence leaves {share:.0%} of the time.\n")
 
 
 @click.command(help=__doc__)
@@ -92,6 +100,7 @@ def main(data: Path, sets: str, out: Path) -> None:
                 f"full one. The fastest peer, {fastest}, takes {results[fastest]['process']:.1f} s.\n"
             )
             _print_perplexities(data, data_set, scratch, results)
+            _print_kernel(common.read_counts(data, data_set)[0])
         for name, result in results.items():
             point = result["fit"], 100 * result["accuracy"]
             axis.plot(*point, "o", color=BLUE if name in contenders.OURS else GREY)

@@ -10,9 +10,13 @@ from mmjax._cores import resolve_devices
 from mmjax._data.blocks import SparseBlocks
 from mmjax._plan import make_plan
 from mmjax.inference import CoordinateAscent, _devices
+from mmjax.inference._coordinate import INNER_TOLERANCE
 from mmjax.inference._em import e_step
+from mmjax.inference._state import Sites
 
 _SIDE, _STREAMED_FLOATS, _STEPS = 2_048, 2**26, 8
+# No movement is below this tolerance, so every step is taken.
+_NEVER = -1.0
 
 
 def machine_rates() -> tuple[float, float]:
@@ -24,18 +28,29 @@ def machine_rates() -> tuple[float, float]:
     return 2 * _SIDE**3 / product, 4 * _STREAMED_FLOATS / read
 
 
-def kernel_rates(train: mmjax.Corpus) -> tuple[str, float, float]:
-    """Counts only useful work: the products on real entries, and one read of what each of them needs."""
+def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, tolerance: float) -> float:
     plan, devices = make_plan(mmjax.LDA(TOPICS), train), resolve_devices(None)
-    task, state = _devices.init(plan.model, CoordinateAscent(), plan.data, jax.random.key(0), devices)
+    task = _devices.init(plan.model, CoordinateAscent(), plan.data, jax.random.key(0), devices)[0]
 
-    def local_step(task: _devices.Task, params: dict[str, jax.Array]) -> jax.Array:
+    def local_step(task: _devices.Task, params: Sites) -> jax.Array:
         weights = 1.0 * task.batch.present[:, None]
-        return task.batch.total(e_step(task.model, params, task.batch, _STEPS, 0.0, weights=weights)[1].word_topic)
+        return task.batch.total(e_step(task.model, params, task.batch, steps, tolerance, weights=weights)[1].word_topic)
 
     compiled = jax.jit(_devices.on_devices(local_step, devices, (_devices.TASK, _devices.WHOLE), _devices.WHOLE))
-    seconds = warm_time(lambda: compiled(task, state.shared.params).block_until_ready(), 7)[2]
-    is_sparse = isinstance(plan.data.blocks, SparseBlocks)
+    return warm_time(lambda: compiled(task, params).block_until_ready(), 5)[2]
+
+
+def settling_share(train: mmjax.Corpus, params: Sites, steps: int) -> float:
+    """The time of a local step that leaves converged documents alone, as a share of one that never does."""
+    return _local_step_seconds(train, params, steps, INNER_TOLERANCE) / _local_step_seconds(
+        train, params, steps, _NEVER
+    )
+
+
+def kernel_rates(train: mmjax.Corpus, params: Sites) -> tuple[str, float, float]:
+    """Counts only useful work: the products on real entries, and one read of what each of them needs."""
+    seconds = _local_step_seconds(train, params, _STEPS, _NEVER)
+    is_sparse = isinstance(train._data.blocks, SparseBlocks)
     entries, products = train.counts.nnz if is_sparse else len(train) * train.num_words, 2 * _STEPS + 1
     moved = 4 * entries * (TOPICS if is_sparse else 1) * products
     return "sparse" if is_sparse else "dense", 2 * entries * TOPICS * products / seconds, moved / seconds

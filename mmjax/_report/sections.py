@@ -8,6 +8,7 @@ from mmjax import _pictures, plots
 from mmjax._data.corpus import Corpus
 from mmjax._fitted import Fitted
 from mmjax._plan import responses_of
+from mmjax.inference._state import Status
 
 _HEADLINES = {
     "accuracy": "accuracy",
@@ -18,6 +19,13 @@ _HEADLINES = {
     "pixel_accuracy": "pixels right",
 }
 _NUMBERS = {"r2": "R²", "rmse": "root mean squared error", "perplexity": "perplexity"}
+_ENDINGS = {
+    Status.CONVERGED: "converged",
+    Status.ITERATION_LIMIT: "took all its iterations",
+    Status.GAP_OPEN: "ended before the classifier was solved",
+    Status.ONE_CLASS: "ended with one class for every document",
+    Status.DIVERGED: "diverged, and this is its last finite state",
+}
 _MISTAKES = 12
 _SAMPLE_PHOTOGRAPHS = 8
 _MOST_CLASSES_IN_TABLE = 40
@@ -61,7 +69,7 @@ def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, A
         item = None if collection is None else collection.items[row]
         mistakes.append(
             {
-                "name": names[row] if corpus._origin.names else f"document {row}",
+                "name": f"document {names[row]}" if names[row].isdigit() else names[row],
                 "truth": right[row],
                 "prediction": f"{explanation.prediction:.4g}" if response == "targets" else explanation.prediction,
                 "shares": sorted(explanation.shares.items(), key=lambda share: -share[1]),
@@ -106,12 +114,12 @@ def page_contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
         "model": type(model).__name__,
         "num_topics": model.num_topics,
         "features": model.features,
-        "status": fitted.status.name.lower().replace("_", " "),
+        "ending": _ENDINGS[fitted.status],
         "documents": len(corpus),
         "headlines": headlines,
         "has_vocabulary": fitted.vocabulary is not None,
         "topics": _topic_cards(fitted, corpus, mixes, has_photographs),
-        "weights": [plots.topic_weights(fitted, response) for response in responses],
+        "weights": {response: plots.topic_weights(fitted, response) for response in responses},
         "scores": scores,
         "confusion_figure": plots.confusion(fitted, corpus) if is_large else None,
         "history": plots.history(fitted),
