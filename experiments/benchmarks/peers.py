@@ -1,5 +1,6 @@
 """mmjax beside scikit-learn, gensim, tomotopy and plain NumPyro: time, memory, accuracy and perplexity."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from typing import Any
 
 import click
 import numpy as np
+from matplotlib.figure import Figure
 
 import mmjax
 from experiments import common
@@ -81,14 +83,25 @@ def _print_kernel(train: mmjax.Corpus) -> None:
         click.echo(f"With at most {steps} steps, stopping at convergence leaves {share:.0%} of the time.\n")
 
 
+def _accuracy_against_time(runs: dict[str, dict[str, dict[str, Any]]]) -> Figure:
+    figure, (axes,) = panels(1, len(runs), 5.5, 4, sharex=True)
+    for axis, (data_set, results) in zip(axes, runs.items(), strict=True):
+        for marker, (name, result) in zip(itertools.cycle("osD^vPX*h"), results.items()):
+            colour = BLUE if name in contenders.OURS else GREY
+            axis.plot(result["fit"], 100 * result["accuracy"], marker, color=colour, markersize=8, label=name)
+        axis.set(xscale="log", xlabel="seconds to fit, once compiled", ylabel="test accuracy (%)", title=data_set)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
 @click.command(help=__doc__)
 @common.data_option
 @common.sets_option
 @common.out_option
 def main(data: Path, sets: str, out: Path) -> None:
     common.start()
-    figure, (axes,) = panels(1, len(sets.split(",")), 5.5, 4)
-    for axis, data_set in zip(axes, sets.split(","), strict=True):
+    runs = {}
+    for data_set in sets.split(","):
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
             results = {name: _contend(name, data, data_set, scratch) for name in (*contenders.OURS, *contenders.PEERS)}
@@ -101,13 +114,8 @@ def main(data: Path, sets: str, out: Path) -> None:
             )
             _print_perplexities(data, data_set, scratch, results)
             _print_kernel(common.read_counts(data, data_set)[0])
-        for name, result in results.items():
-            point = result["fit"], 100 * result["accuracy"]
-            axis.plot(*point, "o", color=BLUE if name in contenders.OURS else GREY)
-            axis.annotate(name.replace("mmjax MMLDA, ", ""), point, (4, 3), textcoords="offset points", fontsize=8)
-        axis.set(xscale="log", xlabel="seconds to fit, once compiled", ylabel="test accuracy (%)", title=data_set)
-        axis.margins(0.2, 0.1)
-    common.save(figure, out, "accuracy-against-time.png")
+        runs[data_set] = results
+    common.save(_accuracy_against_time(runs), out, "accuracy-against-time.png")
 
 
 if __name__ == "__main__":
