@@ -167,6 +167,7 @@ def test_label_file_of_another_length(write, count):
         '\ufeffsep=;\r\nMy photographs;;;\r\n\r\n Image ;"CATEGORY";Tags;Split;\r\n'
         'in\\a.png;"x y";sky, sea;Train;\r\n;;;\r\nin\\b.png;é;sea;test',
         'split\tlabel\timage\ttags\tnote\ntrain\tx y\tin/a.png\t"sky;sea"\t?\n\ntest\te\u0301\tin/b.png\tsea;\t\n',
+        "Image:,Category:,Tags:,Split:\nin/a.png,x y,sky sea,train.\nin/b.png,é,sea,\uff54\uff45\uff53\uff54\n",
     ],
 )
 def test_index_as_a_spreadsheet_saves_it(tmp_path, index):

@@ -24,9 +24,14 @@ _TOTALS = re.compile(r"((grand |sub)?totals?|sum):?[-+\d\s.,%]*", re.IGNORECASE)
 Row = tuple[int, dict[str, str]]
 
 
+def _keyword(cell: str) -> str:
+    """The name of a column or a split, however it was typed."""
+    return unicodedata.normalize("NFKC", cell).casefold().strip().strip("#.:").strip()
+
+
 def _column_names(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    names = [cell.strip().lstrip("#").strip().lower() for cell in cells]
+    names = [_keyword(cell) for cell in cells]
     # An alias yields to the column that it stands for.
     return [name if _ALIASES.get(name) in names else _ALIASES.get(name, name) for name in names]
 
@@ -87,11 +92,11 @@ def _read_rows(path: Path) -> list[Row]:
 def _in_split(path: Path, rows: list[Row], split: str | None) -> list[bool]:
     if split is None:
         return [True] * len(rows)
-    splits = [row.get("split", "").casefold() for _, row in rows]
-    if split.casefold() not in splits:
+    splits, wanted = [_keyword(row.get("split", "")) for _, row in rows], _keyword(split)
+    if wanted not in splits:
         found = ", ".join(sorted(set(splits) - {""})) or "none"
         raise InputError(f"{path} has no rows in the split {split!r}. Its splits: {found}.")
-    return [name == split.casefold() for name in splits]
+    return [name == wanted for name in splits]
 
 
 def _file(path: Path, number: int, cell: str, must_exist: bool) -> Path | None:
@@ -141,7 +146,7 @@ def read_index(
             segmentation=_file(path, number, row.get("segmentation", ""), True),
         )
         items.append(item)
-        splits.add(row.get("split", "").casefold())
+        splits.add(_keyword(row.get("split", "")))
     objects = path.parent / "objects.txt"
     object_names = tuple(read_list(objects)) if "mask" in columns and objects.is_file() else ()
     return Collection("images" if "image" in columns else "texts", tuple(items), object_names), splits - {""}
