@@ -55,8 +55,9 @@ def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
     common.print_table(["Times faster than", *rivals, "accuracy on the whole test set (%)"], ratios)
 
 
-def _print_perplexities(data: Path, data_set: str, scratch: Path, results: dict[str, dict[str, Any]]) -> None:
-    train, test = common.read_counts(data, data_set)
+def _print_perplexities(
+    data_set: str, train: mmjax.Corpus, test: mmjax.Corpus, scratch: Path, results: dict[str, dict[str, Any]]
+) -> None:
     scorer = perplexity.Scorer(train, test)
     theirs = {name: scorer(np.load(scratch / f"{name}.npy")) for name in contenders.PEERS}
     best = min(value for name, value in theirs.items() if "NumPyro" not in name)
@@ -112,8 +113,9 @@ def main(data: Path, sets: str, out: Path) -> None:
                 f"The whole `mmjax fit` process takes {cold:.1f} s with an empty cache and {warm:.1f} s with a "
                 f"full one. The fastest peer, {fastest}, takes {results[fastest]['process']:.1f} s.\n"
             )
-            _print_perplexities(data, data_set, scratch, results)
-            _print_kernel(common.read_counts(data, data_set)[0])
+            train, test = common.read_counts(data, data_set)
+            _print_perplexities(data_set, train, test, scratch, results)
+            _print_kernel(train)
         runs[data_set] = results
     common.save(_accuracy_against_time(runs), out, "accuracy-against-time.png")
 

@@ -13,7 +13,7 @@ from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError
 from mmjax._readers.text import read_lines, suffix_of
 
 FORMATS = ("ldac", "svmlight")
-_FORMAT_OF_SUFFIX = {
+FORMAT_OF_SUFFIX = {
     ".ldac": "ldac",
     ".lda-c": "ldac",
     ".svm": "svmlight",
@@ -48,8 +48,8 @@ def _lines(path: Path) -> Iterator[Line]:
 
 def detect_format(path: Path, has_label_file: bool) -> str:
     """The suffix decides; else it is LDA-C if the lines lead with whole numbers that count their pairs."""
-    if suffix_of(path) in _FORMAT_OF_SUFFIX:
-        return _FORMAT_OF_SUFFIX[suffix_of(path)]
+    if suffix_of(path) in FORMAT_OF_SUFFIX:
+        return FORMAT_OF_SUFFIX[suffix_of(path)]
     lines = list(itertools.islice(_lines(path), _LINES_TO_DETECT))
     has_counts = any(line.lead == "0" or (line.pairs and _PAIRS.fullmatch(line.pairs)) for line in lines)
     if not has_counts and any(character.isalpha() for line in lines for character in line.lead):

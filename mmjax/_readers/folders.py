@@ -6,6 +6,7 @@ from pathlib import Path
 from mmjax._data.collection import Collection, Item
 from mmjax._data.labels import Label, parse_labels
 from mmjax._errors import InputError, warn
+from mmjax._readers import counts, index, matrices
 from mmjax._readers.text import read_lines, read_list, suffix_of
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
@@ -15,7 +16,7 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 _IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
 _MASK_FOLDERS = {"masks", "annotations", "labels", "segmentations", "groundtruth"}
-_DATA_SUFFIXES = (".dat", ".ldac", ".svm", ".svmlight", ".libsvm", ".mtx", ".npy", ".npz", ".csv", ".tsv")
+_DATA_SUFFIXES = (".dat", *counts.FORMAT_OF_SUFFIX, *matrices.SUFFIXES, *index.SUFFIXES)
 
 
 def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
