@@ -16,9 +16,12 @@ from hypothesis import strategies as st
 import mmjax
 from mmjax import InputError
 from mmjax._storage import container, model_file
+from tests import made
 from tests.fixtures import make as fixtures
+from tests.fixtures import own_parts
 
 FIXTURES = Path(fixtures.__file__).parent
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +38,13 @@ def test_round_trip(fitted, stored, corpus):
     np.testing.assert_array_equal(loaded.history.bound, fitted.history.bound)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("v*/*.mmjax")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_stored_models_of_every_version_give_their_answers(path, photos):
+def stored_files(pattern):
+    paths = sorted(FIXTURES.glob(f"v*/{pattern}"))
+    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}-{path.stem}")
+
+
+def check_answers(found, path):
     expected = json.loads((path.parent / "answers.json").read_text("utf-8"))[path.stem]
-    found = fixtures.answers(mmjax.load(path), fixtures.data(path.stem, photos, "test"))
     assert found.keys() == expected.keys()
     # A patch near the border of two codewords may go either way on another processor.
     np.testing.assert_allclose(
@@ -51,8 +55,27 @@ def test_stored_models_of_every_version_give_their_answers(path, photos):
     assert found == expected
 
 
+@stored_files("*.mmjax")
+def test_stored_models_of_every_version_give_their_answers(path, photos):
+    fitted = mmjax.load(path, own_parts.MODELS.get(path.stem))
+    check_answers(fixtures.answers(fitted, fixtures.data(path.stem, photos, "test")), path)
+
+
+@stored_files("*.pickle")
+def test_pickled_estimators_of_every_version_give_their_answers(path):
+    estimator = pickle.loads(path.read_bytes())
+    if path.stem == "unfitted":
+        assert len(estimator.fit(*made.counts()).model_.history.bound) == 7
+        return
+    check_answers(fixtures.estimator_answers(pickle.loads(pickle.dumps(estimator))), path)
+    if path.stem == "partial":
+        counts, labels = made.counts(seed=2)
+        assert len(estimator.partial_fit(counts, estimator.classes_[labels]).model_.history.bound) == 2
+
+
 def test_there_is_a_fixture_of_each_kind_for_this_version():
-    assert {path.stem for path in (FIXTURES / f"v{model_file.VERSION}").glob("*.mmjax")} == set(fixtures.KINDS)
+    found = {path.stem for path in (FIXTURES / f"v{model_file.VERSION}").iterdir()}
+    assert found == {*fixtures.KINDS, *fixtures.ESTIMATORS, "answers"}
 
 
 @given(st.data())
