@@ -18,7 +18,7 @@ from experiments.protocol import Split
 from mmjax import Corpus, metrics
 from mmjax._data.labels import positions
 from mmjax.inference._batch import arrange
-from mmjax.inference._calibration import calibrate_tags
+from mmjax.inference._heads.calibration import calibrate_tags
 
 C_VALUES = [0.3, 1.0, 3.0]
 # LIBLINEAR's loss is C · violation², and ours at the default softness a third of that.

@@ -46,7 +46,7 @@ def read_counts(data: Path, name: str) -> tuple[Any, Any]:
 
 def matrices(*corpora: Any) -> list[Any]:
     """The counts at the first corpus's width, as scikit-learn wants them."""
-    from mmjax._topics import word_counts
+    from mmjax._fitted.topics import word_counts
 
     found = [word_counts(corpus._data.blocks, corpora[0].num_words).astype(np.float64) for corpus in corpora]
     for matrix in found:

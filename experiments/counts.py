@@ -9,7 +9,7 @@ import mmjax
 from experiments import common
 from experiments.baselines import svm_accuracy
 from experiments.protocol import Split, make_split
-from mmjax._splits import held_out
+from mmjax._training.splits import held_out
 
 
 def _lda_then_svm(split: Split) -> float:

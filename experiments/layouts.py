@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 from mmjax._data.collection import Collection, Item
 from mmjax._errors import InputError
-from mmjax._readers.folders import read_folder
-from mmjax._readers.index import read_index
-from mmjax._readers.text import read_list
+from mmjax._io.readers.folders import read_folder
+from mmjax._io.readers.index import read_index
+from mmjax._io.readers.text import read_list
 
 
 def labelme_tags(path: Path) -> tuple[str, ...]:

@@ -11,9 +11,9 @@ import mmjax
 from experiments import common
 from experiments.protocol import make_split
 from experiments.scenes import VARIANTS, curves
-from mmjax._annotation import Annotator, region_latents, region_objects, score_regions
 from mmjax._figures import panels
-from mmjax._splits import held_out
+from mmjax._fitted.annotation import Annotator, region_latents, region_objects, score_regions
+from mmjax._training.splits import held_out
 
 _LEVELS = {"object_accuracy": "regions", "pixel_accuracy": "pixels"}
 

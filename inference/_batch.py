@@ -6,24 +6,32 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mmjax._data.blocks import Blocks, round_up
+from mmjax._data.arrays import module_for, round_up, take
+from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Data
+from mmjax._data.responses import RESPONSES
 
 
 class Batch(eqx.Module):
     """Every array leads with the block axis or the slot axis, so a shard of a batch is a batch.
 
-    `index` is a slot's corpus row, or -1. `present` is False for empty slots and for documents that are held
-    out: they are inferred like the others but teach the model nothing. `axis` names the device axis.
+    Attributes:
+        index: A slot's corpus row, or -1.
+        weight: How many times a document counts. At 0, as in an empty slot, it is inferred but teaches nothing.
+        rank: A document's place among those that count, from which its random numbers follow.
+        axis: The name of the device axis.
     """
 
     blocks: Blocks
     index: Int[Array, "documents"]
-    present: Bool[Array, "documents"]
+    weight: Float[Array, "documents"]
+    rank: Int[Array, "documents"]
     lengths: Float[Array, "documents"]
     features: dict[str, Any]
+    covariates: Float[Array, "documents covariates"] | None
     labels: Int[Array, "documents"]
     tags: Int[Array, "documents tags"]
     targets: Float[Array, "documents"]
@@ -32,6 +40,10 @@ class Batch(eqx.Module):
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def present(self) -> Bool[Array, "documents"]:
+        return self.weight > 0
 
     def total(self, values: Any) -> Any:
         """Completes a sum over documents by adding the other devices' parts."""
@@ -43,33 +55,34 @@ class Batch(eqx.Module):
     def num_shards(self) -> int:
         return 1 if self.axis is None else jax.lax.axis_size(self.axis)
 
-    def mean(self, values: Float[Array, "documents ..."], among: Bool[Array, "documents"] | None = None) -> Array:
-        among = self.present if among is None else among
-        kept = jnp.where(among.reshape(-1, *[1] * (values.ndim - 1)), values, 0)
-        total, count = self.total((kept.sum(0), among.sum()))
-        return total / jnp.maximum(count, 1)
+    def num_tokens(self) -> Array:
+        return jnp.maximum(self.total(self.lengths @ self.weight), 1e-30)
 
-    def observed(self, response: str | None) -> Bool[Array, "documents"]:
-        """The training documents whose labels, tags or target are known."""
-        known: dict[str | None, Any] = {
-            None: True,
-            "labels": self.labels >= 0,
-            "tags": (self.tags >= 0).all(-1),
-            "targets": ~jnp.isnan(self.targets),
-        }
-        return self.present & known[response]
+    def weights(self, response: str | None = None) -> Float[Array, "documents"]:
+        """0 for the documents whose labels, tags or target are not known."""
+        return self.weight * (RESPONSES[response].is_known(getattr(self, response)) if response else 1)
+
+    def size(self, response: str | None = None) -> Array:
+        """The total weight, or 1 if there is none."""
+        size = self.total(self.weights(response).sum())
+        return jnp.where(size > 0, size, 1)
+
+    def mean(self, values: Float[Array, "documents ..."], response: str | None = None) -> Array:
+        weights = self.weights(response).reshape(-1, *[1] * (values.ndim - 1))
+        total, size = self.total((jnp.where(weights > 0, weights * values, 0).sum(0), weights.sum()))
+        return total / jnp.where(size > 0, size, 1)
 
     def keeping(self, kept: Bool[Array, "documents"]) -> "Batch":
-        return dataclasses.replace(self, present=self.present & kept)
+        return dataclasses.replace(self, weight=self.weight * kept)
 
-    def folds(self, num_folds: int) -> Int[Array, "documents"]:
+    def folds(self, num_folds: int, shift: ArrayLike = 0) -> Int[Array, "documents"]:
         """A fold for each document. The golden ratio spreads sorted and periodic labels alike evenly."""
-        spread = (self.index.astype(jnp.uint32) * jnp.uint32(2654435769)) >> 16
+        spread = (self.rank.astype(jnp.uint32) * jnp.uint32(2654435769) + jnp.uint32(shift)) >> 16
         return (spread * num_folds >> 16).astype(int)
 
-    def keys(self, key: Array) -> Array:
-        """A key for each document that does not depend on layout or sharding."""
-        return jax.vmap(lambda row: jax.random.fold_in(key, row))(jnp.maximum(self.index, 0))
+    def uniform(self, key: Array, shape: tuple[int, ...]) -> Float[Array, "documents ..."]:
+        """Random numbers for each document that do not depend on layout, sharding or precision."""
+        return jax.vmap(lambda rank: jax.random.uniform(jax.random.fold_in(key, rank), shape, jnp.float32))(self.rank)
 
     def by_block(self, tree: Any) -> Any:
         return jax.tree.map(lambda array: array.reshape(*self.blocks.document.shape, *array.shape[1:]), tree)
@@ -84,20 +97,20 @@ def in_corpus_order(values: Array, index: Int[Array, "documents"], size: int) ->
     return jnp.zeros((size, *values.shape[1:]), values.dtype).at[rows].set(values, mode="drop")
 
 
-def arrange(data: Data, include: Bool[Array, "corpus"] | None = None, num_shards: int = 1) -> Batch:
-    # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
-    data = jax.lax.optimization_barrier(data)
+def arrange(data: Data, num_shards: int = 1) -> Batch:
+    """On the host, as far as the arrays are concrete, so that no compiled shape holds the number of documents.
+
+    `lengths` wait for the preparation, which decides the words that count.
+    """
     blocks = data.blocks.resized(round_up(len(data.blocks.document), num_shards))
     index = blocks.document.ravel()
-    size = len(index)
-    return Batch(
-        blocks=blocks,
-        index=index,
-        present=(index >= 0) & (True if include is None else jnp.asarray(include)[index]),
-        lengths=blocks.lengths(),
-        features={name: block[index] for name, block in data.features.items()},
-        labels=jnp.full(size, -1) if data.labels is None else data.labels[index],
-        tags=jnp.zeros((size, 0), jnp.int8) if data.tags is None else data.tags[index],
-        targets=jnp.full(size, jnp.nan) if data.targets is None else data.targets[index],
-        num_classes=data.num_classes,
-    )
+    slots, weight, rank = data.at(index, blocks), (index >= 0).astype(np.float32), index
+    if data.weights is not None:
+        weight = weight * take(data.weights, index)
+        rank = take(module_for(data.weights).cumsum(data.weights > 0, dtype=np.int32) - 1, index)
+    responses: dict[str, Any] = {
+        name: response.absent(len(index)) if getattr(slots, name) is None else getattr(slots, name)
+        for name, response in RESPONSES.items()
+    }
+    columns = index, weight, rank.clip(0), 0 * weight, slots.features, slots.covariates
+    return Batch(blocks, *columns, **responses, num_classes=data.num_classes)

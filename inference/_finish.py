@@ -5,50 +5,52 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 
-from mmjax.inference import _em as em
-from mmjax.inference import _heads as heads
-from mmjax.inference import _loop
 from mmjax.inference._batch import Batch
-from mmjax.inference._calibration import calibrate_tags
-from mmjax.inference._coordinate import CoordinateAscent
-from mmjax.inference._factors import trace_head
-from mmjax.inference._method import Method, Task
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._heads.calibration import calibrate_tags
+from mmjax.inference._heads.factors import trace_head
+from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result, infer
-from mmjax.inference._state import State, Status, all_finite
+from mmjax.inference._state import State, Status, Task, all_finite
+from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, Head
-from mmjax.models._documents import Scaling
-from mmjax.models._hinges import Hinge
+from mmjax.models._heads.documents import Scaling
+from mmjax.models._parts import updated
 
-_CROSS_FIT_FOLDS = 4
-_FOLD_METHOD = CoordinateAscent(iterations=10, inner_steps=4)
+CROSS_FIT_FOLDS = 4
 _CALIBRATION_FOLDS = 3
 _CALIBRATION_GAP = 0.02
 _OPEN_GAP = 0.05
 
 
-def _cross_fitted(task: Task, method: Method) -> tuple[Array, Bool[Array, "documents"]]:
-    """Each document's bounds under a model that was fitted without its fold, and whether its class was in that.
+def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array]:
+    """The training documents' z̄ and bounds, as they would be for new ones."""
+    return infer(task.program, params, task.batch, method.inference_steps)[:2]
 
-    A category fits its own training images far better than it will fit new ones, and a head trained on those
-    bounds would trust them too much. Leaving a fold out of the last M-step is not enough, as the other images'
-    assignments remember it, so each fold is a short maximum-likelihood fit from the start.
-    """
-    model, folds = task.model.replace(heads=()), task.batch.folds(_CROSS_FIT_FOLDS)
 
-    def fill(fold: int, found: tuple[Array, Array]) -> tuple[Array, Array]:
-        rest = dataclasses.replace(task, model=model, batch=task.batch.keeping(folds != fold))
-        state = _loop.init(rest, _FOLD_METHOD, jax.random.key(fold))
-        params = _loop.run(rest, _FOLD_METHOD, state, _FOLD_METHOD.iterations).shared.params
-        bounds = infer(model, params, task.batch, method.inference_steps)[1]
-        sizes = rest.batch.total(jnp.zeros(bounds.shape[1]).at[rest.batch.labels].add(rest.batch.observed("labels")))
-        # A class that the other folds lack has no prior, so its bounds say nothing.
-        usable, held = sizes[rest.batch.labels] > 0, folds == fold
-        return jnp.where(held[:, None], bounds, found[0]), jnp.where(held, usable, found[1])
+def _cross_fit_folds(task: Task, state: State) -> Array:
+    return task.batch.folds(CROSS_FIT_FOLDS, jax.random.bits(state.key(2), dtype=jnp.uint32))
 
-    start = jnp.zeros((len(folds), task.batch.num_classes)), task.batch.present
-    return jax.lax.fori_loop(0, _CROSS_FIT_FOLDS, fill, start)
+
+def without_fold(task: Task, state: State, fold: Array) -> tuple[Task, Array]:
+    """The task of a maximum-likelihood fit on the other folds, and its key."""
+    silent = tuple(updated(head, {"tau": 0 * jnp.asarray(head.tau)}) for head in task.model.heads)
+    program = dataclasses.replace(task.program, model=updated(task.model, {"heads": silent}))
+    rest = task.batch.keeping(_cross_fit_folds(task, state) != fold)
+    return dataclasses.replace(task, program=program, batch=rest), jax.random.fold_in(state.key(3), fold)
+
+
+def _cross_fitted(task: Task, state: State, bounds: Array, by_fold: list[Array]) -> Array:
+    """Each training document's bounds under the model that was fitted without its fold."""
+    batch, folds = task.batch, _cross_fit_folds(task, state)
+    sizes = batch.total(
+        jnp.zeros((CROSS_FIT_FOLDS, batch.num_classes)).at[folds, batch.labels].add(batch.weights("labels") > 0)
+    )
+    # A class that the other folds lack has no prior, so its bounds say nothing.
+    usable = batch.present & ((sizes.sum(0) - sizes)[folds, batch.labels] > 0)
+    return jnp.where(usable[:, None], jnp.stack(by_fold)[folds, jnp.arange(len(batch))], bounds)
 
 
 def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> Scaling:
@@ -66,8 +68,8 @@ def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int)
 def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], batch: Batch) -> Array:
     one_class: Any = False
     if "labels" in scores:
-        shares = batch.mean(jax.nn.one_hot(scores["labels"].argmax(-1), batch.num_classes), batch.observed("labels"))
-        one_class = shares.max() == 1
+        shares = batch.mean(jax.nn.one_hot(scores["labels"].argmax(-1), batch.num_classes), "labels")
+        one_class = (shares > 0).sum() == 1
     conditions = {
         Status.ITERATION_LIMIT: ~state.shared.converged,
         Status.GAP_OPEN: jnp.array([fit.gap for fit in fits] + [0.0]).max() > _OPEN_GAP,
@@ -77,21 +79,16 @@ def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], b
     return jnp.array([int(status) * applies for status, applies in conditions.items()]).max()
 
 
-def finish(task: Task, method: Method, state: State) -> tuple[Result, dict[str, Array]]:
-    """The result, and the scores of the batch's documents, including those that were held out.
+def conclude(task: Task, method: Method, state: State, topics: Array, bounds: Array, by_fold: list[Array]) -> Result:
+    """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave.
 
     The tilt leaks labels into the training documents' topics, which new documents never get. So by default
     the heads are fitted again on label-free topics. As those are fixed numbers by then, the heads can take
     their square roots, which suit proportions better.
     """
-    model, batch, shared, local = task.model, task.batch, state.shared, state.local
-    topics, bounds = local.topics, local.bounds
-    if model.refit and model.heads:
-        topics, bounds = infer(model, shared.params, batch, method.inference_steps)
-        if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
-            cross_fitted, usable = _cross_fitted(task, method)
-            bounds = jnp.where((batch.present & usable)[:, None], cross_fitted, bounds)
-    scaling = heads.topic_scaling(topics, batch, model.refit)
+    model, batch, shared = task.model, task.batch, state.shared
+    bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
+    scaling = heads.topic_scaling(topics, task, model.refit)
     documents = heads.view(batch, topics, bounds, scaling, model.refit)
     fits = heads.fit_heads(task, state, documents, method.final_dual_steps, method.gap)
     calibration = None
@@ -110,8 +107,9 @@ def finish(task: Task, method: Method, state: State) -> tuple[Result, dict[str, 
         status=shared.iteration,
         num_classes=batch.num_classes,
         num_tags=batch.tags.shape[1],
-        segments=em.segments_of(batch.blocks),
+        segments=task.program.segments,
         inference_steps=method.inference_steps,
+        recipe=task.program.recipe,
     )
-    scores = result.scores(documents)
-    return dataclasses.replace(result, status=_status(state, fits, scores, batch)), scores
+    status = _status(state, fits, result.scores(documents), batch)
+    return dataclasses.replace(result, status=status.astype(jnp.int32))

@@ -1,90 +1,101 @@
 """The one training loop, as pure functions over one shard: `init`, then `run` any number of times."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool
+from jaxtyping import Array, ArrayLike
 
-from mmjax.inference import _em as em
-from mmjax.inference import _heads as heads
 from mmjax.inference._batch import Batch
-from mmjax.inference._coordinate import weighted_e_step
-from mmjax.inference._factors import check_head
-from mmjax.inference._method import Method, Task
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._heads.factors import check_head
+from mmjax.inference._methods.interface import Method
 from mmjax.inference._preparation import learn_preparation
-from mmjax.inference._seeding import default_prior_params, num_categories, seed_topics
-from mmjax.inference._state import History, Local, Shared, Sites, State, all_finite, select
-from mmjax.models import TopicModel
-from mmjax.models._program import updated
+from mmjax.inference._seeding import seeded
+from mmjax.inference._state import Earlier, History, Local, Shared, State, Task, all_finite, select
+from mmjax.inference._updates import tracing
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.tracing import Sites
+from mmjax.models._heads.documents import topic_trust
+from mmjax.models._parts import updated
 
 
-class Earlier(NamedTuple):
-    """What the mini-batches so far leave to the next."""
-
-    params: Sites
-    statistics: em.Statistics
-    known_words: Bool[Array, "words"]
-
-
-def make_task(model: TopicModel, batch: Batch, earlier: Earlier | None = None) -> Task:
+def make_task(program: Program, batch: Batch) -> Task:
+    # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
+    batch, model = jax.lax.optimization_barrier(batch), program.model
     preparation = learn_preparation(batch, "words" in (model.features or ()))
-    if earlier is not None:
-        preparation = dataclasses.replace(preparation, known_words=preparation.known_words | earlier.known_words)
     resolved = tuple(
         updated(head, {"tau": head.strength * preparation.mean_length}) if head.tau is None else head
         for head in model.heads
     )
-    return Task(updated(model, {"heads": resolved}), preparation, preparation.apply(batch))
+    program = dataclasses.replace(program, model=updated(model, {"heads": resolved}))
+    batch = preparation.apply(batch)
+    tokens = batch.total(batch.weight @ batch.blocks.by_document(batch.blocks.counts))
+    trust = topic_trust(tokens / (model.num_topics * preparation.known_words.sum())) if batch.features else jnp.ones(())
+    return Task(program, preparation, batch, trust, None, jnp.ones(()))
 
 
-def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None) -> State:
-    """The state before the first iteration."""
-    model, batch = task.model, task.batch
-    seed_key, method_key = jax.random.split(key)
-    if earlier is not None:
-        params = earlier.params
-    else:
-        params = default_prior_params(model, batch) | seed_topics(model, batch, task.preparation.known_words, seed_key)
-    guide = em.prior_updates(model, params).start(batch.lengths) if em.has_local_updates(model) else {}
-    topics = jnp.zeros((len(batch), model.num_topics))
-    bounds = jnp.zeros((len(batch), num_categories(model, batch)))
-    scaling = heads.topic_scaling(topics, batch, root=False)
+def continued(task: Task, earlier: Earlier) -> Task:
+    """The task of a mini-batch that follows others."""
+    preparation = dataclasses.replace(task.preparation, known_words=task.preparation.known_words | earlier.known_words)
+    size = task.batch.size()
+    return dataclasses.replace(
+        task, preparation=preparation, memory=earlier.statistics, share=size / (size + earlier.documents)
+    )
+
+
+def init(task: Task, method: Method, key: Array, earlier: Earlier | None, *, capacity: int) -> State:
+    """The state before the first iteration. Its history has room for `capacity` of them."""
+    program, model, batch = task.program, task.model, task.batch
+    seed_key, later_key = jax.random.split(key)
+    param_key, *head_keys = jax.random.split(jax.random.fold_in(key, 2), 1 + len(model.heads))
+    params = tracing.params_of(program.trace({}, param_key))
+    params = method.warmed_up(task, seeded(task, params, seed_key)) if earlier is None else params | earlier.params
+    guide = {} if program.recipe.mix == "other" else program.mix(params, batch.covariates).start(batch.lengths)
+    topics, bounds = jnp.zeros((len(batch), model.num_topics)), jnp.zeros((len(batch), program.num_categories))
+    scaling = heads.topic_scaling(topics, task, root=False)
     documents = heads.view(batch, topics, bounds, scaling, root=False)
     for head in model.heads:
         check_head(head, documents)
-    fits = [heads.start_head(head, documents, batch) for head in model.heads]
+    fits = [heads.start_head(head, documents, batch, key) for head, key in zip(model.heads, head_keys, strict=True)]
+    given = earlier.heads if earlier is not None and earlier.heads else ({},) * len(fits)
     shared = Shared(
         params=params,
-        heads=tuple(fit.params for fit in fits),
+        heads=tuple(_carried_over(fit.params, sites) for fit, sites in zip(fits, given, strict=True)),
         solvers=tuple(fit.solver for fit in fits),
         topic_scaling=scaling,
         iteration=jnp.zeros((), jnp.int32),
         converged=jnp.array(False),
         diverged=jnp.array(False),
-        history=History(*jnp.zeros((3, method.iterations))),
-        memory=None if earlier is None else earlier.statistics,
+        history=History(*jnp.zeros((3, capacity))),
+        key_data=jax.random.key_data(later_key),
+        kept=None,
     )
-    local = Local(guide, topics, bounds, tilt=topics, pull=bounds, duals=tuple(fit.duals for fit in fits))
-    return method.start(task, State(shared, local), method_key)
+    local = Local(guide, topics, bounds, tilt=topics, pull=bounds, duals=tuple(fit.duals for fit in fits), kept=None)
+    return method.start(task, State(shared, local))
 
 
-def is_finished(shared: Shared, method: Method) -> Array:
-    return shared.converged | shared.diverged | (shared.iteration >= method.iterations)
+def _carried_over(fresh: Sites, earlier: Sites) -> Sites:
+    """A head's earlier values, where new data has left their shapes as they were."""
+
+    def shapes(tree: Any) -> Any:
+        return jax.tree.structure(tree), [leaf.shape for leaf in jax.tree.leaves(tree)]
+
+    return fresh | {name: value for name, value in earlier.items() if shapes(value) == shapes(fresh.get(name))}
 
 
-def run(task: Task, method: Method, state: State, steps: ArrayLike) -> State:
-    """Takes up to `steps` iterations. It stops early on convergence, and at the last finite state."""
-    last = state.shared.iteration + steps
+def run(task: Task, method: Method, state: State, until: ArrayLike) -> State:
+    """Iterates up to the count `until`. It stops early on convergence, and at the last finite state."""
 
     def iterate(state: State) -> State:
         new, info = method.step(task, state)
         movement = task.batch.mean(jnp.abs(new.local.topics - state.local.topics).sum(-1) / 2)
         record = History(*(jnp.asarray(value, float) for value in (info.bound, movement, info.head_loss)))
         broken = ~all_finite((record, new.shared.params, new.shared.heads, new.local.tilt, new.local.pull))
-        # Later entries repeat this one, so a history that ends early holds no gaps.
-        later = jnp.arange(method.iterations) >= state.shared.iteration
+        # Later entries repeat this one, so the last is always the latest, and a history that ends early has no gaps.
+        capacity = len(state.shared.history.bound)
+        later = jnp.arange(capacity) >= jnp.minimum(state.shared.iteration, capacity - 1)
         new = new.with_shared(
             history=select(later, record, state.shared.history),
             iteration=state.shared.iteration + 1,
@@ -93,15 +104,6 @@ def run(task: Task, method: Method, state: State, steps: ArrayLike) -> State:
         return select(task.batch.total(broken.astype(int)) > 0, state.with_shared(diverged=jnp.array(True)), new)
 
     def unfinished(state: State) -> Array:
-        return ~is_finished(state.shared, method) & (state.shared.iteration < last)
+        return ~state.shared.converged & ~state.shared.diverged & (state.shared.iteration < until)
 
     return jax.lax.while_loop(unfinished, iterate, state)
-
-
-def remember(task: Task, state: State) -> Earlier:
-    """Adds this mini-batch's statistics to those of the earlier ones."""
-    model, batch, shared, known = task.model, task.batch, state.shared, task.preparation.known_words
-    statistics = batch.total(weighted_e_step(model, shared.params, batch, state.local, state.local.guide, 1)[1])
-    if shared.memory is not None:
-        statistics = jax.tree.map(jnp.add, statistics, shared.memory)
-    return Earlier(em.m_step(model, shared.params, statistics, known, em.segments_of(batch.blocks)), statistics, known)

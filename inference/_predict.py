@@ -1,58 +1,59 @@
 """The result of a fit, and label-free inference with it."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.corpus import Data
 from mmjax.inference import _em as em
-from mmjax.inference import _heads as heads
-from mmjax.inference._batch import Batch, arrange, by_slot
-from mmjax.inference._coordinate import INNER_TOLERANCE
-from mmjax.inference._gradient_guide import infer_by_gradient
+from mmjax.inference._batch import Batch, arrange
+from mmjax.inference._heads import solving as heads
 from mmjax.inference._preparation import Preparation
-from mmjax.inference._state import History, Sites
+from mmjax.inference._state import History
+from mmjax.inference._updates.guide import infer_by_gradient
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.recipe import Recipe
+from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel
-from mmjax.models._documents import Scaling
+from mmjax.models._heads.documents import Scaling
 
 
-def _label_free(model: TopicModel, params: Sites, batch: Batch, steps: int) -> tuple[em.Posterior, Any]:
-    return em.e_step(model, params, batch, steps, INNER_TOLERANCE)[0], em.prior_updates(model, params)
+class Inferred(NamedTuple):
+    """Compiled code drops what is not read of this.
+
+    Attributes:
+        topics: z̄.
+        mix: The mean of θ under the guide, which unlike z̄ gives every topic some weight.
+        log_mix: What φ takes from the document.
+        guide: The variational parameters.
+    """
+
+    topics: Float[Array, "documents topics"]
+    bounds: Float[Array, "documents categories"]
+    mix: Float[Array, "documents topics"]
+    log_mix: Float[Array, "documents topics"]
+    guide: Sites
 
 
-def infer(
-    model: TopicModel, params: Sites, batch: Batch, steps: int
-) -> tuple[Float[Array, "documents topics"], Float[Array, "documents categories"]]:
-    """Each document's z̄ and bounds, from its words alone."""
-    if not em.has_local_updates(model):
-        return infer_by_gradient(model, params, batch)[:2]
-    posterior, prior = _label_free(model, params, batch, steps)
-    return heads.mean_assignment(posterior, prior.mean_mix(prior.start(jnp.zeros(1)))), posterior.bounds
-
-
-def mean_mix(model: TopicModel, params: Sites, batch: Batch, steps: int) -> Float[Array, "documents topics"]:
-    """The mean of θ under the guide, which unlike z̄ gives every topic some weight."""
-    if not em.has_local_updates(model):
-        return infer_by_gradient(model, params, batch)[2]
-    posterior, prior = _label_free(model, params, batch, steps)
-    return posterior.averaged(prior.mean_mix(posterior.guide))
-
-
-def token_logits(
-    model: TopicModel, params: Sites, batch: Batch, steps: int
-) -> Float[Array, "documents regions topics"]:
-    """log φ of each region, from its image's words alone."""
-    if em.has_local_updates(model):
-        posterior, prior = _label_free(model, params, batch, steps)
-        log_mix = posterior.averaged(em.clipped_logits(prior.logits(posterior.guide)))
-    else:
-        log_mix = jnp.log(infer(model, params, batch, steps)[0] + 1e-10)
-    likelihood = by_slot(batch.blocks.counts) @ em.word_table(model, params, batch.blocks)
-    return jax.nn.log_softmax(log_mix[:, None] + likelihood)
+def infer(program: Program, params: Sites, batch: Batch, steps: int, differentiable: bool = False) -> Inferred:
+    """Each document from its words and covariates alone."""
+    if program.recipe.mix == "other":
+        (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
+        lengths = counts.sum(-1, keepdims=True)
+        topics = jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), mean)
+        return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide)
+    posterior = em.e_step(program, params, batch, steps, differentiable=differentiable)[0]
+    mix = program.mix(params, batch.covariates)
+    return Inferred(
+        topics=heads.mean_assignment(posterior, mix.mean_mix(mix.start(jnp.zeros(1)))),
+        bounds=posterior.bounds,
+        mix=posterior.averaged(mix.mean_mix(posterior.guide)),
+        log_mix=posterior.averaged(em.clipped_logits(mix.logits(posterior.guide))),
+        guide=program.as_declared(posterior.guide),
+    )
 
 
 class Result(eqx.Module):
@@ -71,21 +72,33 @@ class Result(eqx.Module):
     num_tags: int = eqx.field(static=True)
     segments: tuple[int, ...] = eqx.field(static=True)
     inference_steps: int = eqx.field(static=True)
+    recipe: Recipe = eqx.field(static=True)
+
+    @property
+    def program(self) -> Program:
+        return Program(
+            self.model, self.recipe, self.segments, self.num_classes if self.model.prior.has_categories else 1
+        )
 
     def head_index(self, response: str) -> int:
         return [head.predicts for head in self.model.heads].index(response)
 
     def without_heads(self) -> "Result":
         preparation = dataclasses.replace(self.preparation, features={}, idf=None)
-        return dataclasses.replace(self, model=self.model.replace(heads=()), preparation=preparation, heads=())
+        return dataclasses.replace(
+            self, model=self.model.replace(heads=(), features=()), preparation=preparation, heads=()
+        )
 
     def batch(self, data: Data) -> Batch:
         """New documents, without their responses."""
-        batch = self.preparation.apply(arrange(Data(data.blocks, data.features, num_classes=self.num_classes)))
+        inputs = Data(data.blocks, data.features, covariates=data.covariates, num_classes=self.num_classes)
+        batch = self.preparation.apply(arrange(inputs))
         return dataclasses.replace(batch, tags=jnp.zeros((len(batch), self.num_tags), jnp.int8))
 
-    def documents(self, batch: Batch) -> Documents:
-        topics, bounds = infer(self.model, self.params, batch, self.inference_steps)
+    def infer(self, batch: Batch, differentiable: bool = False) -> Inferred:
+        return infer(self.program, self.params, batch, self.inference_steps, differentiable)
+
+    def documents(self, batch: Batch, topics: Array, bounds: Any) -> Documents:
         return heads.view(batch, topics, bounds, self.topic_scaling, self.model.refit)
 
     def scores(self, documents: Documents) -> dict[str, Array]:

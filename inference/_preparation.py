@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax.inference._batch import Batch
-from mmjax.models._documents import Scaling, WordFeatures
+from mmjax.models._heads.documents import Scaling, WordFeatures
 
 
 class Preparation(eqx.Module):
@@ -41,20 +41,20 @@ def learn_preparation(batch: Batch, with_words: bool) -> Preparation:
     features = {name: _block_scaling(block, batch) for name, block in batch.features.items()}
     idf = None
     if with_words:
-        size = batch.total(batch.present.sum())
+        size = batch.size()
         idf = 1 + jnp.log((1 + size) / (1 + size * frequency))
         weighted = _weighted_histogram(batch.blocks.restricted(known), idf)
         mean = _word_mean(weighted, batch)
         variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
         features["words"] = Scaling(mean, jnp.maximum(variance, 1e-4) ** -0.5)
     features = {name: Scaling(own.mean, own.scale * (2 / len(features)) ** 0.5) for name, own in features.items()}
-    mean, deviation = _moments(batch.targets, batch, batch.observed("targets"))
+    mean, deviation = _moments(batch.targets, batch, "targets")
     targets = Scaling(mean, 1 / jnp.where(deviation > 0, deviation, 1))
-    return Preparation(known, features, idf, targets, batch.mean(batch.lengths))
+    return Preparation(known, features, idf, targets, batch.mean(batch.blocks.lengths()))
 
 
 def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:
-    total, size = batch.total((blocks.transposed_dot(batch.present[:, None].astype(float)), batch.present.sum()))
+    total, size = batch.total((blocks.transposed_dot(batch.weight[:, None]), batch.weight.sum()))
     return total[:, 0] / size
 
 
@@ -62,11 +62,16 @@ def _weighted_histogram(blocks: Blocks, idf: Float[Array, "words"]) -> Blocks:
     """√count · idf at unit norm: TF-IDF on text, and the rooted histogram where every word is common."""
     histogram = blocks.histogram()
     ones = jnp.ones(histogram.document.size)
-    norms = jnp.sqrt(histogram.scaled(ones, idf**2).lengths())
-    return histogram.with_counts(jnp.sqrt(histogram.counts)).scaled(1 / jnp.maximum(norms, 1e-15), idf)
+    norms = _root(histogram.scaled(ones, idf**2).lengths())
+    return histogram.with_counts(_root(histogram.counts)).scaled(1 / jnp.where(norms > 0, norms, 1), idf)
 
 
-def _moments(values: Array, batch: Batch, among: Array) -> tuple[Array, Array]:
+def _root(values: Array) -> Array:
+    """The square root, with a slope of 0 at 0, where the true one is infinite."""
+    return jnp.where(values > 0, jnp.sqrt(jnp.where(values > 0, values, 1)), 0)
+
+
+def _moments(values: Array, batch: Batch, among: str | None = None) -> tuple[Array, Array]:
     # The second pass removes the rounding of the first, which would make a constant column look variable.
     mean = batch.mean(values, among)
     mean += batch.mean(values - mean, among)
@@ -74,6 +79,6 @@ def _moments(values: Array, batch: Batch, among: Array) -> tuple[Array, Array]:
 
 
 def _block_scaling(block: Float[Array, "documents width"], batch: Batch) -> Scaling:
-    mean, deviation = _moments(block, batch, batch.present)
+    mean, deviation = _moments(block, batch)
     varies = deviation > 1e-7 * jnp.abs(mean)
     return Scaling(mean, jnp.where(varies, 1 / (jnp.where(varies, deviation, 1) * jnp.sqrt(varies.sum())), 0))

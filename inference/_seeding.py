@@ -1,44 +1,39 @@
-"""The first topics."""
+"""The first parameters."""
 
-import jax
+from typing import Any
+
 import jax.numpy as jnp
-import numpyro
 from jaxtyping import Array, Bool, Float
-from numpyro import handlers
 
 from mmjax._data.blocks import RegionBlocks
 from mmjax.inference._batch import Batch
-from mmjax.inference._em import segments_of, topics_from_counts
-from mmjax.inference._kernels import WordTopic, allowed_topics
-from mmjax.inference._state import Sites
-from mmjax.models import TopicModel
+from mmjax.inference._em import Expectations, Statistics
+from mmjax.inference._gradient_step import ascend, start_ascent
+from mmjax.inference._state import Task
+from mmjax.inference._updates.tracing import Sites
+from mmjax.models._emissions import allowed_topics
+from mmjax.models._parts import overrides
+from mmjax.models._tokens import Tokens
 
 _DOCUMENTS_PER_SEED = 20
 _BACKGROUND = 0.1
+# Topics that all start equal would stay so, and EM would stay at chance.
+_STEPS_TO_THE_SEEDS = 100
+_RATE_TO_THE_SEEDS = 0.1
 
 
-def num_categories(model: TopicModel, batch: Batch) -> int:
-    return batch.num_classes if model.prior.has_categories else 1
-
-
-def default_prior_params(model: TopicModel, batch: Batch) -> Sites:
-    with handlers.trace() as trace, handlers.seed(rng_seed=0), numpyro.plate("documents", 1):
-        model.prior.model(jnp.zeros(1, int), num_categories(model, batch))
-    return {name: jnp.array(site["value"], float) for name, site in trace.items() if site["type"] == "param"}
-
-
-def _candidates(model: TopicModel, batch: Batch) -> Bool[Array, "documents topics"]:
+def _candidates(batch: Batch, num_topics: int) -> Bool[Array, "documents topics"]:
     """Which documents may seed which topics: with labels, the classes share the topics out."""
     if not batch.num_classes:
-        return jnp.broadcast_to(batch.present[:, None], (len(batch), model.num_topics))
-    labelled = batch.observed("labels")
+        return jnp.broadcast_to(batch.present[:, None], (len(batch), num_topics))
+    labelled = batch.weights("labels") > 0
     # Classes take turns in order of appearance, so that renaming them changes nothing.
     last = jnp.iinfo(jnp.int32).max
-    first = jnp.full(batch.num_classes, last).at[batch.labels].min(jnp.where(labelled, batch.index, last))
+    first = jnp.full(batch.num_classes, last, jnp.int32).at[batch.labels].min(jnp.where(labelled, batch.rank, last))
     first = batch.minimum(first)
     turn = (first[:, None] > first).sum(1)[batch.labels]
-    period = jnp.minimum((first < last).sum(), model.num_topics)
-    return labelled[:, None] & (turn[:, None] % period == jnp.arange(model.num_topics) % period)
+    period = jnp.minimum((first < last).sum(), num_topics)
+    return labelled[:, None] & (turn[:, None] % period == jnp.arange(num_topics) % period)
 
 
 def _seed_weights(candidates: Array, uniform: Array, batch: Batch) -> Float[Array, "documents topics"]:
@@ -49,32 +44,40 @@ def _seed_weights(candidates: Array, uniform: Array, batch: Batch) -> Float[Arra
     return weights / (batch.total(weights.sum(0)) + 1e-30)
 
 
-def _word_counts(model: TopicModel, batch: Batch, key: Array) -> WordTopic:
-    uniform = jax.vmap(lambda key: jax.random.uniform(key, (model.num_topics,)))(batch.keys(key))
-    weights = _seed_weights(_candidates(model, batch), uniform, batch)
+def _word_seeds(batch: Batch, num_topics: int, key: Array) -> tuple[Array, Array]:
+    """Counts of words by topics, and the assignments that they come from."""
+    weights = _seed_weights(_candidates(batch, num_topics), batch.uniform(key, (num_topics,)), batch)
     size = batch.total(batch.present.sum())
-    weights += _BACKGROUND * batch.present[:, None] / size
-    return batch.blocks.transposed_dot(weights * size / model.num_topics)
+    weights = (weights + _BACKGROUND * batch.present[:, None] / size) * size / num_topics
+    tokens = Tokens.of(batch.blocks, num_topics)
+    return batch.blocks.transposed_dot(weights), tokens.counts[..., None] * weights[tokens.document, None]
 
 
-def _region_counts(model: TopicModel, batch: Batch, blocks: RegionBlocks, key: Array) -> WordTopic:
-    num_regions = blocks.counts.shape[2]
-    shape = (num_regions, model.num_topics)
-    uniform = jax.vmap(lambda key: jax.random.uniform(key, shape))(batch.keys(key))
-    occupied = blocks.occupied.reshape(len(batch), num_regions, 1) & batch.present[:, None, None]
-    candidates = occupied & _candidates(model, batch)[:, None]
-    if blocks.objects is not None:
-        objects = blocks.objects.reshape(len(batch), num_regions)
-        own = occupied & (objects[..., None] >= 0) & allowed_topics(objects, blocks.num_objects, model.num_topics)
+def _region_seeds(batch: Batch, num_topics: int, key: Array) -> tuple[Array, Array]:
+    blocks: Any = batch.blocks
+    uniform = batch.uniform(key, (blocks.inner_size(), num_topics))
+    occupied = blocks.occupied.reshape(len(batch), -1, 1) & batch.present[:, None, None]
+    candidates = occupied & _candidates(batch, num_topics)[:, None]
+    if blocks.has_objects():
+        objects = blocks.objects.reshape(len(batch), -1)
+        own = occupied & (objects[..., None] >= 0) & allowed_topics(objects, blocks.num_objects, num_topics)
         candidates = jnp.where(batch.total(own.sum((0, 1))) > 0, own, candidates)
-    weights = _seed_weights(candidates.reshape(-1, shape[1]), uniform.reshape(-1, shape[1]), batch)
-    return blocks.counts.reshape(-1, blocks.num_words).T @ weights * batch.total(occupied.sum()) / shape[1]
+    weights = _seed_weights(candidates.reshape(-1, num_topics), uniform.reshape(-1, num_topics), batch)
+    weights *= batch.total(occupied.sum()) / num_topics
+    return blocks.counts.reshape(-1, blocks.num_words).T @ weights, weights.reshape(uniform.shape)
 
 
-def seed_topics(model: TopicModel, batch: Batch, known: Bool[Array, "words"], key: Array) -> Sites:
+def seeded(task: Task, params: Sites, key: Array) -> Sites:
     """Starts each topic from the words of a few random documents, or regions."""
-    if isinstance(batch.blocks, RegionBlocks):
-        counts = _region_counts(model, batch, batch.blocks, key)
-    else:
-        counts = _word_counts(model, batch, key)
-    return topics_from_counts(model, batch.total(counts), known, segments_of(batch.blocks))
+    program, batch, num_topics = task.program, task.batch, task.model.num_topics
+    counts, assignments = (_region_seeds if isinstance(batch.blocks, RegionBlocks) else _word_seeds)(
+        batch, num_topics, key
+    )
+    counts = batch.total(counts)
+    if not overrides(task.model.emission, "topics"):
+        params = params | program.best_topics(counts, task.preparation.known_words)
+    if program.recipe.closed_topics:
+        return params
+    assignments = assignments.reshape(len(batch.blocks.document), -1, *assignments.shape[1:])
+    seeds = Statistics({}, counts), Expectations({}, assignments)
+    return ascend(task, params, start_ascent(task, params), seeds, 0, _STEPS_TO_THE_SEEDS, _RATE_TO_THE_SEEDS)[0]

@@ -1,18 +1,60 @@
-"""The state of the loop, split into what all devices share and what belongs to single documents."""
+"""What stays fixed during a fit, and the state of the loop: what all devices share, and each document's own."""
 
 import dataclasses
 import enum
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt
 
-from mmjax.models._documents import Scaling
+from mmjax._arguments import THREEFRY
+from mmjax.inference._batch import Batch
+from mmjax.inference._em import Statistics
+from mmjax.inference._preparation import Preparation
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.tracing import Sites
+from mmjax.models import TopicModel
+from mmjax.models._heads.documents import Scaling
 
-# Values of NumPyro sites, by name.
-Sites = dict[str, Any]
+# What a method keeps between iterations: for all devices, and with a row for each document.
+Kept = TypeVar("Kept")
+KeptLocally = TypeVar("KeptLocally")
+
+
+class Earlier(NamedTuple):
+    """What a fit continues from: a fitted model, or the mini-batches so far.
+
+    `documents` is the weight of those mini-batches, and `heads` has parameters for the heads that can go on.
+    """
+
+    params: Sites
+    statistics: Statistics | None
+    known_words: Bool[Array, "words"]
+    documents: ArrayLike = 0.0
+    heads: tuple[Sites, ...] = ()
+
+
+class Task(eqx.Module):
+    """The model has every τ resolved.
+
+    Attributes:
+        topic_trust: The weight of the topics beside the heads' further features.
+        memory: The statistics of earlier mini-batches, if any.
+        share: This batch's share of all the documents that the parameters answer for.
+    """
+
+    program: Program
+    preparation: Preparation
+    batch: Batch
+    topic_trust: Float[Array, ""]
+    memory: Statistics | None
+    share: Float[Array, ""]
+
+    @property
+    def model(self) -> TopicModel:
+        return self.program.model
 
 
 class Status(enum.IntEnum):
@@ -44,11 +86,8 @@ class History(eqx.Module):
     head_loss: Float[Array, "iterations"]
 
 
-class Shared(eqx.Module):
-    """`solvers` is what each head's solver keeps, and `extra` what the method keeps.
-
-    `memory` holds the statistics of earlier mini-batches, if any.
-    """
+class Shared(eqx.Module, Generic[Kept]):
+    """`solvers` is what each head's solver keeps. `key_data` is the user's key, in a form that can be stored."""
 
     params: Sites
     heads: tuple[Sites, ...]
@@ -58,11 +97,11 @@ class Shared(eqx.Module):
     converged: Bool[Array, ""]
     diverged: Bool[Array, ""]
     history: History
-    memory: Any = None
-    extra: Any = None
+    key_data: UInt[Array, "2"]
+    kept: Kept
 
 
-class Local(eqx.Module):
+class Local(eqx.Module, Generic[KeptLocally]):
     """`tilt` and `pull` are the damped gradients of the heads' factors in z̄ (over N) and in the bounds."""
 
     guide: Sites
@@ -71,18 +110,23 @@ class Local(eqx.Module):
     tilt: Float[Array, "documents topics"]
     pull: Float[Array, "documents categories"]
     duals: tuple[Any, ...]
-    extra: Any = None
+    kept: KeptLocally
 
 
-class State(eqx.Module):
-    shared: Shared
-    local: Local
+class State(eqx.Module, Generic[Kept, KeptLocally]):
+    """A fit in progress, as `Trainer` passes it around. It is a pytree."""
+
+    shared: Shared[Kept]
+    local: Local[KeptLocally]
 
     def with_shared(self, **fields: Any) -> "State":
         return State(dataclasses.replace(self.shared, **fields), self.local)
 
     def with_local(self, **fields: Any) -> "State":
         return State(self.shared, dataclasses.replace(self.local, **fields))
+
+    def key(self, purpose: Any) -> Array:
+        return jax.random.fold_in(jax.random.wrap_key_data(self.shared.key_data, impl=THREEFRY), purpose)
 
 
 def select(condition: Array, if_true: Any, if_false: Any) -> Any:

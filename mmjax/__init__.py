@@ -3,18 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from mmjax import _old_pickles
+
 if TYPE_CHECKING:
     from mmjax._cores import use_cpu_cores
     from mmjax._data.corpus import Corpus
     from mmjax._errors import InputError, MmjaxWarning
-    from mmjax._explain import Explanation
-    from mmjax._fit import fit
-    from mmjax._fitted import Fitted
+    from mmjax._fitted.explain import Explanation
+    from mmjax._fitted.fitted import Fitted, load
+    from mmjax._io.read import read, stream
     from mmjax._progress import progress
-    from mmjax._read import read, stream
-    from mmjax._storage.model_file import load
-    from mmjax._streaming import fit_stream
-    from mmjax._sweep import Sweep, sweep
+    from mmjax._training.fit import fit
+    from mmjax._training.programs import programs
+    from mmjax._training.stream import fit_stream
+    from mmjax._training.sweep import Sweep, sweep
+    from mmjax._training.trainer import Trainer
     from mmjax.inference import Status
     from mmjax.models import (
         CTM,
@@ -54,9 +57,11 @@ __all__ = [
     "Status",
     "Sweep",
     "TopicModel",
+    "Trainer",
     "fit",
     "fit_stream",
     "load",
+    "programs",
     "progress",
     "read",
     "stream",
@@ -69,17 +74,19 @@ _HOMES = {
     "_cores": ("use_cpu_cores",),
     "_data.corpus": ("Corpus",),
     "_errors": ("InputError", "MmjaxWarning"),
-    "_explain": ("Explanation",),
-    "_fit": ("fit",),
-    "_fitted": ("Fitted",),
+    "_fitted.explain": ("Explanation",),
+    "_fitted.fitted": ("Fitted", "load"),
+    "_io.read": ("read", "stream"),
     "_progress": ("progress",),
-    "_read": ("read", "stream"),
-    "_storage.model_file": ("load",),
-    "_streaming": ("fit_stream",),
-    "_sweep": ("Sweep", "sweep"),
+    "_training.fit": ("fit",),
+    "_training.programs": ("programs",),
+    "_training.stream": ("fit_stream",),
+    "_training.sweep": ("Sweep", "sweep"),
+    "_training.trainer": ("Trainer",),
     "inference": ("Status",),
 }
 _SUBMODULES = ("estimators", "inference", "metrics", "models", "plots")
+_old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:

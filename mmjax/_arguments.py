@@ -4,31 +4,36 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmjax._data.corpus import is_traced
+from mmjax._data.arrays import is_traced
 from mmjax._errors import InputError
 
 Features = str | Sequence[str] | None
+THREEFRY = "threefry2x32"
+_KEY_KINDS: dict[tuple[int, ...], str] = {(2,): THREEFRY, (4,): "rbg"}
 _MAY_BE_ZERO = ("tau", "cost", "epsilon", "softness", "shrinkage", "tolerance", "gap")
 
 
-def hyperparameter(name: str, value: Any, *, ndim: int = 0) -> Any:
-    """A float32 array, so that a new value never recompiles. None stays None."""
+def hyperparameter(name: str, value: Any, *, ndim: int = 0, signed: bool = False) -> Any:
+    """An array of JAX's floats, so that a new value never recompiles. None stays None."""
     if value is None:
         return None
     if is_traced(value):
         return jnp.asarray(value, float)
     try:
         with np.errstate(over="ignore"):
-            array = np.asarray(value, np.float32)
+            array = np.asarray(value, jax.dtypes.canonicalize_dtype(float))
     except (TypeError, ValueError):
         raise InputError(f"{name} is {value!r}. Give a number.") from None
     if array.ndim != ndim:
         raise InputError(f"{name} has {array.ndim} axes and must have {ndim}. To try several values, use sweep.")
     may_be_zero = name in _MAY_BE_ZERO
-    if not np.all(np.isfinite(array) & ((array >= 0) if may_be_zero else (array > 0))):
+    if signed and np.isnan(array).any():
+        raise InputError(f"{name} is {value!r}. Give a number.")
+    if not signed and not np.all(np.isfinite(array) & ((array >= 0) if may_be_zero else (array > 0))):
         raise InputError(f"{name} is {value!r}. It must be finite and {'≥ 0' if may_be_zero else '> 0'}.")
     return array
 
@@ -37,6 +42,30 @@ def positive_integer(name: str, value: Any) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < 1:
         raise InputError(f"{name} is {value!r}. Give a whole number of at least 1, fixed outside jit and vmap.")
     return int(value)
+
+
+def step_count(name: str, value: Any) -> Any:
+    """A count that only bounds a loop, so that it may be traced."""
+    return value if is_traced(value) else positive_integer(name, value)
+
+
+def as_key(key: Any) -> jax.Array:
+    """A Threefry key from None, a seed, a key of any kind, or the raw data of one."""
+    key = 0 if key is None else key
+    is_typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    if not is_typed:
+        dtype = getattr(key, "dtype", np.int32 if isinstance(key, int) else object)
+        if not jnp.issubdtype(dtype, jnp.integer) or np.shape(key) not in ((), *_KEY_KINDS):
+            raise InputError(f"key is {key!r}. Give one JAX key, or a whole number.")
+        if not np.shape(key):
+            return jax.random.key(key, impl=THREEFRY)
+        key = jax.random.wrap_key_data(key.astype(np.uint32), impl=_KEY_KINDS[key.shape])
+    if key.shape:
+        raise InputError(f"key has the shape {key.shape}. Give one key, or map over them with jax.vmap.")
+    if jax.random.key_impl(key) == THREEFRY:
+        return key
+    # Only Threefry gives a document the same numbers in any batch and on any device.
+    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl=THREEFRY)
 
 
 def feature_names(features: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
-"""Which devices a fit uses by default."""
+"""Which devices a fit uses by default, and what its threads inherit."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -38,9 +38,20 @@ def use_cpu_cores(count: int | None = None) -> int:
 def resolve_devices(devices: Sequence[Any] | None, num_blocks: int | None = None) -> tuple[Any, ...] | None:
     """The devices to shard over, or None for no sharding."""
     if devices is not None:
-        return tuple(devices)
+        return tuple(devices) or None
     if not _use_all_cores or jax.default_backend() != "cpu":
         return None
     # A device without a block of documents would only make the others wait.
     chosen = tuple(jax.local_devices()[:num_blocks])
     return chosen if len(chosen) > 1 else None
+
+
+def in_this_precision(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """For another thread, which would not see a `with jax.enable_x64()` of this one."""
+    is_wide = jax.dtypes.canonicalize_dtype(float).itemsize == 8
+
+    def call(argument: Any) -> Any:
+        with jax.enable_x64(is_wide):
+            return function(argument)
+
+    return call

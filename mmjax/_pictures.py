@@ -11,12 +11,12 @@ from scipy import ndimage
 from mmjax._data.collection import Item
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
-from mmjax._fitted import Fitted
-from mmjax._topics import word_probabilities
-from mmjax._vision.decode import SIDE, in_parallel, load_picture, load_upright
-from mmjax._vision.encoder import ImageEncoder
-from mmjax._vision.photo import Photo, patch_geometry
-from mmjax._vision.region_features import resample
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.topics import word_probabilities
+from mmjax._io.vision.decode import SIDE, in_parallel, load_picture, load_upright
+from mmjax._io.vision.encoder import ImageEncoder
+from mmjax._io.vision.photo import Photo, patch_geometry
+from mmjax._io.vision.region_features import resample
 
 Rgb = UInt8[np.ndarray, "height width 3"]
 PATCH_SIDE = 56

@@ -1,5 +1,6 @@
 """scikit-learn estimators. They take dense or sparse matrices of counts, as CountVectorizer gives them."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax
@@ -17,21 +18,20 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from mmjax import metrics, models
+from mmjax import inference, metrics, models
+from mmjax._arguments import as_key
 from mmjax._data.corpus import Corpus
-from mmjax._data.shapes import coarse, standard_data
 from mmjax._errors import InputError
-from mmjax._fit import fit_plan
-from mmjax._fitted import Fitted
-from mmjax._plan import make_plan
-from mmjax._streaming import HEAD_SAMPLE, StreamedFit
-from mmjax.inference._methods import resolve_method
+from mmjax._fitted.fitted import Fitted
+from mmjax._storage import migrations
+from mmjax._training.fit import fit
+from mmjax._training.stream import HEAD_SAMPLE, StreamedFit
 
 __all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"]
 
 
 class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """What the estimators share. Data is padded to standard shapes, so the folds of a search compile little.
+    """What the estimators share. A pickle holds the model as a model file does, so it opens in later releases.
 
     Attributes:
         model_: The `mmjax.Fitted` underneath.
@@ -74,13 +74,37 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        stored: dict[str, Any] = {"version": migrations.VERSION}
+        if state.get("_fitted") is not None:
+            stored["fitted"] = state.pop("_fitted")._described()
+        if state.get("_stream") is not None:
+            stored["stream"] = state.pop("_stream").described()
+        if type(self.method) is getattr(inference, type(self.method).__name__, None):
+            method = state.pop("method")
+            settings = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
+            stored["method"] = {"kind": type(method).__name__, "arguments": settings}
+        return state | {"stored": stored}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of version 1 has the objects themselves, which have migrated by now."""
+        state = dict(state)
+        stored = state.pop("stored", {"version": 1})
+        if stored["version"] > migrations.VERSION:
+            raise InputError(f"This estimator was pickled in format version {stored['version']}. Upgrade mmjax.")
+        if "fitted" in stored:
+            state["_fitted"] = Fitted._restored(migrations.migrated(stored["fitted"], stored["version"]))
+        if "stream" in stored:
+            state["_stream"] = StreamedFit.restored(stored["stream"])
+        if "method" in stored:
+            state["method"] = getattr(inference, stored["method"]["kind"])(**stored["method"]["arguments"])
+        super().__setstate__(state)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         X, y = self._training_data(X, y, reset=True)
-        corpus = self._corpus(X, y)
-        plan = make_plan(self._model(y), corpus)
-        plan = plan._replace(data=standard_data(plan.data, len(corpus), coarse(corpus.num_words, 32)))
-        method = resolve_method(self.method, plan.model, plan.data.blocks, self.iterations)
-        self._fitted: Fitted | None = fit_plan(plan, corpus, self._key(), method)
+        how = {"method": self.method, "iterations": self.iterations}
+        self._fitted: Fitted | None = fit(self._model(y), self._corpus(X, y), self._key(), **how)
         self._stream: StreamedFit | None = None
         return self
 
@@ -92,14 +116,15 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         is_first = getattr(self, "_stream", None) is None
         X, y = self._training_data(X, y, reset=not self.__sklearn_is_fitted__())
-        if is_first:
+        stream = None if is_first else self._stream
+        if stream is None:
             classes = tuple(range(len(self.classes_))) if self._response == "labels" else ()
             tags: Any = dict.fromkeys(range(y.shape[1]), 1) if self._response == "tags" else {}
             key_data = np.asarray(jax.random.key_data(self._key()))
-            self._stream = StreamedFit(self._model(y), coarse(X.shape[1], 32), classes, tags, key_data)
+            stream = StreamedFit(self._model(y), X.shape[1], classes, tags, key_data)
             self._sample = X[:0], y[:0], np.zeros(0)
-        assert self._stream is not None
-        self._stream.update(self._corpus(X, y))
+        stream.update(self._corpus(X, y))
+        self._stream = stream
         # Each document draws a number once, and those with the lowest stay.
         draws = np.random.default_rng([*self._stream.key_data, len(self._stream.records)]).random(len(y))
         old_X, old_y, old_draws = self._sample
@@ -132,7 +157,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return np.asarray(self.model_.decision_function(self._counts(X)), np.float64)
 
     def _key(self) -> Any:
-        return jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
+        return as_key(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _model(self, y: np.ndarray) -> models.TopicModel:
         options = self.get_params(deep=False)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mmjax._data.corpus import is_traced as _is_traced
+from mmjax._data.arrays import is_traced as _is_traced
 
 __all__ = [
     "accuracy",

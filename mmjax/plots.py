@@ -9,8 +9,8 @@ from matplotlib.patches import Patch
 from mmjax import _pictures
 from mmjax._errors import InputError
 from mmjax._figures import BLUE, heat_map, panels, picture_grid, plain
-from mmjax._fitted import Fitted
-from mmjax._topics import word_probabilities
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.topics import word_probabilities
 
 __all__ = [
     "confusion",

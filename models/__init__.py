@@ -1,10 +1,10 @@
 """What is assumed: priors, emissions and heads as pieces of NumPyro programs, and their named compositions."""
 
-from mmjax.models._documents import Documents
-from mmjax.models._emissions import Regions, Words
-from mmjax.models._head import Head, Penalty
-from mmjax.models._hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
-from mmjax.models._likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
+from mmjax.models._emissions import Emission, Regions, Words
+from mmjax.models._heads.documents import Documents
+from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
+from mmjax.models._heads.interface import Head, Penalty
+from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
 from mmjax.models._priors import Dirichlet, LogisticNormal, Prior
 from mmjax.models._program import TopicModel
 from mmjax.models._variants import (
@@ -30,6 +30,7 @@ __all__ = [
     "SLDA",
     "Dirichlet",
     "Documents",
+    "Emission",
     "EpsilonInsensitive",
     "GaussianResponse",
     "Head",

@@ -9,58 +9,31 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from numpyro import handlers
 from numpyro.distributions import constraints
 
 from mmjax._arguments import hyperparameter
-from mmjax._data.blocks import Blocks, RegionBlocks, SparseBlocks
+from mmjax.models._parts import overrides
+from mmjax.models._tokens import Tokens
 
 _PATCHES_PER_SAMPLED_REGION = 20
+# The share of the topics that labelled objects own. The rest stay free for what no mask names.
+_SHARE_OF_OBJECTS = 0.8
 
 
-class Tokens(eqx.Module):
-    """Documents as the NumPyro programs see them: rows of tokens, each with a multiplicity.
-
-    `observed` holds a word id for each token, or a region's counts on a further axis, or None to sample.
-    `segments` are the sizes of the vocabularies.
-    """
-
-    document: Int[Array, "rows"]
-    counts: Float[Array, "rows width"]
-    observed: Any
-    num_documents: int = eqx.field(static=True)
-    segments: tuple[int, ...] = eqx.field(static=True)
-
-    @classmethod
-    def of(cls, blocks: Blocks) -> "Tokens":
-        """The tokens of one block or of all, with a document for each slot."""
-        if blocks.document.ndim == 1:
-            blocks = jax.tree.map(lambda array: array[None], blocks)
-        size = blocks.document.size
-        counts = blocks.counts.reshape(-1, *blocks.counts.shape[2:])
-        if isinstance(blocks, RegionBlocks):
-            return cls(jnp.arange(size), (counts.sum(-1) > 0).astype(float), counts, size, blocks.segments)
-        if isinstance(blocks, SparseBlocks):
-            words = blocks.words.reshape(counts.shape)
-            return cls(blocks.row_documents().ravel(), counts, words, size, (blocks.num_words,))
-        words = jnp.broadcast_to(jnp.arange(blocks.num_words), counts.shape)
-        return cls(jnp.arange(size), counts, words, size, (blocks.num_words,))
-
-    def by_document(self, values: Float[Array, "rows width ..."]) -> Float[Array, "documents ..."]:
-        """Sums over each document's tokens."""
-        rows = jnp.einsum("rw,rw...->r...", self.counts, values)
-        return jax.ops.segment_sum(rows, self.document, self.num_documents)
+def site_log_density(site: dict[str, Any]) -> Array:
+    """Of one sample site of a trace, with its scale."""
+    return site["fn"].log_prob(site["value"]) * (1.0 if site["scale"] is None else site["scale"])
 
 
 class Emission(eqx.Module):
-    """How a token comes from its topic. `smoothing` is a pseudo-count for every word in every topic."""
+    """How a token comes from its topic. Subclass it with `model`, and `topics` if β is not what that needs."""
 
-    smoothing: Float[Array, ""]
+    def topics(self, num_topics: int, segments: tuple[int, ...]) -> Any:
+        """Declares the topics' parameters and any factors on them, and returns what `model` takes as `topics`.
 
-    def topics(self, num_topics: int, segments: tuple[int, ...]) -> Float[Array, "topics words"]:
-        """The topics' word distributions, β, side by side for all vocabularies.
-
-        A subclass that builds them from `numpyro.param` sites of its own trains with SVI.
+        Here that is β: the topics' word distributions, side by side for all vocabularies.
         """
         parts = [
             numpyro.param(f"beta_{index}", jnp.full((num_topics, size), 1 / size), constraint=constraints.simplex)
@@ -69,24 +42,45 @@ class Emission(eqx.Module):
         return jnp.concatenate(parts, -1)
 
     @abc.abstractmethod
-    def model(self, topics: Float[Array, "topics words"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
-        """Samples or observes the tokens, given their topics z."""
+    def model(self, topics: Any, z: Int[Array, "rows width"], tokens: Tokens) -> None:
+        """Observes each token, given its topic z. `tokens.observed` holds the word ids, or None to sample."""
 
-    @abc.abstractmethod
-    def log_likelihood(self, topics: Float[Array, "topics words"], tokens: Tokens) -> Float[Array, "rows width topics"]:
+    def log_likelihood(self, topics: Any, tokens: Tokens) -> Float[Array, "rows width topics"]:
         """The log density of `model` for every value of z."""
 
+        def one(z: Array, count: Array, observed: Array) -> Array:
+            token = Tokens(
+                jnp.zeros(1, int), count[None, None], observed[None, None], 1, tokens.segments, tokens.num_topics
+            )
+            with (
+                handlers.block(hide_fn=lambda site: site["type"] not in ("param", "prng_key")),
+                handlers.trace() as trace,
+            ):
+                self.model(topics, z[None, None], token)
+            return sum(
+                (site_log_density(site).sum() for site in trace.values() if site["type"] == "sample"), 0.0 * count
+            )
+
+        # Token by token, `topics[z]` does not grow into a row of β for each token.
+        each = jax.vmap(jax.vmap(jax.vmap(one, (0, None, None)), (None, 0, 0)), (None, 0, 0))
+        return each(jnp.arange(tokens.num_topics), tokens.counts, tokens.observed)
+
     def marginal(
-        self, topics: Float[Array, "topics words"], mix: Float[Array, "documents topics"], tokens: Tokens
+        self, topics: Any, mix: Float[Array, "documents topics"], tokens: Tokens
     ) -> tuple[Float[Array, "rows width"], Float[Array, "rows width topics"]]:
         """Each token's log density with z summed out, and the posterior of z."""
         joint = jnp.log(mix + 1e-30)[tokens.document, None] + self.log_likelihood(topics, tokens)
         total = jax.nn.logsumexp(joint, -1)
         return total, jnp.exp(joint - total[..., None])
 
+    def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
+        """Adds the factor that a pseudo-count stands for."""
+
 
 class Words(Emission):
-    """w ~ Categorical(β[z])."""
+    """w ~ Categorical(β[z]). `smoothing` is a pseudo-count for every word in every topic."""
+
+    smoothing: Float[Array, ""]
 
     def __init__(self, smoothing: ArrayLike = 0.05) -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
@@ -94,8 +88,10 @@ class Words(Emission):
     def model(self, topics: Float[Array, "topics words"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
         numpyro.sample("words", dist.Categorical(topics[z]), obs=tokens.observed)
 
-    def log_likelihood(self, topics: Float[Array, "topics words"], tokens: Tokens) -> Float[Array, "rows width topics"]:
-        return jnp.log(topics + 1e-30).T[tokens.observed]
+    def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
+        is_plain = not overrides(self, "model", "log_likelihood")
+        each = jnp.log(topics + 1e-30).sum(0) if is_plain else self.log_likelihood(topics, vocabulary)[0].sum(-1)
+        numpyro.factor("smoothing", self.smoothing * jnp.where(known, each, 0).sum())
 
 
 class Regions(Emission):
@@ -104,6 +100,7 @@ class Regions(Emission):
     A region's patches are far from independent, so their log density is scaled by `patch_weight`.
     """
 
+    smoothing: Float[Array, ""]
     patch_weight: Float[Array, ""]
 
     def __init__(self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.5) -> None:
@@ -124,7 +121,18 @@ class Regions(Emission):
             patches = dist.Multinomial(_PATCHES_PER_SAMPLED_REGION, patch_topics[z])
             numpyro.sample("patches", patches)
         else:
-            numpyro.factor("patches", self.patch_weight * (seen[-1] * jnp.log(patch_topics)[z]).sum(-1))
+            numpyro.factor(
+                "patches", self.patch_weight * jnp.einsum("...w,...w", seen[-1], jnp.log(patch_topics + 1e-30)[z])
+            )
 
-    def log_likelihood(self, topics: Float[Array, "topics words"], tokens: Tokens) -> Float[Array, "rows width topics"]:
-        return tokens.observed @ (jnp.log(topics + 1e-30) * self.word_weights(tokens.segments)).T
+    def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
+        weights = self.smoothing * known * self.word_weights(vocabulary.segments)
+        numpyro.factor("smoothing", (jnp.log(topics + 1e-30) @ weights).sum())
+
+
+def allowed_topics(objects: Int[Array, "..."], num_objects: int, num_topics: int) -> Bool[Array, "... topics"]:
+    """Topic k belongs to object k mod `num_objects`. The last topics belong to none."""
+    owned = num_objects * max(1, int(_SHARE_OF_OBJECTS * num_topics / num_objects + 0.5))
+    topic = jnp.arange(num_topics)
+    owner = jnp.where(topic < owned, topic % num_objects, -2)
+    return (objects[..., None] < 0) | (objects[..., None] == owner)

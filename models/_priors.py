@@ -11,20 +11,19 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float, Int
 from numpyro.distributions import constraints
 
-from mmjax._arguments import hyperparameter, positive_integer
-from mmjax._errors import MAX_TOPICS, InputError, check_limit
-
-
-def checked_num_topics(value: Any) -> int:
-    check_limit("num_topics", positive_integer("num_topics", value), MAX_TOPICS, "Use fewer topics.")
-    return int(value)
+from mmjax._arguments import hyperparameter
+from mmjax._errors import InputError
+from mmjax.models._linalg import cholesky, invert_lower
+from mmjax.models._parts import checked_num_topics
 
 
 class Prior(eqx.Module):
-    """A prior on the topic mix. Both methods run inside a plate over the documents.
+    """A prior on the topic mix. `model` and `guide` run inside a plate over the documents.
 
-    The `numpyro.param` sites of `model` are shared by all documents; those of `guide` have a leading
-    document axis. A subclass of your own trains with SVI.
+    Either may declare the keyword `covariates`, and `guide` also `counts`: arrays with a row for each document.
+    The `numpyro.param` sites of `model` are shared by all documents, and so are those of `guide` that do not lead
+    with the document axis. A Dirichlet mix and the softmax of normal logits are inferred in closed form, whatever
+    they are computed from; anything else trains with SVI.
     """
 
     num_topics: int = eqx.field(static=True, converter=checked_num_topics)
@@ -41,6 +40,9 @@ class Prior(eqx.Module):
     @abc.abstractmethod
     def guide(self, num_documents: int) -> None:
         """Samples the same sites from the variational distribution."""
+
+    def factors(self, params: dict[str, Any]) -> None:
+        """Adds factors on the parameters of `model`. It runs outside the plate, so they count once."""
 
 
 class Dirichlet(Prior):
@@ -106,9 +108,16 @@ class LogisticNormal(Prior):
         start = jnp.tile(self.variance * jnp.eye(self.num_topics), (num_categories, 1, 1))
         covariance = numpyro.param("covariance", start, constraint=constraints.positive_definite)
         own = category if self.per_category else 0
-        factor = jnp.linalg.cholesky(covariance)[own]
+        factor = cholesky(covariance)[own]
         logits = numpyro.sample("logits", dist.MultivariateNormal(mean[own], scale_tril=factor))
         return jax.nn.softmax(logits)
+
+    def factors(self, params: dict[str, Any]) -> None:
+        """The penalty whose optimum is the shrunk Σ. A subclass may have no such parameter."""
+        if jnp.ndim(params.get("covariance", 0)) == 3:
+            inverse = invert_lower(cholesky(params["covariance"]))
+            log_determinant = -2 * jnp.log(jnp.diagonal(inverse, axis1=1, axis2=2)).sum()
+            numpyro.factor("shrinkage", -self.shrinkage / 2 * (log_determinant + self.variance * (inverse**2).sum()))
 
     def guide(self, num_documents: int) -> None:
         shape = (num_documents, self.num_topics)

@@ -1,29 +1,47 @@
 """A prior, an emission and any heads as one NumPyro model with its mean-field guide."""
 
 import contextlib
-import copy
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from numpyro import handlers
 from numpyro.distributions import constraints
 
-from mmjax._arguments import Features, feature_names, hyperparameter
+from mmjax._arguments import Features, feature_names
+from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
-from mmjax.models._documents import Documents
-from mmjax.models._emissions import Emission, Tokens, Words
-from mmjax.models._head import Head, Penalty
-from mmjax.models._priors import Dirichlet, Prior, checked_num_topics
+from mmjax.models._emissions import Emission, Words
+from mmjax.models._heads.documents import Documents
+from mmjax.models._heads.interface import Head, Penalty
+from mmjax.models._parts import declared, field_names, updated
+from mmjax.models._priors import Dirichlet, Prior
+from mmjax.models._tokens import Tokens
 
-# Hyperparameters that may be None, with their number of axes.
-_OPTIONAL_ARRAYS = {"tau": 0, "class_weight": 1, "cost": 2}
+# The names that the composed program uses itself.
+RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood")
+
+
+class Inputs(NamedTuple):
+    """What the composed program is about.
+
+    `weights` say how many times each document counts, and `head_weights` likewise for each head. `share` is these
+    documents' share of the factors on parameters alone, which is below 1 in a shard or a mini-batch.
+    """
+
+    tokens: Tokens
+    category: Int[Array, "documents"]
+    num_categories: int
+    covariates: Float[Array, "documents covariates"] | None
+    known_words: Bool[Array, "words"]
+    weights: Float[Array, "documents"]
+    head_weights: Sequence[Float[Array, "documents"]] = ()
+    share: ArrayLike = 1.0
 
 
 class TopicModel(eqx.Module):
@@ -59,8 +77,11 @@ class TopicModel(eqx.Module):
         self.refit = refit
 
     def __check_init__(self) -> None:
+        for name, part, kind in (("prior", self.prior, Prior), ("emission", self.emission, Emission)):
+            if not isinstance(part, kind):
+                raise InputError(f"{name} is {part!r}. Give an instance of mmjax.models.{kind.__name__}.")
         predicted = [head.predicts for head in self.heads if head.predicts]
-        if len(set(predicted)) < len(predicted) or set(predicted) - {"labels", "tags", "targets"}:
+        if len(set(predicted)) < len(predicted) or set(predicted) - set(RESPONSES):
             raise InputError(f"The heads predict {predicted}. Give at most one each for labels, tags and targets.")
         for head in self.heads:
             if head.needs_bounds and not self.prior.has_categories:
@@ -81,104 +102,102 @@ class TopicModel(eqx.Module):
     def replace(self, **values: Any) -> Self:
         """A copy with new hyperparameters, such as `C`, `tau` or `num_topics`, in every part that has them."""
         parts: list[Any] = [self.prior, self.emission, *self.heads]
-        unknown = set(values) - {name for part in (self, *parts) for name in _field_names(part)}
+        unknown = set(values) - {name for part in (self, *parts) for name in field_names(part)}
         if unknown:
             raise InputError(f"{type(self).__name__} has no hyperparameter {', '.join(sorted(unknown))}.")
         prior, emission, *heads = (updated(part, values) for part in parts)
         return updated(self, {"prior": prior, "emission": emission, "heads": tuple(heads)} | values)
 
-    def _model(
-        self, tokens: Tokens, documents: Documents | None = None, masks: Any = None, sum_out: bool = False
-    ) -> None:
-        """The NumPyro model. A word with count c is one site scaled by c.
+    def _responses(self) -> list[str]:
+        """What the model predicts, the main one first."""
+        predicted = {head.predicts for head in self.heads} | ({"labels"} if self.prior.has_categories else set())
+        return [response for response in RESPONSES if response in predicted]
 
-        That is right for the ELBO's value but not for its gradient, so SVI asks to `sum_out` the tokens'
-        topics. The heads then see their posterior mean. Without `documents` the heads are left out.
+    def _model(self, inputs: Inputs, see: Callable[[Array], Documents] | None, sum_out: bool = True) -> None:
+        """The NumPyro model. `see` makes the heads' argument from z̄; without it they are left out.
+
+        A word with count c is one site scaled by c. That is right for the ELBO's value but not for its gradient,
+        so gradient methods `sum_out` the tokens' topics. The heads then see their posterior mean.
         """
-        if documents is None:
-            self._generate(tokens, jnp.zeros(tokens.num_documents, int), 1, sum_out)
-            return
-        assignments = self._generate(tokens, documents.labels, documents.num_classes, sum_out)
-        topic_counts = tokens.by_document(assignments)
-        mean_assignment = topic_counts / jnp.maximum(topic_counts.sum(-1, keepdims=True), 1e-6)
-        numpyro.deterministic("topics", mean_assignment)
-        documents = dataclasses.replace(documents, topics=mean_assignment, covariance=None)
-        for index, head in enumerate(self.heads):
-            with handlers.scope(prefix=f"head_{index}"), _HeadWeight(head.tau, masks and masks[index]):
-                head(documents)
-
-    def _generate(
-        self, tokens: Tokens, category: Int[Array, "documents"], num_classes: int, sum_out: bool = False
-    ) -> Float[Array, "rows width topics"]:
-        """The generative part. Returns each token's topic, one-hot or as its posterior."""
-        with numpyro.plate("documents", tokens.num_documents):
-            mix = self.prior.model(category, num_classes if self.prior.has_categories else 1)
-        topics = self.emission.topics(self.num_topics, tokens.segments)
-        with _token_plates(tokens):
+        tokens = inputs.tokens
+        with handlers.trace() as trace, _Weighted(inputs.weights):
+            mix = self._mix(inputs.category, inputs.num_categories, inputs.covariates)
+        with _Weighted(inputs.share):
+            self.prior.factors({name: site["value"] for name, site in trace.items() if site["type"] == "param"})
+            topics = self._topics(tokens.segments, inputs.known_words)
+        with _token_plates(inputs):
             if sum_out:
                 log_likelihood, assignments = self.emission.marginal(topics, mix, tokens)
-                numpyro.factor("words", log_likelihood)
-                return assignments
-            z = numpyro.sample("z", dist.Categorical(mix[tokens.document, None]))
-            self.emission.model(topics, z, tokens)
-            return jax.nn.one_hot(z, self.num_topics)
+                numpyro.factor("likelihood", log_likelihood)
+            else:
+                z = numpyro.sample("z", dist.Categorical(mix[tokens.document, None]))
+                self.emission.model(topics, z, tokens)
+                assignments = jax.nn.one_hot(z, self.num_topics)
+        topic_counts = tokens.by_document(assignments)
+        lengths = topic_counts.sum(-1, keepdims=True)
+        mean_assignment = jnp.where(lengths > 0, topic_counts / jnp.where(lengths > 0, lengths, 1), mix)
+        numpyro.deterministic("mean_assignment", mean_assignment)
+        if see is None:
+            return
+        documents = see(mean_assignment)
+        for index, (head, weights) in enumerate(zip(self.heads, inputs.head_weights, strict=True)):
+            with handlers.scope(prefix=f"head_{index}"), _Weighted(head.tau), _Weighted(weights, inputs.share):
+                scores = head(documents)
+            if head.predicts:
+                numpyro.deterministic(f"{head.predicts}/scores", scores)
 
-    def _guide(
-        self, tokens: Tokens, documents: Documents | None = None, masks: Any = None, sum_out: bool = False
-    ) -> None:
+    def _guide(self, inputs: Inputs, sum_out: bool = True) -> None:
         """The mean-field guide: the prior's piece, and a categorical φ for each token."""
-        with numpyro.plate("documents", tokens.num_documents):
-            self.prior.guide(tokens.num_documents)
+        tokens = inputs.tokens
+        with _Weighted(inputs.weights):
+            self._mix_guide(tokens.num_documents, tokens.histograms, inputs.covariates)
         if not sum_out:
             uniform = jnp.full((*tokens.counts.shape, self.num_topics), 1 / self.num_topics)
             phi = numpyro.param("phi", uniform, constraint=constraints.simplex)
-            with _token_plates(tokens):
+            with _token_plates(inputs):
                 numpyro.sample("z", dist.Categorical(phi))
+
+    def _mix(self, category: Array, num_categories: int, covariates: Array | None) -> Float[Array, "documents topics"]:
+        with numpyro.plate("documents", len(category)):
+            return self.prior.model(
+                category, num_categories, **declared(self.prior.model, covariates=lambda: covariates)
+            )
+
+    def _mix_guide(self, size: int, counts: Callable[[], Array | None], covariates: Array | None) -> None:
+        keywords = declared(self.prior.guide, counts=counts, covariates=lambda: covariates)
+        with numpyro.plate("documents", size):
+            self.prior.guide(size, **keywords)
+
+    def _topics(self, segments: tuple[int, ...], known_words: Bool[Array, "words"]) -> Any:
+        """The emission's topics, with the factors on them."""
+        topics = self.emission.topics(self.num_topics, segments)
+        self.emission._smooth(topics, Tokens.vocabulary(segments, self.num_topics), known_words)
+        return topics
 
 
 @contextlib.contextmanager
-def _token_plates(tokens: Tokens) -> Iterator[None]:
-    rows, width = tokens.counts.shape
-    present = tokens.counts > 0
+def _token_plates(inputs: Inputs) -> Iterator[None]:
+    counts = inputs.tokens.counts * inputs.weights[inputs.tokens.document, None]
     with (
-        numpyro.plate("rows", rows, dim=-2),
-        numpyro.plate("tokens", width, dim=-1),
-        handlers.mask(mask=present),
-        handlers.scale(scale=jnp.where(present, tokens.counts, 1.0)),
+        numpyro.plate("rows", counts.shape[0], dim=-2),
+        numpyro.plate("tokens", counts.shape[1], dim=-1),
+        handlers.mask(mask=counts > 0),
+        _Weighted(counts),
     ):
         yield
 
 
-class _HeadWeight(numpyro.primitives.Messenger):
-    """Scales a head's sites by τ, which may be 0, and leaves out the documents that lack its response."""
+class _Weighted(numpyro.primitives.Messenger):
+    """Scales sample sites as `handlers.scale` does, but also by 0. `for_scalars` is for sites without a batch axis."""
 
-    def __init__(self, tau: Any, mask: Float[Array, "documents"] | None) -> None:
+    def __init__(self, weights: Any, for_scalars: Any = None) -> None:
         super().__init__()
-        self.tau, self.mask = tau, mask
+        self.weights, self.for_scalars = weights, weights if for_scalars is None else for_scalars
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample":
-            per_document = self.mask is not None and bool(msg["fn"].batch_shape)
-            scale = self.tau * self.mask if per_document else self.tau
+            is_scalar = (
+                not msg["fn"].batch_shape and jnp.ndim(msg["value"] if msg["is_observed"] else 0) <= msg["fn"].event_dim
+            )
+            scale = self.for_scalars if is_scalar else self.weights
             msg["scale"] = scale if msg.get("scale") is None else scale * msg["scale"]
-
-
-def _field_names(part: Any) -> set[str]:
-    return {field.name for field in dataclasses.fields(part)}
-
-
-def updated(part: Any, values: dict[str, Any]) -> Any:
-    """Sets fields on a copy. The named variants' constructors take other arguments than their fields."""
-    new = copy.copy(part)
-    for name in _field_names(part) & set(values):
-        value, old = values[name], getattr(part, name)
-        if name == "features":
-            value = None if value is None else feature_names(value)
-        elif name == "num_topics":
-            value = checked_num_topics(value)
-        elif name in _OPTIONAL_ARRAYS or eqx.is_array(old):
-            value = hyperparameter(name, value, ndim=_OPTIONAL_ARRAYS.get(name, getattr(old, "ndim", 0)))
-        object.__setattr__(new, name, value)
-    if hasattr(new, "__check_init__"):
-        new.__check_init__()
-    return new

@@ -3,8 +3,8 @@
 from typing import Any
 
 from mmjax.models._emissions import Regions, Words
-from mmjax.models._hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
-from mmjax.models._likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
+from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
+from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
 from mmjax.models._priors import Dirichlet, LogisticNormal
 from mmjax.models._program import TopicModel
 

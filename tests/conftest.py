@@ -5,6 +5,7 @@ import jax
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from jax.experimental.compilation_cache import compilation_cache
 
 import mmjax
 from mmjax._cli import main
@@ -31,11 +32,40 @@ def private_cache(tmp_path_factory):
     os.environ["MMJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(scope="module", autouse=True)
-def release_compiled_code():
-    """Each compiled kernel takes memory mappings, of which Linux allows a process only 65,530."""
+@pytest.fixture(scope="session", autouse=True)
+def compiled_once(tmp_path_factory, worker_id):
+    """The workers and their child processes share compiled code, for this run only."""
+    root = tmp_path_factory.getbasetemp()
+    settings = {
+        "jax_compilation_cache_dir": str((root if worker_id == "master" else root.parent) / "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+    compilation_cache.reset_cache()
+
+
+@pytest.fixture
+def optimised():
+    """For the few tests whose time goes into running code."""
+    jax.config.update("jax_disable_most_optimizations", False)
     yield
-    jax.clear_caches()
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture
+def compiled():
+    """The names of the programs that are lowered from now on, in any thread."""
+    names = []
+
+    def note(event, duration_secs, fun_name="", **_):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            names.append(fun_name.removeprefix("jit(").removesuffix(")"))
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)
 
 
 @pytest.fixture(scope="session")

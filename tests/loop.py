@@ -1,17 +1,22 @@
 """Looks inside a fit."""
 
-import jax
 import numpy as np
 
-from mmjax._plan import make_plan
-from mmjax.inference import CoordinateAscent, _devices
-from mmjax.inference import _heads as heads
+from mmjax._arguments import as_key
+from mmjax._training.prepare import prepare
+from mmjax.inference import CoordinateAscent, _stages
+from mmjax.inference._heads import solving as heads
 
 
 def run(model, corpus, iterations, method=None, seed=0):
-    method, plan = method or CoordinateAscent(), make_plan(model, corpus)
-    task, state = _devices.init(plan.model, method, plan.data, jax.random.key(seed))
-    return task, _devices.run(task, method, state, iterations) if iterations else state
+    """In the corpus's own numbering of words and classes, with its padding."""
+    own = prepare(model, corpus, method or CoordinateAscent(), is_part=True)
+    state = _stages.init(own.task, own.method, as_key(seed))
+    return own.task, _stages.run(own.task, own.method, state, np.int32(iterations)) if iterations else state
+
+
+def beta(params, num_words):
+    return np.float64(params["beta_0"])[:, :num_words]
 
 
 def documents(task, state):

@@ -6,14 +6,16 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpyro.infer import Trace_ELBO
 
 import mmjax
 from mmjax import models as m
 from mmjax.inference import _em as em
-from mmjax.inference import _heads as heads
-from mmjax.inference._factors import log_factor
-from mmjax.models._emissions import Tokens
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._heads.factors import log_factor
+from mmjax.inference._programs import bound_programs
+from mmjax.models._tokens import Tokens
 from tests import loop, made
 
 PRIORS = {
@@ -30,6 +32,12 @@ HEADS = {
     "epsilon": m.EpsilonInsensitive(tau=2.0),
     "gaussian": m.GaussianResponse(),
 }
+
+
+@pytest.fixture(autouse=True)
+def little_padding(monkeypatch):
+    """Each padded slot would cost thousands of samples."""
+    monkeypatch.setattr("mmjax._training.padding._standard_blocks", lambda blocks: blocks)
 
 
 def head_sets(prior, exhaustive):
@@ -49,30 +57,39 @@ def pytest_generate_tests(metafunc):
 
 @jax.jit
 def closed_form_and_samples(task, state):
-    model, batch, params, local = task.model, task.batch, state.shared.params, state.local
-    posterior = em.e_step(model, params, batch, 1, 0.0, guide=local.guide, tilt=local.tilt, second_moment=True)[0]
+    program, model, batch, params, local = task.program, task.model, task.batch, state.shared.params, state.local
+    posterior = em.e_step(program, params, batch, 1, 0.0, guide=local.guide, tilt=local.tilt, second_moment=True)[0]
 
     def own(array):
         return array[jnp.arange(len(batch)), batch.labels if model.prior.has_categories else 0]
 
-    counts, lengths = own(posterior.topic_counts), batch.lengths[:, None]
+    counts, lengths = own(posterior.topic_counts), batch.lengths[:, None].clip(1)
     covariance = (jax.vmap(jnp.diag)(counts) - own(posterior.second_moment)) / lengths[..., None] ** 2
     documents = dataclasses.replace(loop.documents(task, state), topics=counts / lengths, covariance=covariance)
     sites = list(zip(model.heads, heads.head_sites(model, state, documents), strict=True))
-    closed = own(posterior.bounds).sum() + sum(h.tau * log_factor(h, s, documents, batch) for h, s in sites)
+    closed = own(posterior.bounds) @ batch.weight + program.log_prior(params, task.preparation.known_words)
+    closed += sum(h.tau * log_factor(h, s, documents, batch, batch.weight) for h, s in sites)
     # Böhning's bound gives away at most its variance term.
     exact_mean = dataclasses.replace(documents, covariance=None)
     softmax = [(h, s) for h, s in sites if isinstance(h, m.SoftmaxResponse)]
-    slack = sum(log_factor(h, s, exact_mean, batch) - log_factor(h, s, documents, batch) for h, s in softmax)
+    slack = sum(
+        log_factor(h, s, exact_mean, batch, batch.weight) - log_factor(h, s, documents, batch, batch.weight)
+        for h, s in softmax
+    )
 
-    tokens = Tokens.of(batch.blocks)
-    logits = own(em.prior_updates(model, params).logits(local.guide)) + local.tilt
-    likelihood = model.emission.log_likelihood(em.topic_word(model, params, tokens.segments), tokens)
+    tokens = Tokens.of(batch.blocks, model.num_topics)
+    logits = own(program.mix(params, None).logits(local.guide)) + local.tilt
+    likelihood = program.log_likelihood(params, tokens)
     guide = {name: own(value) for name, value in posterior.guide.items()}
     values = params | guide | heads.scoped_sites(model, state, documents)
     values["phi"] = jax.nn.softmax(logits[tokens.document, None] + likelihood)
+
+    def see(topics):
+        return dataclasses.replace(exact_mean, topics=topics)
+
+    programs = bound_programs(program, batch, task.preparation.known_words, see, local.bounds, sum_out=False)
     keys = jax.random.split(jax.random.key(1), 3000)
-    samples = jax.vmap(lambda key: -Trace_ELBO().loss(key, values, model._model, model._guide, tokens, documents))(keys)
+    samples = jax.vmap(lambda key: -Trace_ELBO().loss(key, values, *programs))(keys)
     zeta_gap = 0.0
     if "nu" in guide:
         draws = guide["nu"] + jnp.sqrt(guide["tau2"]) * jax.random.normal(keys[0], (20_000, *guide["nu"].shape))
@@ -85,7 +102,8 @@ def closed_form_and_samples(task, state):
 def check_bound(model, corpus):
     task, state = loop.run(model, corpus, 8)
     assert not state.shared.diverged
-    assert state.shared.history.bound[7] > state.shared.history.bound[0] or model.heads
+    # The heads' tilt may give some of the bound away, but never all that the seeds leave to gain.
+    assert state.shared.history.bound[7] > state.shared.history.bound[0]
     closed, zeta_gap, slack, samples = map(np.float64, closed_form_and_samples(task, state))
     error = 4 * samples.std() / np.sqrt(len(samples)) + 0.02 * zeta_gap + 0.02
     assert error < 2e-3 * abs(closed)

@@ -184,7 +184,8 @@ def test_help_and_import_leave_jax_alone():
 def test_a_stopped_fit_resumes_to_the_same_file(counts, stop):
     # Checkpoints come at once and iterations never converge, so that there is a fit to stop.
     script = (
-        "import mmjax._fit as f, mmjax.inference._methods as m, mmjax._cli as c; f._SECONDS_BETWEEN_CHECKPOINTS = 0;"
+        "import mmjax._training.driver as f, mmjax.inference._methods.named as m, mmjax._cli as c;"
+        "f._SECONDS_BETWEEN_CHECKPOINTS = 0;"
         "m.METHODS['coordinate'] = lambda: m.CoordinateAscent(tolerance=0.0);"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
     )

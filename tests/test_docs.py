@@ -21,10 +21,28 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", ["own_head", "own_prior"])
-def test_example_script(name, capsys):
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
-    assert float(capsys.readouterr().out.split()[-1]) > 0.85
+# Each ends with a figure, which must be above this.
+EXAMPLES = {
+    "own_head": 0.85,
+    "own_prior": 0.85,
+    "embedded_topics": 0.85,
+    "covariates": 1.0,
+    "amortised_guide": 0.85,
+    "seeded_topics": 0.99,
+    "early_stopping": 0.85,
+    "bootstrap": 0.85,
+    "under_numpyro": 0.9,
+}
+
+
+@pytest.mark.parametrize(
+    "name", [path.stem for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "distributed"]
+)
+def test_example_script(name, capsys, optimised):
+    path = ROOT / "examples" / f"{name}.py"
+    runpy.run_path(str(path))
+    assert float(capsys.readouterr().out.split()[-1]) > EXAMPLES[name]
+    assert not re.search(r"\._\w(?!_)|import _", path.read_text("utf-8").replace(".__init__", ""))
 
 
 @pytest.mark.filterwarnings("ignore::mmjax.MmjaxWarning")
@@ -66,7 +84,7 @@ def test_the_reference_names_everything_public():
     names = {name for module in modules for name in module.__all__}
     names |= {
         name
-        for kind in (mmjax.Corpus, mmjax.Fitted, mmjax.Sweep)
+        for kind in (mmjax.Corpus, mmjax.Fitted, mmjax.Sweep, mmjax.Trainer)
         for name, _ in inspect.getmembers(kind)
         if name[0] != "_"
     }

@@ -10,8 +10,9 @@ from scipy import optimize
 from sklearn.datasets import load_digits
 from sklearn.svm import LinearSVC, LinearSVR
 
-from mmjax.inference._dual import solve_dual
-from mmjax.inference._problem import Problem, project_on_simplex
+from mmjax.inference._heads.dual import solve_dual
+from mmjax.inference._heads.problem import Problem
+from mmjax.models._heads.duals import project_on_simplex
 
 PIXELS, DIGITS = (array[:500] for array in load_digits(return_X_y=True))
 FEATURES = np.c_[(PIXELS - PIXELS.mean(0)) / 35, np.ones(500)]

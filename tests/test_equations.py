@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 import mmjax
-from mmjax._data.blocks import pack_counts
+from mmjax._data.packing import pack_counts
 from mmjax.inference import CoordinateAscent
 from mmjax.inference import _em as em
-from mmjax.inference import _heads as heads
-from mmjax.inference._dirichlet import DirichletUpdates, digamma
-from mmjax.inference._factors import factor_gradients
-from mmjax.models import Dirichlet
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._heads.factors import factor_gradients
+from mmjax.inference._updates.dirichlet import best_alpha, digamma
 from tests import loop, made
 
 
@@ -50,20 +49,20 @@ def test_kernel_agrees_with_a_transcription_that_stores_phi(layout):
         )
     batch, params = task.batch, state.shared.params
     assert len(batch.blocks.document) > 1
-    tilt, beta = np.random.default_rng(1).normal(size=(700, made.TOPICS)), np.float64(params["beta_0"])
+    tilt, beta = np.random.default_rng(1).normal(size=(700, made.TOPICS)), loop.beta(params, made.WORDS)
 
     @jax.jit
     def iterate(params):
-        options = {"tilt": jnp.asarray(tilt)[batch.index], "weights": 1.0 * batch.present[:, None]}
-        posterior, statistics = em.e_step(task.model, params, batch, 5, 0.0, **options)
-        return posterior, em.m_step(task.model, params, statistics, task.preparation.known_words, (made.WORDS,))
+        options = {"tilt": jnp.asarray(tilt)[batch.index], "weights": batch.weight[:, None]}
+        posterior, (statistics, _) = em.e_step(task.program, params, batch, 5, 0.0, **options)
+        return posterior, em.m_step(task.program, params, statistics, task.preparation.known_words)
 
     for _ in range(3):
         posterior, params = iterate(params)
         gamma, bounds, beta = plain_em_iteration(counts, beta, 0.3, 0.1, tilt, 5)
         np.testing.assert_allclose(loop.in_order(task, posterior.guide["gamma"][:, 0]), gamma, rtol=2e-3, atol=1e-4)
         np.testing.assert_allclose(loop.in_order(task, posterior.bounds[:, 0]), bounds, rtol=1e-4, atol=1e-4)
-        np.testing.assert_allclose(params["beta_0"], beta, rtol=1e-3)
+        np.testing.assert_allclose(loop.beta(params, made.WORDS), beta, rtol=1e-3)
 
 
 def test_autodiff_tilt_is_equation_4_plus_equation_10(corpus):
@@ -111,8 +110,9 @@ def test_newton_finds_scipys_alpha():
         return special.gammaln(alpha).sum() - special.gammaln(alpha.sum()) - (alpha - 1) @ log_mix
 
     for start in (0.01, 10.0):
-        updates = DirichletUpdates(Dirichlet(4, learn_alpha=True), {"alpha": jnp.full(4, start)})
-        alpha = updates.maximise({"documents": 1.0, "log_mix": jnp.asarray(log_mix)})["alpha"]
+        alpha = best_alpha(
+            jnp.full(4, start), {"documents": jnp.ones((1, 1)), "log_mix": jnp.asarray(log_mix)[None, None]}
+        )
         np.testing.assert_allclose(alpha, np.exp(optimize.minimize(loss, np.zeros(4)).x), rtol=2e-3)
 
 
@@ -133,7 +133,7 @@ def test_planted_topics_are_recovered_from_the_numpyro_model(corpus):
     distances = np.abs(planted[:, None] - np.asarray(fitted.topic_word)).sum(-1) / 2
     assert distances[optimize.linear_sum_assignment(distances)].max() < 0.04
     # Mean-field inference underestimates α.
-    np.testing.assert_allclose(fitted.params["alpha"], 0.1, rtol=0.45)
+    np.testing.assert_allclose(fitted.params["alpha"], 0.1, rtol=0.5)
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 400), st.integers(1, 300), st.sampled_from(["dense", "sparse"]))

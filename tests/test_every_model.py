@@ -10,10 +10,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmjax._cli.training import MODELS
+from mmjax._cli.options import MODELS
 from tests import made
 
 SCENE_MODELS = [name for name in MODELS if "scene" in name]
+SCORES = dict.fromkeys(MODELS, ("accuracy",)) | {
+    "mmlda-tags": ("micro_f1",),
+    "mmlda-joint": ("accuracy", "micro_f1"),
+    "medlda-regression": ("r2",),
+    "slda-regression": ("r2",),
+    "lda": ("perplexity",),
+    "ctm": ("perplexity",),
+}
 
 
 def table(result):
@@ -62,8 +70,8 @@ def test_awkward_counts(cli, name):
     if "ctm" not in name:
         np.testing.assert_allclose(mixes[0], 1 / made.TOPICS, rtol=1e-5)
     # The long document takes over the topics, so little is asked of the scores.
-    assert scores.get("accuracy", 1) > 0.4
-    assert scores.keys() & {"accuracy", "micro_f1", "r2", "perplexity"}
+    floors = {"accuracy": 0.4, "micro_f1": 0.4, "r2": -1.0, "perplexity": 1.0}
+    assert {key: scores[key] > floors[key] for key in scores.keys() & floors} == dict.fromkeys(SCORES[name], True)
 
 
 @pytest.mark.parametrize("name", SCENE_MODELS)

@@ -59,6 +59,6 @@ def test_the_papers_protocol():
 
 @pytest.mark.parametrize(("name", "least"), [("labelme-bow", 0.74), ("newsgroups", 0.79)])
 @pytest.mark.filterwarnings("ignore:Ignored")
-def test_default_accuracy_on_real_counts(shared, name, least):
+def test_default_accuracy_on_real_counts(shared, optimised, name, least):
     train, test = read_counts(shared, name)
     assert mmjax.fit(mmjax.MMLDA(), train).score(test) > least

@@ -12,11 +12,11 @@ from scipy import ndimage
 
 import mmjax
 from mmjax import InputError, MmjaxWarning
-from mmjax._read import locate
-from mmjax._vision import dino, photo, sift
-from mmjax._vision.codebook import k_means, nearest
-from mmjax._vision.decode import load_picture, upright_size
-from mmjax._vision.region_features import object_pixels
+from mmjax._io.read import locate
+from mmjax._io.vision import dino, photo, sift
+from mmjax._io.vision.codebook import k_means, nearest
+from mmjax._io.vision.decode import load_picture, upright_size
+from mmjax._io.vision.region_features import object_pixels
 from tests import made
 
 PICTURE = made.scene(("sky", "wall"), np.random.default_rng(0))[0]

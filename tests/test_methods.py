@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 import mmjax
 from mmjax import InputError
 from mmjax import models as m
-from mmjax._plan import make_plan
-from mmjax.inference import SVI, Collapsed, CoordinateAscent, _devices
-from mmjax.inference import _heads as heads
-from mmjax.inference._methods import METHODS
-from mmjax.inference._svi import programs
+from mmjax.inference import SVI, Collapsed, CoordinateAscent
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._methods.named import METHODS
+from mmjax.inference._methods.svi import programs
 from tests import loop, made
+from tests.fixtures.own_parts import Student
 
 
 @pytest.mark.parametrize("method", ["collapsed", "end-to-end", "svi"])
@@ -41,7 +41,7 @@ def test_collapsed_update_is_cvb0():
     corpus, alpha, smoothing = made.corpus(layout="sparse"), 0.5, 0.05
     model, method = mmjax.LDA(made.TOPICS, alpha=alpha, smoothing=smoothing), Collapsed(inner_steps=1)
     (task, start), (_, state) = loop.run(model, corpus, 0, method), loop.run(model, corpus, 1, method)
-    counts, phi = corpus.counts.toarray()[..., None], np.float64(start.shared.params["beta_0"]).T
+    counts, phi = corpus.counts.toarray()[..., None], loop.beta(start.shared.params, made.WORDS).T
     phi = np.broadcast_to(phi / phi.sum(1, keepdims=True), (90, *phi.shape))
     mass = counts * phi
     phi = (
@@ -53,15 +53,16 @@ def test_collapsed_update_is_cvb0():
     np.testing.assert_allclose(loop.in_order(task, state.local.topics), expected, atol=1e-5)
 
 
-def test_svi_gradients_are_those_of_the_elbo():
+def test_svi_gradients_are_those_of_the_elbo(monkeypatch):
     """With two topics the ELBO is an integral over one number, which finite differences can differentiate."""
+    monkeypatch.setattr("mmjax._training.padding._standard_blocks", lambda blocks: blocks)
     corpus = made.corpus(6)
     task, state = loop.run(mmjax.MMLDA(2, tau=20.0), corpus, 3, SVI())
     documents = loop.documents(task, state)
     fixed, counts = heads.scoped_sites(task.model, state, documents), corpus.counts.toarray()
-    gamma, beta = np.random.default_rng(0).uniform(2, 6, (6, 2)), np.float64(state.shared.params["beta_0"])
+    gamma, beta = np.random.default_rng(0).uniform(2, 6, (6, 2)), loop.beta(state.shared.params, made.WORDS)
     zeta = np.float64(fixed["head_0/weights"]["topics"]) * float(state.shared.topic_scaling.scale)
-    slope = 20.0 * (np.eye(3)[corpus.labels] - np.float64(fixed["head_0/duals"])) @ zeta.T
+    slope = 20.0 * (np.eye(3)[corpus.labels] - np.float64(fixed["head_0/duals"][:6])) @ zeta.T
     grid = (np.arange(4000) + 0.5) / 4000
     theta, known = np.c_[grid, 1 - grid], counts.sum(0) > 0
 
@@ -77,7 +78,8 @@ def test_svi_gradients_are_those_of_the_elbo():
         return (np.exp(log_q) * (log_p - log_q)).mean(0).sum() + 0.05 * np.log(beta[:, known]).sum()
 
     def estimate(values):
-        return -Trace_ELBO(num_particles=20_000).loss(jax.random.key(0), values | fixed, *programs(task, documents))
+        values["beta_0"] = state.shared.params["beta_0"].at[:, : made.WORDS].set(values["beta_0"])
+        return -Trace_ELBO(num_particles=20_000).loss(jax.random.key(0), values | fixed, *programs(task, state))
 
     gradient = jax.jit(jax.grad(estimate))({"gamma": jnp.asarray(gamma), "beta_0": jnp.asarray(beta)})
     assert np.abs(slope).max() > 1
@@ -118,7 +120,9 @@ def test_penalty_function_tilts_the_topics(corpus):
         numpyro.factor("shun", -documents.topics[:, 0])
 
     model = mmjax.TopicModel(m.Dirichlet(made.TOPICS), heads=[shun_topic_zero])
-    free, shunned = (loop.run(model.replace(tau=tau), corpus, 30)[1].local.topics[:, 0].mean() for tau in (0.0, 200.0))
+    free, shunned = (
+        loop.run(model.replace(tau=tau), corpus, 30)[1].local.topics[:90, 0].mean() for tau in (0.0, 200.0)
+    )
     assert shunned < free / 10
 
 
@@ -132,10 +136,6 @@ def reads_bounds(documents):
 
 def with_head(head):
     return lambda: mmjax.fit(mmjax.TopicModel(m.Dirichlet(3), heads=[head]), made.corpus())
-
-
-class OwnPrior(m.Dirichlet):
-    pass
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ class OwnPrior(m.Dirichlet):
         (lambda: mmjax.fit(mmjax.LDA(), made.corpus(), method="end-to-end"), "has none"),
         (lambda: mmjax.fit(mmjax.Scene(), made.regions(), method="end-to-end"), "keeps labels out"),
         (lambda: mmjax.fit(mmjax.Scene(), made.regions(), method="svi"), "under one prior"),
-        (lambda: mmjax.fit(mmjax.TopicModel(OwnPrior()), made.corpus(), method="coordinate"), "method='svi'"),
+        (lambda: mmjax.fit(mmjax.TopicModel(Student()), made.corpus(), method="coordinate"), "method='svi'"),
         (lambda: mmjax.fit(mmjax.Scene(), made.corpus()), "needs regions"),
         (lambda: mmjax.fit(mmjax.Scene(3), made.regions(with_objects=True)), "at least one topic for each"),
     ],
@@ -168,14 +168,14 @@ def test_what_cannot_work_is_refused_with_the_reason(work, reason):
     ("name", "method"), [*(("MMLDAJoint", method) for method in METHODS), ("CTM", "coordinate"), ("SLDA", "coordinate")]
 )
 def test_an_iteration_keeps_the_states_types_so_the_loop_compiles_once(corpus, name, method):
-    plan, how = make_plan(getattr(mmjax, name)(made.TOPICS), corpus), METHODS[method]()
-    task, state = _devices.init.eval_shape(plan.model, how, plan.data, jax.random.key(0))
-    following = _devices.run.eval_shape(task, how, state, 1)
+    trainer = mmjax.Trainer(getattr(mmjax, name)(made.TOPICS), corpus, method)
+    state = jax.eval_shape(trainer.init)
+    following = jax.eval_shape(trainer.step, state)[0]
     before, after = ([(a.shape, a.dtype, a.weak_type) for a in jax.tree.leaves(s)] for s in (state, following))
     assert before == after
 
 
 def test_ctm_starts_from_the_topics_of_lda(corpus):
     method = CoordinateAscent(iterations=5, tolerance=0.0)
-    first = loop.run(mmjax.CTM(made.TOPICS), corpus, 0, method)[1].shared.params["beta_0"]
+    first = loop.beta(loop.run(mmjax.CTM(made.TOPICS), corpus, 0, method)[1].shared.params, made.WORDS)
     np.testing.assert_allclose(first, mmjax.fit(mmjax.LDA(made.TOPICS), corpus, method=method).topic_word, atol=2e-4)

@@ -1,7 +1,6 @@
 """Metrics, perplexity, coherence, explanations and sweeps."""
 
 import itertools
-import logging
 
 import jax
 import numpy as np
@@ -13,8 +12,8 @@ from sklearn import metrics as theirs
 
 import mmjax
 from mmjax import metrics
-from mmjax._splits import held_out
-from mmjax._topics import split_tokens
+from mmjax._fitted.topics import split_tokens
+from mmjax._training.splits import held_out
 from tests import made
 
 
@@ -79,20 +78,36 @@ def test_pyldavis_takes_the_model(fitted, corpus):
 
 
 @pytest.mark.parametrize("vectorise", [False, True])
-def test_sweep_compiles_once_and_scores_as_separate_fits_do(corpus, caplog, vectorise):
+def test_sweep_compiles_once_and_scores_as_separate_fits_do(corpus, compiled, vectorise):
     valid, model, key = made.corpus(seed=1), mmjax.MMLDA(made.TOPICS), jax.random.key(3)
     grid = {"C": [1e-3, 1.0, 10.0], "tau": [0.0, 50.0]}
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        swept = mmjax.sweep(
-            model, corpus, grid, validation=valid, key=key, iterations=4, vectorise=vectorise, chunk_size=4
-        )
-    assert sum("Compiling jit(fit_members)" in record.getMessage() for record in caplog.records) == 1
+    mmjax.fit(model.replace(tau=1.0), corpus, iterations=1)
+    compiled.clear()
+    swept = mmjax.sweep(model, corpus, grid, validation=valid, key=key, iterations=4, vectorise=vectorise, chunk_size=4)
+    # Fits side by side run the code of a single fit.
+    assert compiled.count("run") == vectorise
     for row in swept.table:
-        single = mmjax.fit(model.replace(C=row["C"], tau=row["tau"]), corpus, jax.random.split(key, 1)[0], iterations=4)
+        single = mmjax.fit(model.replace(C=row["C"], tau=row["tau"]), corpus, key, iterations=4)
         assert row["score"] == pytest.approx(single.score(valid), abs=0.012)
     assert swept.best_setting == swept.settings[swept.scores.argmax()]
     assert np.float32(swept.best_setting["C"]) == swept.best.model.heads[0].C
     assert len(swept.plot().axes) == 2
+
+
+def test_a_fold_is_the_fit_that_it_stands_for():
+    counts, labels = made.counts()
+    corpus = mmjax.Corpus.from_counts(counts * np.where(np.arange(90) % 7, 1, 40)[:, None], targets=labels)
+    models = [
+        mmjax.MedLDARegression(made.TOPICS, features="words"),
+        mmjax.MedLDARegression(made.TOPICS, features="words", C=0.01),
+    ]
+    swept = mmjax.sweep(models, corpus, folds=3, key=5, refit=False)
+    assert swept.settings == [{"model": 0}, {"model": 1}]
+    for model, scores in zip(models, swept.scores, strict=True):
+        alone = [mmjax.fit(model, corpus[~held], 5).score(corpus[held]) for held in held_out([None] * 90, 3, [0, 5])]
+        np.testing.assert_allclose(scores, alone, rtol=1e-6)
+    with pytest.raises(mmjax.InputError, match="predict the same"):
+        mmjax.sweep([models[0], mmjax.LDA()], corpus)
 
 
 def test_folds_do_not_see_the_labels_that_they_are_scored_on():

@@ -8,14 +8,17 @@ import time
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 
 import mmjax
-from mmjax import _fit
-from mmjax._cli.training import MODELS
+from mmjax._cli.options import MODELS
+from mmjax._storage import container
 from mmjax._storage.spool import Spool
-from mmjax.inference import CoordinateAscent
+from mmjax.inference import CoordinateAscent, _stages
 from tests import made
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "distributed.py"
@@ -129,21 +132,43 @@ def test_spool_returns_what_it_was_given(tmp_path):
 
 
 def test_an_interrupted_fit_resumes_to_the_same_result(fitted, corpus, tmp_path, monkeypatch):
-    starts, run = [], _fit._devices.run
+    starts, run = [], _stages.run
 
-    def interrupted_once(task, method, state, steps, devices):
+    def interrupted_once(task, method, state, until, devices):
         starts.append(int(state.shared.iteration))
         if starts == [0, 1, 2]:
             raise KeyboardInterrupt
-        return run(task, method, state, 1, devices)
+        return run(task, method, state, np.int32(starts[-1] + 1), devices=devices)
 
-    monkeypatch.setattr(_fit._devices, "run", interrupted_once)
+    interrupted_once.jitted = run.jitted
+    monkeypatch.setattr(_stages, "run", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, checkpoint=tmp_path)
     resumed = mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, checkpoint=tmp_path)
     assert starts[:5] == [0, 1, 2, 2, 3]
     np.testing.assert_array_equal(resumed.decision_function(corpus), fitted.decision_function(corpus))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_checkpoint_from_other_code_is_set_aside_with_a_notice(corpus, tmp_path, monkeypatch):
+    def prior(factor):
+        def model(self, category, num_categories):
+            return numpyro.sample("mix", dist.Dirichlet(jnp.full(self.num_topics, factor * self.alpha)))
+
+        return mmjax.TopicModel(type("Own", (mmjax.models.Dirichlet,), {"model": model})(made.TOPICS))
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_stages, "finish", interrupt)
+        mmjax.fit(prior(1.0), corpus, checkpoint=tmp_path, iterations=3)
+    container.write(tmp_path / "first-release.checkpoint", "checkpoint", 1, None, {})
+    with pytest.warns(mmjax.MmjaxWarning, match="written by other code") as caught:
+        edited = mmjax.fit(prior(9.0), corpus, checkpoint=tmp_path, iterations=3)
+    assert len(caught) == 2
+    assert [path.suffix for path in tmp_path.iterdir()] == [".old"] * 2
+    np.testing.assert_array_equal(edited.topic_word, mmjax.fit(edited.model, corpus, iterations=3).topic_word)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,8 @@ from scipy import optimize
 
 import mmjax
 from mmjax.inference import _em as em
-from mmjax.inference import _logistic_normal
-from mmjax.inference._coordinate import weighted_e_step
-from mmjax.inference._kernels import allowed_topics
+from mmjax.inference._methods.coordinate import weighted_e_step
+from mmjax.models._emissions import allowed_topics
 from tests import loop, made
 
 
@@ -23,7 +22,7 @@ def trained():
 
 def test_the_appendixs_gradients_are_autodiff_of_the_bound(trained):
     task, state = trained
-    prior, params, guide = em.prior_updates(task.model, state.shared.params), state.shared.params, state.local.guide
+    prior, params, guide = task.program.mix(state.shared.params, None), state.shared.params, state.local.guide
     counts = np.random.default_rng(0).gamma(2, size=guide["nu"].shape)
     found = jax.grad(lambda guide: prior.bound(guide, counts).sum())(guide)
     nu, tau2, precision = (
@@ -40,36 +39,36 @@ def test_the_appendixs_gradients_are_autodiff_of_the_bound(trained):
 
 def test_both_inner_solvers_reach_the_same_bound(trained):
     task, state = trained
-    infer = jax.jit(lambda model: em.e_step(model, state.shared.params, task.batch, 150, 0.0)[0].bounds)
+    infer = jax.jit(
+        lambda model: (
+            em.e_step(dataclasses.replace(task.program, model=model), state.shared.params, task.batch, 150, 0.0)[
+                0
+            ].bounds
+        )
+    )
     np.testing.assert_allclose(infer(task.model), infer(task.model.replace(solver="lbfgs")), atol=2e-3)
 
 
 def m_step(task, state):
-    model, params, local = task.model, state.shared.params, state.local
-    posterior, statistics, _ = weighted_e_step(model, params, task.batch, local, local.guide, 1)
-    return posterior, em.m_step(model, params, statistics, task.preparation.known_words, task.batch.blocks.segments)
+    params, local = state.shared.params, state.local
+    posterior, (statistics, _), _ = weighted_e_step(task, params, local, local.guide, 1)
+    return posterior, em.m_step(task.program, params, statistics, task.preparation.known_words)
 
 
-def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained, monkeypatch):
-    # The same function without its rule for vmap, which has no reverse derivative.
-    monkeypatch.setattr(_logistic_normal, "_inverse_factor", _logistic_normal._inverse_factor.fun)
+def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained):
     task, state = trained
-    model, batch, old = task.model, task.batch, state.shared.params
-    weights = jax.nn.one_hot(batch.labels, 3) + state.local.pull
+    program, batch, old = task.program, task.batch, state.shared.params
+    weights = batch.weight[:, None] * (jax.nn.one_hot(batch.labels, 3) + state.local.pull)
     assert weights.min() < -1e-3
     posterior, new = jax.jit(m_step)(task, state)
     words = batch.blocks.counts[0]
-    phi = jax.nn.softmax(
-        state.local.guide["nu"][:, :, None] + (words @ em.word_table(model, old, batch.blocks))[:, None]
-    )
+    phi = jax.nn.softmax(state.local.guide["nu"][:, :, None] + (words @ program.tokens(old).table)[:, None])
 
     def objective(free):
         params = {name: jax.nn.softmax(value) if "beta" in name else value for name, value in free.items()}
-        emitted = jnp.einsum("dsnk,dnk->ds", phi, words @ em.word_table(model, params, batch.blocks))
-        bounds = emitted + em.prior_updates(model, params).bound(posterior.guide, posterior.topic_counts)
-        return (weights * bounds).sum() + em.log_prior(
-            model, params, task.preparation.known_words, batch.blocks.segments
-        )
+        emitted = jnp.einsum("dsnk,dnk->ds", phi, words @ program.tokens(params).table)
+        bounds = emitted + program.mix(params, None).bound(posterior.guide, posterior.topic_counts)
+        return (weights * bounds).sum() + program.log_prior(params, task.preparation.known_words)
 
     def steepest(params):
         gradient = jax.jit(jax.grad(objective))(
@@ -89,7 +88,9 @@ def test_without_the_hinge_the_updates_are_maximum_likelihood():
         np.testing.assert_allclose(value, likelihood.shared.params[name], rtol=1e-4, atol=1e-5)
     posterior, new = jax.jit(m_step)(task, state)
     for category in range(3):
-        nu, tau2 = (np.float64(posterior.guide[name])[corpus.labels == category, category] for name in ("nu", "tau2"))
+        nu, tau2 = (
+            np.float64(posterior.guide[name])[:30][corpus.labels == category, category] for name in ("nu", "tau2")
+        )
         np.testing.assert_allclose(new["mean"][category], nu.mean(0), atol=1e-4)
         np.testing.assert_allclose(new["covariance"][category], np.cov(nu.T, ddof=0) + np.diag(tau2.mean(0)), atol=1e-4)
 
@@ -132,10 +133,12 @@ def test_fits_under_jit_and_vmap_and_recovers_planted_parameters():
 def test_object_labels_shape_topics_but_not_the_bounds():
     corpus = made.regions(with_objects=True)
     task, state = loop.run(mmjax.Scene(10), corpus, 5)
-    model, params, local = task.model, state.shared.params, state.local
-    seen_by_heads = jax.jit(lambda: weighted_e_step(model, params, task.batch, local, local.guide, 3)[0].bounds)()
+    program, params, local = task.program, state.shared.params, state.local
+    seen_by_heads = jax.jit(lambda: weighted_e_step(task, params, local, local.guide, 3)[0].bounds)()
     free, confined = (
-        jax.jit(lambda use=use: em.e_step(model, params, task.batch, 3, 1e-3, guide=local.guide, use_objects=use)[0])()
+        jax.jit(
+            lambda use=use: em.e_step(program, params, task.batch, 3, 1e-3, guide=local.guide, use_objects=use)[0]
+        )()
         for use in (False, True)
     )
     np.testing.assert_allclose(seen_by_heads, free.bounds, rtol=1e-5)

@@ -3,6 +3,7 @@
 import errno
 import json
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 import mmjax
 from mmjax import InputError
-from mmjax._storage import container, model_file
+from mmjax._storage import container, migrations
 from tests import made
 from tests.fixtures import make as fixtures
 from tests.fixtures import own_parts
@@ -74,8 +75,17 @@ def test_pickled_estimators_of_every_version_give_their_answers(path):
 
 
 def test_there_is_a_fixture_of_each_kind_for_this_version():
-    found = {path.stem for path in (FIXTURES / f"v{model_file.VERSION}").iterdir()}
+    found = {path.stem for path in (FIXTURES / f"v{migrations.VERSION}").iterdir()}
     assert found == {*fixtures.KINDS, *fixtures.ESTIMATORS, "answers"}
+
+
+def test_the_format_names_nothing_private(stored):
+    description = json.dumps(container.read(stored, "model", migrations.VERSION)[0])
+    assert set(re.findall(r'"kind": "(\w+)"', description)) == {"MMLDA", "Dirichlet", "Words", "MulticlassHinge"}
+    assert not re.search(r'Result|Preparation|Scaling|"_', description)
+    for kind in ("collapsed", "partial"):
+        estimator = pickle.loads((FIXTURES / "v1" / f"{kind}.pickle").read_bytes())
+        assert set(re.findall(rb"mmjax[\w.]*", pickle.dumps(estimator))) == {b"mmjax.estimators"}
 
 
 @given(st.data())
@@ -117,10 +127,10 @@ def test_foreign_and_newer_files_are_refused_and_run_nothing(tmp_path):
     with pytest.raises(InputError, match="not an mmjax model"):
         mmjax.load(path)
     assert not (tmp_path / "ran").exists()
-    container.write(path, "model", model_file.VERSION + 1, None, {})
+    container.write(path, "model", migrations.VERSION + 1, None, {})
     with pytest.raises(InputError, match="Upgrade mmjax"):
         mmjax.load(path)
-    container.write(path, "model", model_file.VERSION, {"record": "Popen", "fields": {}}, {})
+    container.write(path, "model", migrations.VERSION, {"record": "Popen", "fields": {}}, {})
     with pytest.raises(InputError, match="whole model"):
         mmjax.load(path)
 

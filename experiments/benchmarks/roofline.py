@@ -6,13 +6,13 @@ import jax.numpy as jnp
 import mmjax
 from experiments.benchmarks.contenders import TOPICS
 from experiments.common import warm_time
-from mmjax._cores import resolve_devices
 from mmjax._data.blocks import SparseBlocks
-from mmjax._plan import make_plan
-from mmjax.inference import CoordinateAscent, _devices
-from mmjax.inference._coordinate import INNER_TOLERANCE
-from mmjax.inference._em import e_step
-from mmjax.inference._state import Sites
+from mmjax._training.prepare import prepare
+from mmjax.inference._compiling import WHOLE, Stage
+from mmjax.inference._em import INNER_TOLERANCE, e_step
+from mmjax.inference._stages import TASK
+from mmjax.inference._state import Task
+from mmjax.inference._updates.tracing import Sites
 
 _SIDE, _STREAMED_FLOATS, _STEPS = 2_048, 2**26, 8
 # No movement is below this tolerance, so every step is taken.
@@ -29,15 +29,15 @@ def machine_rates() -> tuple[float, float]:
 
 
 def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, tolerance: float) -> float:
-    plan, devices = make_plan(mmjax.LDA(TOPICS), train), resolve_devices(None)
-    task = _devices.init(plan.model, CoordinateAscent(), plan.data, jax.random.key(0), devices)[0]
+    prepared = prepare(mmjax.LDA(TOPICS), train)
+    padded = jax.device_put(prepared.padding.params(params, inward=True))
 
-    def local_step(task: _devices.Task, params: Sites) -> jax.Array:
-        weights = 1.0 * task.batch.present[:, None]
-        return task.batch.total(e_step(task.model, params, task.batch, steps, tolerance, weights=weights)[1].word_topic)
+    def local_step(task: Task, params: Sites) -> jax.Array:
+        gathered = e_step(task.program, params, task.batch, steps, tolerance, weights=task.batch.weight[:, None])[1]
+        return task.batch.total(gathered[0].word_topic)
 
-    compiled = jax.jit(_devices.on_devices(local_step, devices, (_devices.TASK, _devices.WHOLE), _devices.WHOLE))
-    return warm_time(lambda: compiled(task, params).block_until_ready(), 5)[2]
+    compiled = Stage(local_step, (TASK, WHOLE), WHOLE)
+    return warm_time(lambda: compiled(prepared.task, padded, devices=prepared.devices).block_until_ready(), 5)[2]
 
 
 def settling_share(train: mmjax.Corpus, params: Sites, steps: int) -> float:

@@ -4,6 +4,7 @@ SciPy is timed on a sample of images, in the state after five iterations, and on
 main loop. Ours is the whole fit, with its M-steps, head and cross-fitting.
 """
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,8 @@ import mmjax
 from experiments import common
 from experiments.protocol import make_split
 from mmjax._cores import available_cores
-from mmjax._plan import make_plan
-from mmjax.inference import CoordinateAscent, _devices
-from mmjax.inference._coordinate import INNER_TOLERANCE
-from mmjax.inference._em import e_step, word_table
+from mmjax.inference import CoordinateAscent
+from mmjax.inference._em import INNER_TOLERANCE, e_step
 
 _OBJECTS, _SAMPLE = 40, 24
 
@@ -51,12 +50,13 @@ def main(folder: Path) -> None:
     common.start(compilation_cache=False)
     train, model, method = make_split(folder, 0, regions=True).train, mmjax.Scene(_OBJECTS), CoordinateAscent()
     fitted, first, ours = common.warm_time(lambda: mmjax.fit(model, train), 1)
-    plan = make_plan(model, train)
-    task, state = _devices.init(plan.model, method, plan.data, jax.random.key(0))
-    state = jax.device_get(_devices.run(task, method, state, 5))
+    trainer = mmjax.Trainer(model, train, method, devices=())
+    state = jax.device_get(jax.lax.fori_loop(0, 5, lambda _, state: trainer.step(state)[0], trainer.init()))
+    task = trainer._prepared.task
+    updates: Any = task.program.tokens(state.shared.params)
     params, guide, blocks = state.shared.params, state.local.guide, task.batch.blocks
     likelihoods, precisions = (
-        np.asarray(blocks.counts[0] @ word_table(plan.model, params, blocks), float),
+        np.asarray(blocks.counts[0] @ updates.table, float),
         np.linalg.inv(np.float64(params["covariance"])),
     )
 
@@ -82,8 +82,9 @@ def main(folder: Path) -> None:
         [],
     )
     for solver in ("newton", "lbfgs"):
-        infer = jax.jit(lambda model, batch: e_step(model, params, batch, 60, INNER_TOLERANCE)[0].bounds.mean())
-        bound, _, seconds = common.warm_time(lambda: float(infer(plan.model.replace(solver=solver), batch)))  # noqa: B023 - used at once
+        infer = jax.jit(lambda program, batch: e_step(program, params, batch, 60, INNER_TOLERANCE)[0].bounds.mean())
+        program = dataclasses.replace(task.program, model=task.model.replace(solver=solver))
+        bound, _, seconds = common.warm_time(lambda: float(infer(program, batch)))  # noqa: B023 - used at once
         rows.append([solver, f"{bound:.2f}", f"{1e3 * seconds:.0f}"])
     common.print_table(["Inner solver, one block", "mean bound", "ms"], rows)
 

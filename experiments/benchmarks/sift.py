@@ -6,8 +6,8 @@ import click
 import cv2
 
 from experiments import common, layouts
-from mmjax._vision.decode import in_parallel, load_picture
-from mmjax._vision.photo import extract_sift, patch_geometry
+from mmjax._io.vision.decode import in_parallel, load_picture
+from mmjax._io.vision.photo import extract_sift, patch_geometry
 
 _IMAGES = 24
 

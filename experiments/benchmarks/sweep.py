@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 import mmjax
 from experiments import common
 from mmjax._cores import available_cores
-from mmjax._splits import held_out
+from mmjax._training.splits import held_out
 
 _GRID = {"C": [0.1, 0.3, 1.0, 3.0], "tau": [0.0, 1e3, 5e3, 2e4], "alpha": [0.3, 1.0]}
 
@@ -25,12 +25,12 @@ def main(data: Path) -> None:
     train, valid = corpus[~held], corpus[held]
 
     def count(event: str, duration_secs: float, **about: str | int) -> None:
-        if event.endswith("backend_compile_duration") and about.get("fun_name") == "jit(fit_members)":
+        if event.endswith("backend_compile_duration") and about.get("fun_name") == "jit(run)":
             compiled.append(duration_secs)
 
     jax.monitoring.register_event_duration_secs_listener(count)
     _, first, swept = common.warm_time(lambda: mmjax.sweep(model, train, _GRID, validation=valid, refit=False))
-    click.echo(f"Compilations of the sweep: {len(compiled)}, in {first - swept:.1f} s.\n")
+    click.echo(f"Compilations of the loop: {len(compiled)}, in {first - swept:.1f} s.\n")
     settings = [dict(zip(_GRID, values, strict=True)) for values in itertools.product(*_GRID.values())]
     singles = common.warm_time(
         lambda: [mmjax.fit(model.replace(**setting), train).score(valid) for setting in settings], 2

@@ -10,13 +10,11 @@ import numpy as np
 from mmjax._cli.options import input_files
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
-from mmjax._fitted import Fitted
-from mmjax._plan import responses_of
-from mmjax._read import encode, locate
-from mmjax._readers.count_files import CountFiles
+from mmjax._fitted.fitted import Fitted, load
+from mmjax._io.read import encode, locate
+from mmjax._io.readers.count_files import CountFiles
+from mmjax._io.vision.encoder import ImageEncoder
 from mmjax._storage.atomic import check_writable
-from mmjax._storage.model_file import load
-from mmjax._vision.encoder import ImageEncoder
 
 _DOCUMENTS_PER_PART = 32_768
 
@@ -32,7 +30,7 @@ def load_model(path: Path, given: dict[str, Any], out: Path | None = None) -> Fi
 
 def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
     options: dict[str, Any] = {name: given.get(name) for name in ("labels", "tags", "split", "format", "skip_damaged")}
-    kind, response = getattr(fitted._encoder, "kind", None), next(iter(responses_of(fitted.model)), None)
+    kind, response = getattr(fitted._encoder, "kind", None), next(iter(fitted.model._responses()), None)
     source = locate(given["data"], encoder=fitted._encoder, response=response, **options)
     if isinstance(source, CountFiles):
         if kind is not None:
@@ -57,7 +55,7 @@ def read_parts(fitted: Fitted, given: dict[str, Any]) -> Iterable[Corpus]:
 
 
 def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None) -> Iterator[dict[str, Any]]:
-    measured, responses = fitted._measure(corpus), responses_of(fitted.model) or ["topics"]
+    measured, responses = fitted._measure(corpus), fitted.model._responses() or ["topics"]
     columns: dict[str, Any] = {"input": corpus.names}
     for response in responses:
         scores = measured[response]
@@ -67,7 +65,7 @@ def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None) -> Iterator
             columns["target"] = scores[:, 0].tolist()
             continue
         if response == "tags":
-            columns["tags"] = [";".join(map(str, tags)) for tags in fitted._tag_lists(scores)]
+            columns["tags"] = [";".join(map(str, tags)) for tags in fitted._scoring(response).predict(scores)]
         else:
             columns[singular] = [names[best] for best in order[:, 0]]
         for rank, chosen in enumerate(order.T[: top or 0], 1):

@@ -6,16 +6,15 @@ import numpy as np
 
 from mmjax import models
 from mmjax._arguments import feature_names
-from mmjax._cli.training import MODELS
+from mmjax._cli.options import MODELS
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
-from mmjax._fitted import Fitted
-from mmjax._plan import responses_of
-from mmjax._read import learn_encoder, locate
-from mmjax._readers.count_files import CountFiles
-from mmjax._splits import held_out
-from mmjax._streaming import fit_spool, spooled
-from mmjax._tuning import default_grid
+from mmjax._fitted.fitted import Fitted
+from mmjax._io.read import learn_encoder, locate
+from mmjax._io.readers.count_files import CountFiles
+from mmjax._training.splits import held_out
+from mmjax._training.stream import fit_spool, spooled
+from mmjax._training.tuning import default_grid
 
 _DOCUMENTS_PER_READ = 16_384
 
@@ -39,7 +38,7 @@ class Job:
 
     def _locate(self) -> Any:
         given = self.given
-        response = next(iter(responses_of(self._model(given["name"]))), None) if given["name"] else None
+        response = next(iter(self._model(given["name"])._responses()), None) if given["name"] else None
         names = ("tags", "split", "vocabulary", "format", "skip_damaged")
         return locate(given["data"], given["labels"], response=response, **{name: given[name] for name in names})
 

@@ -8,10 +8,10 @@ from PIL import Image, ImageDraw
 from mmjax import _pictures
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
-from mmjax._fitted import Fitted
+from mmjax._fitted.fitted import Fitted
+from mmjax._io.vision.decode import upright_size
+from mmjax._io.vision.region_features import resample
 from mmjax._storage.atomic import replacing
-from mmjax._vision.decode import upright_size
-from mmjax._vision.region_features import resample
 
 _OVERLAY_SIDE = 1_024
 

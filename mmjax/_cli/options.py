@@ -6,6 +6,20 @@ from typing import Any
 
 import click
 
+MODELS = {
+    "mmlda": "MMLDA",
+    "mmlda-tags": "MMLDATags",
+    "mmlda-joint": "MMLDAJoint",
+    "medlda": "MedLDA",
+    "medlda-regression": "MedLDARegression",
+    "slda": "SLDA",
+    "slda-regression": "SLDARegression",
+    "lda": "LDA",
+    "ctm": "CTM",
+    "mmctm": "MMCTM",
+    "scene": "Scene",
+    "scene-mle": "SceneMLE",
+}
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(1)
 Decorator = Callable[[Any], Any]

@@ -6,25 +6,11 @@ from typing import Any
 import click
 
 from mmjax._cli import options, output
-from mmjax._cli.options import COUNT, PATH, Values
+from mmjax._cli.options import COUNT, MODELS, PATH, Values
 from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
 from mmjax._storage.atomic import check_writable
 
-MODELS = {
-    "mmlda": "MMLDA",
-    "mmlda-tags": "MMLDATags",
-    "mmlda-joint": "MMLDAJoint",
-    "medlda": "MedLDA",
-    "medlda-regression": "MedLDARegression",
-    "slda": "SLDA",
-    "slda-regression": "SLDARegression",
-    "lda": "LDA",
-    "ctm": "CTM",
-    "mmctm": "MMCTM",
-    "scene": "Scene",
-    "scene-mle": "SceneMLE",
-}
 _HYPERPARAMETERS = {
     "num_topics": (("--topics",), COUNT, "The number of topics. Default: 40, and 60 for scenes."),
     "C": (("--C", "-C"), float, "How much a head's loss counts against the size of its weights."),

@@ -5,8 +5,7 @@ empty. The block axis is also the one that is split over devices.
 """
 
 import dataclasses
-import heapq
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -15,31 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
-# A block's gathered topic columns should stay in a CPU's cache; an accelerator wants much larger pieces.
-_CPU_BLOCK_ENTRIES = 4_096
-_ACCELERATOR_FACTOR = 64
-# A sparse entry costs about as much as this many dense ones.
-_SPARSE_ENTRY_COST = 10
-_DENSE_BLOCK_DOCUMENTS = 128
-_REGION_BLOCK_DOCUMENTS = 32
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
-
-
-def power_of_two(value: int) -> int:
-    return 1 << max(int(value) - 1, 0).bit_length()
-
-
-def pad_axis(array: Any, size: int, axis: int = 0, fill: float = 0) -> Any:
-    """Lengthens one axis. A NumPy array stays one, so that padding compiles nothing."""
-    if array.shape[axis] == size:
-        return array
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, size - array.shape[axis])
-    pad: Any = np.pad if isinstance(array, np.ndarray) else jnp.pad
-    return pad(array, widths, constant_values=fill)
+from mmjax._data.arrays import module_for, pad_axis
 
 
 class Blocks(eqx.Module):
@@ -48,6 +23,32 @@ class Blocks(eqx.Module):
     document: Int[Array, "blocks slots"]
     counts: Float[Array, "blocks ..."]
     num_words: int = eqx.field(static=True)
+
+    # The documents that fill a block on a CPU, where that does not depend on their lengths.
+    full_slots: ClassVar[int] = 1
+
+    def vocabularies(self) -> tuple[int, ...]:
+        """The sizes of the vocabularies that share the word axis."""
+        return (self.num_words,)
+
+    def has_objects(self) -> bool:
+        return False
+
+    def inner_size(self) -> int:
+        """The size of the axis that grows with a document, if the layout has one."""
+        return 0
+
+    def with_inner_size(self, size: int) -> Self:
+        return self
+
+    def with_words(self, size: int, first: int = 0) -> Self:
+        """Moves to a vocabulary of `size` words, which starts at the present word `first`."""
+        counts = pad_axis(self.counts[..., first : first + size], size, -1)
+        return dataclasses.replace(self, counts=counts, num_words=size)
+
+    def joined(self, size: int) -> Self:
+        """One block with the `size` documents in corpus order, and no empty slot."""
+        return jax.tree.map(lambda array: array.reshape(1, -1, *array.shape[2:])[:, :size], self)
 
     def resized(self, num_blocks: int, num_slots: int | None = None) -> Self:
         """Adds empty blocks and slots."""
@@ -62,9 +63,13 @@ class Blocks(eqx.Module):
             grown[field.name] = pad_axis(array, num_blocks, 0, fill)
         return dataclasses.replace(self, **grown)
 
+    def by_document(self, values: Float[Array, "blocks ..."]) -> Float[Array, "documents"]:
+        """Sums, for each slot, values that are laid out as the counts are."""
+        return values.reshape(self.document.size, -1).sum(-1)
+
     def lengths(self) -> Float[Array, "documents"]:
         """The number of tokens in each slot."""
-        return self.counts.sum(-1).ravel()
+        return self.by_document(self.counts)
 
     def histogram(self) -> "Blocks":
         """The documents as plain word counts."""
@@ -72,8 +77,8 @@ class Blocks(eqx.Module):
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
         """Moves to a vocabulary of `len(known)` words and drops the counts of all that are not known."""
-        counts = pad_axis(self.counts[..., : len(known)], len(known), -1)
-        return dataclasses.replace(self, counts=counts * known, num_words=len(known))
+        moved = self.with_words(len(known))
+        return moved.with_counts(moved.counts * known)
 
     def with_counts(self, counts: Float[Array, "blocks ..."]) -> Self:
         return dataclasses.replace(self, counts=counts)
@@ -107,6 +112,8 @@ class Blocks(eqx.Module):
 class DenseBlocks(Blocks):
     """`counts` has the shape (blocks, slots, words)."""
 
+    full_slots = 128
+
 
 class SparseBlocks(Blocks):
     """A document's non-zeros fill as many rows of fixed width as it needs; `slot` says whose a row is."""
@@ -118,9 +125,25 @@ class SparseBlocks(Blocks):
         num_blocks, num_slots = self.document.shape
         return self.slot + num_slots * jnp.arange(num_blocks)[:, None]
 
-    def lengths(self) -> Float[Array, "documents"]:
-        rows = self.row_documents().ravel()
-        return jax.ops.segment_sum(self.counts.sum(-1).ravel(), rows, self.document.size)
+    def inner_size(self) -> int:
+        return self.counts.shape[1]
+
+    def with_inner_size(self, size: int) -> Self:
+        grown = {name: pad_axis(getattr(self, name), size, 1) for name in ("words", "counts", "slot")}
+        return dataclasses.replace(self, **grown)
+
+    def with_words(self, size: int, first: int = 0) -> Self:
+        """Ids past the vocabulary stay, for `restricted` to drop."""
+        return dataclasses.replace(self, words=(self.words - first).clip(0) if first else self.words, num_words=size)
+
+    def joined(self, size: int) -> Self:
+        xp = module_for(self)
+        slot = xp.take_along_axis(xp.asarray(self.document), xp.asarray(self.slot), 1).clip(0).reshape(1, -1)
+        words, counts = (array.reshape(1, -1, array.shape[-1]) for array in (self.words, self.counts))
+        return dataclasses.replace(self, document=xp.arange(size)[None], counts=counts, words=words, slot=slot)
+
+    def by_document(self, values: Float[Array, "blocks rows width"]) -> Float[Array, "documents"]:
+        return jax.ops.segment_sum(values.sum(-1).ravel(), self.row_documents().ravel(), self.document.size)
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
         inside = self.words < len(known)
@@ -174,6 +197,22 @@ class RegionBlocks(Blocks):
     segments: tuple[int, ...] = eqx.field(static=True)
     num_objects: int = eqx.field(static=True)
 
+    full_slots = 32
+
+    def vocabularies(self) -> tuple[int, ...]:
+        return self.segments
+
+    def has_objects(self) -> bool:
+        return self.objects is not None
+
+    def inner_size(self) -> int:
+        return self.counts.shape[2]
+
+    def with_inner_size(self, size: int) -> Self:
+        objects = None if self.objects is None else pad_axis(self.objects, size, 2, -1)
+        grown = {name: pad_axis(getattr(self, name), size, 2) for name in ("counts", "occupied")}
+        return dataclasses.replace(self, **grown, objects=objects)
+
     def lengths(self) -> Float[Array, "documents"]:
         return self.occupied.sum(-1).ravel().astype(float)
 
@@ -187,89 +226,3 @@ class RegionBlocks(Blocks):
 
     def to_csr(self) -> sp.csr_array:
         return sp.csr_array(self.in_corpus_order(self.counts).sum(1))
-
-
-def _scale_for_backend(size: int) -> int:
-    return size if jax.default_backend() == "cpu" else size * _ACCELERATOR_FACTOR
-
-
-def _number_of_blocks(size: int, capacity: int) -> int:
-    """Enough blocks, and a number that divides among two or four devices."""
-    needed = max(-(-size // capacity), 1)
-    return needed if needed <= 2 else round_up(needed, 4)
-
-
-def _in_order(array: Any, capacity: int, fill: float = 0) -> Any:
-    num_blocks = _number_of_blocks(len(array), _scale_for_backend(capacity))
-    padded = pad_axis(array, round_up(len(array), num_blocks), 0, fill)
-    return padded.reshape(num_blocks, -1, *array.shape[1:])
-
-
-def _share_out(rows: np.ndarray, num_blocks: int) -> np.ndarray:
-    """Gives each document, longest first, to the emptiest block, which evens out both rows and slots."""
-    loads = [(0, block) for block in range(num_blocks)]
-    block_of = np.empty(len(rows), np.int64)
-    order = np.argsort(-rows, kind="stable")
-    for document, size in zip(order.tolist(), rows[order].tolist(), strict=True):
-        load, block = loads[0]
-        block_of[document] = block
-        heapq.heapreplace(loads, (load + size, block))
-    return block_of
-
-
-def _ranks(sizes: np.ndarray) -> np.ndarray:
-    """[2, 3] gives [0, 1, 0, 1, 2]."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-
-
-def _pack_sparse(counts: sp.csr_array, width: int, rows: np.ndarray) -> SparseBlocks:
-    capacity = max(_scale_for_backend(_CPU_BLOCK_ENTRIES) // width, int(rows.max()))
-    num_blocks = _number_of_blocks(int(rows.sum()), capacity)
-    block_of = _share_out(rows, num_blocks)
-    order = np.argsort(block_of, kind="stable")
-    slots_used = np.bincount(block_of, minlength=num_blocks)
-    rows_used = np.bincount(block_of, rows, num_blocks).astype(np.int64)
-    num_rows = int(rows_used.max())
-
-    slot_of = _ranks(slots_used)
-    document: Any = np.full((num_blocks, slots_used.max()), -1, np.int32)
-    document[block_of[order], slot_of] = order
-    row_position = np.repeat(np.arange(num_blocks), rows_used) * num_rows + _ranks(rows_used)
-    slot: Any = np.zeros((num_blocks, num_rows), np.int32)
-    slot.flat[row_position] = np.repeat(slot_of, rows[order])
-
-    first_row = np.empty(len(rows), np.int64)
-    first_row[order] = row_position[np.cumsum(rows[order]) - rows[order]]
-    sizes = np.diff(counts.indptr)
-    position = np.repeat(first_row * width, sizes) + _ranks(sizes)
-    words: Any = np.zeros((num_blocks, num_rows, width), np.int32)
-    values: Any = np.zeros(words.shape, np.float32)
-    words.reshape(-1)[position], values.reshape(-1)[position] = counts.indices, counts.data
-    return SparseBlocks(document, values, counts.shape[1], words, slot)
-
-
-def pack_counts(counts: sp.csr_array, layout: str = "auto", width: int | None = None) -> Blocks:
-    """Packs counts for the dense or the sparse kernel; "auto" takes the one with less work."""
-    sizes = np.diff(counts.indptr)
-    width = width or int(np.clip(power_of_two(int(sizes.mean() / 4)), 8, 32))
-    rows = np.maximum(-(-sizes // width), 1).astype(np.int64)
-    dense_is_cheaper = counts.shape[0] * counts.shape[1] <= _SPARSE_ENTRY_COST * width * rows.sum()
-    if layout == "sparse" or (layout == "auto" and not dense_is_cheaper):
-        return _pack_sparse(counts, width, rows)
-    document = _in_order(np.arange(counts.shape[0], dtype=np.int32), _DENSE_BLOCK_DOCUMENTS, -1)
-    values = _in_order(counts.astype(np.float32).toarray(), _DENSE_BLOCK_DOCUMENTS)
-    return DenseBlocks(document, values, counts.shape[1])
-
-
-def pack_regions(
-    counts: np.ndarray, segments: tuple[int, ...], objects: np.ndarray | None, num_objects: int
-) -> RegionBlocks:
-    return RegionBlocks(
-        document=_in_order(np.arange(len(counts), dtype=np.int32), _REGION_BLOCK_DOCUMENTS, -1),
-        counts=_in_order(counts.astype(np.float32, copy=False), _REGION_BLOCK_DOCUMENTS),
-        num_words=counts.shape[-1],
-        occupied=_in_order(counts.any(-1), _REGION_BLOCK_DOCUMENTS),
-        objects=None if objects is None else _in_order(objects.astype(np.int32), _REGION_BLOCK_DOCUMENTS, -1),
-        segments=segments,
-        num_objects=num_objects,
-    )

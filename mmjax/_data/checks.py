@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
+from mmjax._data.arrays import is_traced
 from mmjax._data.labels import check_length
 from mmjax._errors import MAX_COUNT, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
 
@@ -13,21 +15,25 @@ _RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none")
 _FLOAT32_SAFE = 1e15
 
 
-def _as_numbers(values: Any, what: str) -> np.ndarray:
+def _as_numbers(values: Any, what: str) -> Any:
+    if is_traced(values):
+        return jnp.asarray(values, float)
     try:
         return np.asarray(values.toarray() if sp.issparse(values) else values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a rectangular array of numbers: {error}") from None
 
 
-def checked_counts(counts: Any) -> sp.csr_array:
-    """A copy in canonical form: ids sorted, repeats summed, no explicit zeros."""
+def checked_counts(counts: Any) -> Any:
+    """A sparse copy in canonical form: ids sorted, repeats summed, no explicit zeros. Traced counts stay dense."""
     if not sp.issparse(counts):
         counts = _as_numbers(counts, "counts")
     if counts.ndim != 2 or 0 in counts.shape:
         raise InputError(f"counts has the shape {counts.shape}. Give a non-empty documents × words matrix.")
     check_limit("The vocabulary size", counts.shape[1], MAX_VOCABULARY, "Number the words consecutively.")
     check_limit("The number of documents", counts.shape[0], MAX_DOCUMENTS, "Stream them from a file.")
+    if is_traced(counts):
+        return counts
     entries = sp.coo_array(counts, dtype=np.float64)
     bad = np.flatnonzero(~((entries.data >= 0) & (entries.data <= MAX_COUNT)))
     if len(bad):
@@ -47,19 +53,40 @@ def checked_features(features: Any, num_documents: int) -> dict[str, Any]:
     for name, block in (features if isinstance(features, Mapping) else {"features": features}).items():
         if not isinstance(name, str) or name in _RESERVED_BLOCKS:
             raise InputError(f"A feature block cannot be named {name!r}. Choose another name.")
-        block = _as_numbers(block, f"The feature block '{name}'")
-        block = block[:, None] if block.ndim == 1 else block
-        if block.ndim != 2 or not block.shape[1]:
-            raise InputError(f"The feature block '{name}' has the shape {block.shape}. Give documents × values.")
-        check_length(f"rows of '{name}'", len(block), num_documents)
-        bad = np.argwhere(~(np.abs(block) < _FLOAT32_SAFE))
-        if len(bad):
-            raise InputError(
-                f"Document {bad[0, 0]} has the value {block[tuple(bad[0])]} in column {bad[0, 1]} of '{name}'. "
-                f"Features must be finite and below {_FLOAT32_SAFE:g}; fill in or drop such values."
-            )
-        checked[name] = block.astype(np.float32)
+        checked[name] = checked_rows(block, f"the feature block '{name}'", num_documents)
     return checked
+
+
+def checked_rows(block: Any, what: str, num_documents: int) -> Any:
+    """An array of documents × values."""
+    block = _as_numbers(block, what)
+    block = block[:, None] if block.ndim == 1 else block
+    if block.ndim != 2 or not block.shape[1]:
+        raise InputError(f"The shape of {what} is {block.shape}. Give documents × values.")
+    check_length(f"rows of {what}", len(block), num_documents)
+    if is_traced(block):
+        return block
+    bad = np.argwhere(~(np.abs(block) < _FLOAT32_SAFE))
+    if len(bad):
+        raise InputError(
+            f"Document {bad[0, 0]} has the value {block[tuple(bad[0])]} in column {bad[0, 1]} of {what}. "
+            f"Values must be finite and below {_FLOAT32_SAFE:g}; fill in or drop the others."
+        )
+    return block.astype(np.float32)
+
+
+def checked_weights(weights: Any, num_documents: int) -> Any:
+    values = _as_numbers(weights, "weights")
+    if values.ndim != 1:
+        raise InputError(f"weights has the shape {values.shape}. Give one number for each document.")
+    check_length("weights", len(values), num_documents)
+    if is_traced(values):
+        return values
+    if len(bad := np.flatnonzero(~((values >= 0) & (values <= MAX_COUNT)))):
+        raise InputError(f"Document {bad[0]} has the weight {values[bad[0]]}. Give one from 0 to {MAX_COUNT:g}.")
+    if not values.any():
+        raise InputError("All weights are zero. Give at least one document a weight above 0.")
+    return values.astype(np.float32)
 
 
 def checked_targets(targets: Any, num_documents: int) -> Any:

@@ -11,14 +11,12 @@ import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
 from mmjax._data import checks
-from mmjax._data.blocks import Blocks, RegionBlocks, pack_counts, pack_regions, pad_axis
+from mmjax._data.arrays import is_traced, pad_axis, take
+from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.collection import Collection, Encoder
 from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
+from mmjax._data.packing import pack_counts, pack_dense, pack_regions
 from mmjax._errors import InputError
-
-
-def is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 class Data(eqx.Module):
@@ -29,7 +27,14 @@ class Data(eqx.Module):
     labels: Int[Array, "documents"] | None = None
     tags: Int[Array, "documents tags"] | None = None
     targets: Float[Array, "documents"] | None = None
+    covariates: Float[Array, "documents covariates"] | None = None
+    weights: Float[Array, "documents"] | None = None
     num_classes: int = eqx.field(static=True, default=0)
+
+    def at(self, rows: Any, blocks: Blocks) -> "Data":
+        """These rows of everything that has one for each document, beside other blocks."""
+        columns = jax.tree.map(lambda column: take(column, rows), eqx.tree_at(lambda data: data.blocks, self, None))
+        return dataclasses.replace(columns, blocks=blocks)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,8 +61,8 @@ NO_ORIGIN = Origin()
 class Corpus(eqx.Module):
     """Documents to fit a model on or to predict for.
 
-    Make one with `mmjax.read`, `Corpus.from_counts` or `Corpus.from_regions`, outside `jax.jit`. It is a
-    pytree, so it can then be passed into compiled functions. `corpus[rows]` selects documents.
+    Make one with `mmjax.read`, `Corpus.from_counts` or `Corpus.from_regions`. It is a pytree, so it can be
+    passed into compiled functions. `corpus[rows]` selects documents.
     """
 
     _data: Data
@@ -81,8 +86,12 @@ class Corpus(eqx.Module):
         features: Any = None,
         vocabulary: Sequence[str] | None = None,
         layout: Literal["auto", "dense", "sparse"] = "auto",
+        covariates: Any = None,
+        weights: Any = None,
     ) -> "Corpus":
         """Makes a corpus from a dense or SciPy sparse matrix of documents × words.
+
+        Dense counts, features, covariates and weights may be traced. Their values are then not checked.
 
         Args:
             labels: A number or a text for each document; None where it has no label.
@@ -91,15 +100,20 @@ class Corpus(eqx.Module):
             features: An array with a row for each document, or a dict of such blocks by name.
             vocabulary: A word for each column.
             layout: The kernel to pack for. "auto" takes the one with less work.
+            covariates: An array with a row for each document, for a prior that declares `covariates`.
+            weights: How many times each document counts, in training and in scores. 0 leaves it out.
         """
         if layout not in ("auto", "dense", "sparse"):
             raise InputError(f"layout is {layout!r}. Use 'auto', 'dense' or 'sparse'.")
+        if is_traced(counts) and layout == "sparse":
+            raise InputError("Traced counts have no known zeros to leave out. Use layout='dense'.")
         matrix = checks.checked_counts(counts)
         if vocabulary is not None and len(vocabulary) != matrix.shape[1]:
             raise InputError(
                 f"The vocabulary has {len(vocabulary)} words for {matrix.shape[1]} columns. Give one for each."
             )
-        corpus = _annotated(pack_counts(matrix, layout), matrix.shape[0], labels, tags, targets, features)
+        blocks = pack_dense(matrix) if is_traced(matrix) else pack_counts(matrix, layout)
+        corpus = _annotated(blocks, matrix.shape[0], labels, tags, targets, features, covariates, weights)
         return dataclasses.replace(corpus, vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
 
     @classmethod
@@ -114,6 +128,8 @@ class Corpus(eqx.Module):
         tags: Any = None,
         targets: Any = None,
         features: Any = None,
+        covariates: Any = None,
+        weights: Any = None,
     ) -> "Corpus":
         """Makes a corpus of segmented images. The arguments not listed are those of `from_counts`.
 
@@ -126,7 +142,7 @@ class Corpus(eqx.Module):
         counts, segments = checks.checked_regions(categorical, codewords, sizes)
         codes, names = (None, ()) if objects is None else _encode_objects(objects, codewords, counts.shape[1])
         blocks = pack_regions(counts, segments, codes, len(names))
-        corpus = _annotated(blocks, len(counts), labels, tags, targets, features)
+        corpus = _annotated(blocks, len(counts), labels, tags, targets, features, covariates, weights)
         return dataclasses.replace(corpus, object_names=names)
 
     def __len__(self) -> int:
@@ -149,8 +165,8 @@ class Corpus(eqx.Module):
             blocks = pack_regions(counts, blocks.segments, objects, blocks.num_objects)
         else:
             blocks = pack_counts(self.counts[rows])
-        data = jax.tree.map(lambda column: np.asarray(column)[rows], eqx.tree_at(lambda d: d.blocks, self._data, None))
-        data, classes = dataclasses.replace(data, blocks=blocks), self.classes
+        data: Any = self._data.at(rows, blocks)
+        classes = self.classes
         if self.labels is not None:
             codes, classes = encode_labels(self.labels[rows], len(rows))
             data = dataclasses.replace(data, labels=codes, num_classes=len(classes))
@@ -163,6 +179,24 @@ class Corpus(eqx.Module):
         """The same corpus with further feature blocks, each an array with a row for each document."""
         features = self._data.features | checks.checked_features(blocks, len(self))
         return dataclasses.replace(self, _data=dataclasses.replace(self._data, features=features))
+
+    def with_covariates(self, covariates: Any) -> "Corpus":
+        """The same corpus with these covariates: an array with a row for each document."""
+        checked = checks.checked_rows(covariates, "covariates", len(self))
+        return dataclasses.replace(self, _data=dataclasses.replace(self._data, covariates=checked))
+
+    def with_weights(self, weights: Any) -> "Corpus":
+        """The same corpus with a weight for each document. They may be traced."""
+        checked = checks.checked_weights(weights, len(self))
+        return dataclasses.replace(self, _data=dataclasses.replace(self._data, weights=checked))
+
+    @property
+    def covariates(self) -> Float[Array, "documents covariates"] | None:
+        return self._data.covariates
+
+    @property
+    def weights(self) -> Float[Array, "documents"] | None:
+        return self._data.weights
 
     @property
     def num_words(self) -> int:
@@ -210,15 +244,22 @@ def _count_tags(data: Data) -> tuple[int, ...]:
     return () if data.tags is None else tuple((np.asarray(data.tags) > 0).sum(0).tolist())
 
 
-def _annotated(blocks: Blocks, size: int, labels: Any, tags: Any, targets: Any, features: Any) -> Corpus:
+def _annotated(
+    blocks: Blocks, size: int, labels: Any, tags: Any, targets: Any, features: Any, covariates: Any, weights: Any
+) -> Corpus:
+    if is_traced((labels, tags, targets)):
+        raise InputError("Labels, tags and targets cannot be traced here. Make the corpus outside, and pass it in.")
     codes, classes = (None, ()) if labels is None else encode_labels(labels, size)
     tag_matrix, tag_names = (None, ()) if tags is None else encode_tags(tags, size)
-    responses: tuple[Any, Any, Any] = (
+    columns: tuple[Any, ...] = (
         codes,
         tag_matrix,
         None if targets is None else checks.checked_targets(targets, size),
+        None if covariates is None else checks.checked_rows(covariates, "covariates", size),
+        None if weights is None else checks.checked_weights(weights, size),
     )
-    data = Data(blocks, checks.checked_features(features, size), *responses, num_classes=len(classes))
+    data = Data(blocks, checks.checked_features(features, size), *columns)
+    data = dataclasses.replace(data, num_classes=len(classes))
     return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data))
 
 

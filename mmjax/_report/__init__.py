@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mmjax._data.corpus import Corpus
-from mmjax._fitted import Fitted
+from mmjax._fitted.fitted import Fitted
 from mmjax._report.sections import page_contents
 from mmjax._storage.atomic import replacing
 

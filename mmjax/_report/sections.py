@@ -6,8 +6,7 @@ import numpy as np
 
 from mmjax import _pictures, plots
 from mmjax._data.corpus import Corpus
-from mmjax._fitted import Fitted
-from mmjax._plan import responses_of
+from mmjax._fitted.fitted import Fitted
 from mmjax.inference._state import Status
 
 _HEADLINES = {
@@ -45,7 +44,7 @@ def _topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photogra
 
 def _wrongness(fitted: Fitted, corpus: Corpus, response: str) -> tuple[np.ndarray, list[str]]:
     """How badly each document was missed (0 or less if not at all), and what was right."""
-    truth, scores, known, names = fitted._compare(response, fitted._measure(corpus), corpus)
+    truth, scores, known, names = fitted._scoring(response).compare(fitted._measure(corpus)[response], corpus)
     size: Any
     if response == "labels":
         size, right = scores.max(1) - scores[np.arange(len(truth)), truth], [str(names[code]) for code in truth]
@@ -102,7 +101,7 @@ def _photograph_sections(fitted: Fitted, corpus: Corpus, mixes: np.ndarray) -> d
 
 
 def page_contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
-    mixes, responses, model = np.asarray(fitted.transform(corpus)), responses_of(fitted.model), fitted.model
+    mixes, responses, model = np.asarray(fitted.transform(corpus)), fitted.model._responses(), fitted.model
     given = [response for response in responses if getattr(corpus._data, response) is not None]
     scores = fitted.evaluate(corpus) if given or not responses or (fitted.object_names and corpus.object_names) else {}
     collection = corpus._origin.collection

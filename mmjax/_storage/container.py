@@ -34,8 +34,8 @@ def write(path: Path, kind: str, version: int, description: Any, arrays: Arrays,
         file.write(safetensors.numpy.save(arrays, {"mmjax": header}))
 
 
-def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays]:
-    """The description and the arrays of a file of at most this version."""
+def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays, int]:
+    """The description, the arrays and the version of a file of at most this version."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
@@ -50,7 +50,7 @@ def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
         if digest(arrays) != header["sha256"]:
             raise InputError(f"{path} is damaged: its checksum does not match. Copy it again.")
-        return json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays
+        return json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays, header["version"]
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):

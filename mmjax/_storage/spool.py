@@ -7,18 +7,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.corpus import Corpus
+from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 
 _ENTRY = np.dtype([("word", np.int32), ("count", np.float32)])
 
 
 class Spool:
-    """Counts and features go to the file. Memory holds only each document's position and responses."""
+    """Counts, features and covariates go to the file. Positions, weights and responses stay in memory."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._ends = array.array("q", [0])
-        self._widths: dict[str, int] = {}
+        self._widths: dict[str | None, int] = {}
         self.responses: dict[str, list[Any]] = {}
         self.num_words = 0
         self.uses_word_zero = False
@@ -28,20 +29,32 @@ class Spool:
         return len(self._ends) - 1
 
     def append(self, corpus: Corpus) -> None:
-        widths = {name: block.shape[1] for name, block in sorted(corpus.features.items())}
+        # The covariates are the block without a name.
+        blocks: dict[Any, Any] = dict(sorted(corpus.features.items()))
+        blocks |= {} if corpus.covariates is None else {None: corpus.covariates}
+        widths = {name: block.shape[1] for name, block in blocks.items()}
         if len(self) and widths != self._widths:
-            raise InputError(f"A batch has the features {widths}, and an earlier one {self._widths}. Give the same.")
+            raise InputError(
+                f"A batch has the features and covariates {widths}, and an earlier one {self._widths}. Give the same."
+            )
         self._widths, self.num_words = widths, max(self.num_words, corpus.num_words)
         counts = corpus.counts
         self.uses_word_zero |= bool((counts.indices == 0).any())
         self.vocabulary = self.vocabulary or corpus.vocabulary
-        for name in ("labels", "tags", "targets"):
+        for name in (*RESPONSES, "weights"):
             column = getattr(corpus, name)
             if column is not None or name in self.responses:
-                column = [None] * len(corpus) if column is None else column if name == "tags" else column.tolist()
-                self.responses.setdefault(name, [None] * len(self)).extend(column)
+                missing = [1.0 if name == "weights" else None]
+                column = (
+                    missing * len(corpus)
+                    if column is None
+                    else column.tolist()
+                    if hasattr(column, "tolist")
+                    else column
+                )
+                self.responses.setdefault(name, missing * len(self)).extend(column)
         # Features ride along as entries with negative ids.
-        dense = np.hstack([np.zeros((len(corpus), 0), np.float32), *(corpus.features[name] for name in widths)])
+        dense = np.hstack([np.zeros((len(corpus), 0), np.float32), *blocks.values()])
         rows = sp.hstack([sp.csr_array(dense), counts], format="csr")
         entries = np.empty(rows.nnz, _ENTRY)
         entries["word"], entries["count"] = rows.indices - dense.shape[1], rows.data
@@ -62,4 +75,6 @@ class Spool:
         )
         features = {name: matrix[:, edges[i] : edges[i + 1]] for i, name in enumerate(self._widths)}
         responses: dict[str, Any] = {name: [column[row] for row in chosen] for name, column in self.responses.items()}
-        return Corpus.from_counts(matrix[:, edges[-1] :], features=features, **responses)
+        return Corpus.from_counts(
+            matrix[:, edges[-1] :], covariates=features.pop(None, None), features=features, **responses
+        )

@@ -1,0 +1,1 @@
+"""Solving the heads: their factors, the dual and primal solvers, gradients and calibration."""

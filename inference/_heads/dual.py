@@ -1,0 +1,118 @@
+"""The dual solver behind every hinge: accelerated projected gradient, stopped on the duality gap.
+
+At duals μ the weights are η = -Aᵀ(C μ), with A the linear part of the violations, and the dual's gradient is
+C · violations(η). So a step is one product with the features and one with their transpose. The step length follows
+the curvature that the steps really meet, which falls as the support shrinks.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from mmjax.inference._heads.primal import descend
+from mmjax.inference._heads.problem import Duals, Problem
+from mmjax.inference._state import select
+
+_STEPS_PER_GAP_CHECK = 5
+
+
+class Solution(NamedTuple):
+    """`gap` is relative to the primal `objective`. `curvature` starts the next solve."""
+
+    weights: Any
+    offsets: Duals
+    curvature: Array
+    objective: Float[Array, ""]
+    gap: Float[Array, ""]
+    steps: Array
+
+
+class _Point(NamedTuple):
+    offsets: Duals
+    weights: Any
+    violations: Duals
+
+
+class _Iterate(NamedTuple):
+    point: _Point
+    previous: _Point
+    momentum: Array
+    curvature: Array
+    dual: Array
+
+
+class _Search(NamedTuple):
+    iterate: _Iterate
+    best_weights: Any
+    best_primal: Array
+    steps: Any
+
+    def gap(self) -> Array:
+        return (self.best_primal - self.iterate.dual).sum() / (self.best_primal.sum() + 1e-30)
+
+
+def solve_dual(
+    problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike, weights: Any = None
+) -> Solution:
+    """Takes about `steps` steps at most from a warm start, and returns the best weights that it saw.
+
+    Given `weights`, it first descends from them. That pays on the way to the optimum, not for a few steps.
+    """
+    cost, softness = problem.cost[:, None], problem.softness
+    add_up, half_norm, paid = problem.add_up, problem.half_norm, problem.paid
+    transpose = jax.vjp(problem.violations, problem.zero_weights)[1]
+
+    def primal(point: _Point) -> Array:
+        violations = point.violations
+        sharp = violations.max(-1, keepdims=True) if problem.on_simplex else jnp.maximum(violations, 0)
+        soft = paid(problem.best_offsets(violations), violations)
+        return half_norm(point.weights) + problem.total(jnp.where(softness > 0, soft, add_up(cost * sharp)))
+
+    def evaluate(offsets: Duals, also: Any) -> tuple[_Point, Array, Any]:
+        """The point and its dual value. `also` is summed over the shards in the same exchange as the weights."""
+        weights, linear, also = problem.total((transpose(-cost * offsets)[0], paid(offsets, at_zero), also))
+        return _Point(offsets, weights, problem.violations(weights)), linear - half_norm(weights), also
+
+    def step(_: int, old: _Iterate) -> _Iterate:
+        inertia = (old.momentum - 1) / (old.momentum + 2)
+        ahead = jax.tree.map(lambda now, before: now + inertia * (now - before), old.point, old.previous)
+        stiffness = jnp.where(cost > 0, old.curvature * cost + softness, jnp.inf)
+        moved = problem.project(ahead.offsets + (ahead.violations - softness * ahead.offsets) / stiffness)
+        change = cost * (moved - ahead.offsets)
+        point, dual, (length, uphill) = evaluate(
+            moved, (add_up(change**2), add_up(change * cost * (moved - old.point.offsets)))
+        )
+        met = 2 * half_norm(jax.tree.map(jnp.subtract, point.weights, ahead.weights)) / (length + 1e-30)
+        # Near the optimum `met` is rounding noise, so a step that raised the dual always counts.
+        accepted = (met <= old.curvature) | (dual > old.dual)
+        curvature = jnp.where(met <= old.curvature, 0.9 * old.curvature, jnp.minimum(met, 4 * old.curvature))
+        return _Iterate(
+            point=select(accepted, point, old.point),
+            previous=select(accepted, old.point, old.previous),
+            momentum=jnp.where(accepted, jnp.where(uphill < 0, 1.0, old.momentum + 1), old.momentum),
+            curvature=jnp.clip(jnp.where(accepted, curvature, 1.3 * curvature), 1e-3, 1e12),
+            dual=jnp.where(accepted, dual, old.dual),
+        )
+
+    def search(old: _Search) -> _Search:
+        new = jax.lax.fori_loop(0, _STEPS_PER_GAP_CHECK, step, old.iterate)
+        value = primal(new.point)
+        best_weights = select(value < old.best_primal, new.point.weights, old.best_weights)
+        return _Search(new, best_weights, jnp.fmin(value, old.best_primal), old.steps + _STEPS_PER_GAP_CHECK)
+
+    def is_open(state: _Search) -> Array:
+        return (state.steps < steps) & ((state.steps == 0) | (state.gap() > gap))
+
+    at_zero = problem.violations(problem.zero_weights)
+    descent = None if weights is None else descend(problem, weights, steps // 4, gap / 10)
+    if descent is not None:
+        offsets = jnp.where(descent.gap < descent.objective, descent.offsets, offsets)
+    point, dual, _ = evaluate(offsets, None)
+    start = _Iterate(point, point, jnp.ones_like(curvature), curvature, dual)
+    best = (point.weights, jnp.full_like(dual, jnp.inf)) if descent is None else (descent.weights, descent.objective)
+    end = jax.lax.while_loop(is_open, search, _Search(start, *best, 0))
+    return Solution(
+        end.best_weights, end.iterate.point.offsets, end.iterate.curvature, end.best_primal.sum(), end.gap(), end.steps
+    )

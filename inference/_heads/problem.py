@@ -1,0 +1,50 @@
+"""The problem behind every hinge: minimise ½‖η‖² + Σ_d C_d hinge_d(violations(η)), for any affine `violations`.
+
+A hinge is a maximum over duals μ. A `softness` s > 0 subtracts s/2 ‖μ - resting‖² inside that maximum, which rounds
+its corner.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mmjax.models._heads.duals import Duals, project
+
+
+class Problem(NamedTuple):
+    """Duals are kept as offsets from `resting`, where η = 0, so that a large C loses no precision.
+
+    If `separable`, the last axis of the weights and duals runs over independent problems. `total` completes a
+    sum over documents.
+    """
+
+    violations: Callable[[Any], Duals]
+    zero_weights: Any
+    cost: Float[Array, "documents"]
+    softness: Float[Array, ""] | float
+    resting: Duals
+    on_simplex: bool
+    separable: bool
+    total: Callable[[Any], Any]
+
+    def add_up(self, tree: Any) -> Array:
+        """One sum for each independent problem."""
+        sums = [leaf.sum(0) if self.separable else leaf.sum() for leaf in jax.tree.leaves(tree)]
+        return sum(sums[1:], sums[0])
+
+    def half_norm(self, weights: Any) -> Array:
+        return self.add_up(jax.tree.map(jnp.square, weights)) / 2
+
+    def project(self, offsets: Duals) -> Duals:
+        return project(offsets, self.resting, self.on_simplex)
+
+    def best_offsets(self, violations: Duals) -> Duals:
+        """Where a rounded hinge takes its maximum."""
+        return self.project(violations / jnp.where(self.softness > 0, self.softness, 1))
+
+    def paid(self, offsets: Duals, violations: Duals) -> Array:
+        """This shard's loss at these duals."""
+        return self.add_up(self.cost[:, None] * offsets * (violations - self.softness / 2 * offsets))

@@ -1,0 +1,170 @@
+"""Coordinate ascent: a local step, a global step and a dual step in each iteration."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from mmjax._data.blocks import Blocks, RegionBlocks
+from mmjax._errors import InputError
+from mmjax.inference import _em as em
+from mmjax.inference._batch import Batch
+from mmjax.inference._gradient_step import ascend, start_ascent
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
+from mmjax.inference._state import Local, State, Task, select
+from mmjax.inference._updates.ascent import Ascent
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.reading import read_program
+from mmjax.inference._updates.tracing import Sites
+from mmjax.models import Dirichlet, TopicModel
+
+# Restarting a document's guide lets sparse text escape its first topics. With this many tokens for each
+# distinct word there is no such trap, and continuing is faster.
+_WARM_TOKENS_PER_WORD = 4
+
+
+class _Kept(NamedTuple):
+    """`warm` says whether each document continues from its last guide."""
+
+    warm: Bool[Array, ""]
+    ascent: Ascent
+
+
+def own_category(model: TopicModel, batch: Batch, bounds: Array) -> Float[Array, "documents categories"]:
+    """Y, or the posterior over the categories where there is no label."""
+    if not model.prior.has_categories:
+        return jnp.ones((len(batch), 1))
+    known = jax.nn.one_hot(batch.labels, batch.num_classes)
+    return jnp.where(batch.labels[:, None] >= 0, known, jax.nn.softmax(bounds))
+
+
+def _limited_pull(own: Array, pull: Array, batch: Batch) -> Float[Array, "documents categories"]:
+    """Scales the negative weights down where they would cancel more than half of a category."""
+    positive, negative = batch.total(((own + jnp.maximum(pull, 0)).sum(0), jnp.maximum(-pull, 0).sum(0)))
+    return jnp.where(pull < 0, pull * jnp.minimum(1, positive / (2 * negative + 1e-30)), pull)
+
+
+def weighted_e_step(
+    task: Task, params: Sites, local: Local, guide: Sites, steps: Any
+) -> tuple[em.Posterior, Any, Array]:
+    """The posterior that heads see, and this shard's statistics and bound, weighted by Y + (C/λ)(Y - Ŷ)."""
+    model, batch = task.model, task.batch
+    category, weight = own_category(model, batch, local.bounds), batch.weight[:, None]
+    own = weight * category
+    pull = _limited_pull(own, weight * local.pull, batch) if model.prior.has_categories else 0 * own
+    second_moment = any(head.needs_covariance for head in model.heads)
+
+    def infer(**options: Any) -> tuple[em.Posterior, Any]:
+        return em.e_step(task.program, params, batch, steps, guide=guide, tilt=local.tilt, **options)
+
+    if batch.blocks.has_objects():
+        # Object labels shape the topics, but the heads must not see bounds that had their help.
+        posterior, pulled = infer(weights=pull, second_moment=second_moment)
+        confined, gathered = infer(weights=own, use_objects=True)
+        gathered, bounds = jax.tree.map(jnp.add, gathered, pulled), confined.bounds
+    else:
+        posterior, gathered = infer(weights=own + pull, second_moment=second_moment)
+        bounds = posterior.bounds
+    return posterior, gathered, (own * bounds - jax.scipy.special.xlogy(own, category)).sum()
+
+
+def with_memory(task: Task, statistics: em.Statistics) -> em.Statistics:
+    return statistics if task.memory is None else jax.tree.map(jnp.add, statistics, task.memory)
+
+
+def require_local_updates(method: Method, program: Program) -> None:
+    if program.recipe.mix == "other":
+        model = program.model
+        raise InputError(
+            f"{type(method).__name__} needs a Dirichlet mix or the softmax of normal logits, with a free guide of "
+            f"that family, and {type(model.prior).__name__} with {type(model.emission).__name__} has neither. "
+            "Use method='svi'."
+        )
+
+
+def require_closed_form(method: Method, program: Program) -> None:
+    require_local_updates(method, program)
+    recipe = program.recipe
+    if recipe.learned or not recipe.closed_topics:
+        raise InputError(
+            f"{type(method).__name__} needs closed-form updates, and there are none for "
+            f"{', '.join(map(repr, recipe.learned)) or type(program.model.emission).__name__}. Use method='coordinate'."
+        )
+
+
+class CoordinateAscent(Method):
+    """Variational EM with dual updates, as in both papers.
+
+    Attributes:
+        inner_steps: The most updates of a document's guide in one iteration.
+        dual_steps: The most steps of each head's solver in one iteration.
+        damping: The share of the new tilt that each iteration takes. Undamped, tilt and duals circle.
+        gradient_steps: Adam's steps in one iteration, for parameters of your own that have no closed form.
+        learning_rate: The size of those steps.
+    """
+
+    inner_steps: int = count_field("inner_steps", 8)
+    dual_steps: int = count_field("dual_steps", 15)
+    damping: Number = number_field("damping", 0.1)
+    gradient_steps: int = count_field("gradient_steps", 5)
+    learning_rate: Number = number_field("learning_rate", 0.05)
+
+    def check(self, program: Program, blocks: Blocks) -> None:
+        require_local_updates(self, program)
+
+    def warmed_up(self, task: Task, params: Sites) -> Sites:
+        """A CTM starts from the topics of LDA. From random ones, μ and Σ starve most topics before they form."""
+        model, recipe = task.model, task.program.recipe
+        is_ctm = recipe.mix == "normal" and recipe.tokens == "words" and recipe.closed_topics and not model.heads
+        if not is_ctm or model.prior.has_categories:
+            return params
+        lda = read_program(TopicModel(Dirichlet(model.num_topics), model.emission), task.program.segments, 0)
+        batch, known = dataclasses.replace(task.batch, covariates=None), task.preparation.known_words
+        return em.plain_em(lda, params, batch, known, self.iterations, self.inner_steps, em.INNER_TOLERANCE)
+
+    def start(self, task: Task, state: State) -> State:
+        batch = task.batch
+        entries = batch.total(batch.weight @ batch.blocks.by_document((batch.blocks.counts > 0).astype(float)))
+        warm = isinstance(batch.blocks, RegionBlocks) | (batch.num_tokens() >= _WARM_TOKENS_PER_WORD * entries)
+        return state.with_shared(kept=_Kept(warm, start_ascent(task, state.shared.params)))
+
+    def step(self, task: Task, state: State[_Kept, None]) -> tuple[State, Info]:
+        program, batch, shared, local = task.program, task.batch, state.shared, state.local
+        known, (warm, ascent) = task.preparation.known_words, shared.kept
+        mix = program.mix(shared.params, batch.covariates)
+        guide = select(warm, local.guide, mix.start(batch.lengths))
+        posterior, (statistics, expectations), bound = weighted_e_step(
+            task, shared.params, local, guide, self.inner_steps
+        )
+        force = jnp.abs(local.tilt).sum() + jnp.abs(local.pull).sum()
+        statistics, bound, force = batch.total((statistics, bound, force))
+        bound = (bound + program.log_prior(shared.params, known)) / batch.num_tokens()
+        statistics, taken = with_memory(task, statistics), shared.iteration * self.gradient_steps
+        params = em.m_step(program, shared.params, statistics, known)
+        gathered = statistics, expectations
+        params, ascent = ascend(task, params, ascent, gathered, taken, self.gradient_steps, self.learning_rate)
+        new = state.with_shared(params=params, kept=_Kept(warm, ascent))
+        new, loss = self.dual_step(task, new, posterior, mix.mean_mix(posterior.guide))
+
+        # Without a tilt this is plain EM. If restarting lost ground, continue from the last guides instead,
+        # which cannot.
+        previous = shared.history.bound[-1]
+        lost = ~warm & (force == 0) & (shared.iteration > 0) & (bound < previous) & (task.memory is None)
+        new = select(lost, state, new)
+        new = new.with_shared(kept=new.shared.kept._replace(warm=warm | lost))
+        # Adam's steps are short, so its parameters may still be on their way when the mixes have settled.
+        is_rising = bool(program.recipe.learned) & (bound - previous > self.tolerance / 10)
+        return new, Info(jnp.where(lost, previous, bound), loss, ~lost & ~is_rising)
+
+    def dual_step(self, task: Task, state: State, posterior: em.Posterior, empty_mix: Array) -> tuple[State, Any]:
+        """Updates the heads on the new posterior, and moves the tilt towards their gradient."""
+        topics, old = heads.mean_assignment(posterior, empty_mix), state.local
+        state = state.with_local(guide=posterior.guide, topics=topics, bounds=posterior.bounds)
+        state, (tilt, pull), loss = heads.update_heads(
+            task, state, self.dual_steps, heads.assignment_covariance(posterior)
+        )
+        tilt, pull = old.tilt + self.damping * (tilt - old.tilt), old.pull + self.damping * (pull - old.pull)
+        return state.with_local(tilt=tilt, pull=pull), loss

@@ -1,0 +1,85 @@
+"""End-to-end training: the heads' losses, differentiated through label-free inference."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mmjax._data.blocks import Blocks
+from mmjax._errors import InputError
+from mmjax.inference import _em as em
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._methods.coordinate import require_closed_form
+from mmjax.inference._methods.interface import Info, Method, Number, count_field, length_field, number_field
+from mmjax.inference._state import State, Task
+from mmjax.inference._updates.ascent import Ascent, cosine
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.tokens import LOWEST_PROBABILITY
+from mmjax.inference._updates.tracing import Sites
+
+
+class EndToEnd(Method):
+    """Adam on the topics' logits, for the bound plus the heads' factors at label-free topic mixes.
+
+    The heads are solved anew before each gradient step. At their optimum the gradient of a factor with fixed
+    weights and duals is the gradient of the whole hinge. Labels never enter inference, so nothing leaks. The
+    prior's parameters follow their closed-form updates.
+
+    Attributes:
+        inference_steps: The inner steps that are unrolled. Prediction takes as many.
+        warm_up: Iterations of plain EM before the first gradient step.
+    """
+
+    iterations: int = count_field("iterations", 60)
+    tolerance: Number = number_field("tolerance", 1e-4)
+    inference_steps: int = length_field("inference_steps", 15)
+    warm_up: int = count_field("warm_up", 10)
+    dual_steps: int = count_field("dual_steps", 30)
+    learning_rate: Number = number_field("learning_rate", 0.05)
+
+    def check(self, program: Program, blocks: Blocks) -> None:
+        require_closed_form(self, program)
+        model = program.model
+        if not model.heads:
+            raise InputError(
+                "End-to-end training differentiates the heads, and this model has none. Use another method."
+            )
+        if model.prior.has_categories or blocks.has_objects():
+            raise InputError(
+                "End-to-end training keeps labels out of inference, where categories and objects need them. "
+                "Use method='coordinate'."
+            )
+        if getattr(model.prior, "solver", None) == "lbfgs":
+            raise InputError("The line search of L-BFGS cannot be differentiated. Use solver='newton'.")
+
+    def warmed_up(self, task: Task, params: Sites) -> Sites:
+        known = task.preparation.known_words
+        return em.plain_em(task.program, params, task.batch, known, self.warm_up, self.inference_steps, None)
+
+    def start(self, task: Task, state: State) -> State:
+        names = set(state.shared.params) - set(task.program.recipe.prior_params)
+        return state.with_shared(kept=Ascent.at({name: jnp.log(state.shared.params[name]) for name in names}))
+
+    def step(self, task: Task, state: State[Ascent, None]) -> tuple[State, Info]:
+        program, batch, shared, known = task.program, task.batch, state.shared, task.preparation.known_words
+        mix = program.mix(shared.params, batch.covariates)
+
+        def topics_at(logits: Sites) -> Sites:
+            return {name: jnp.maximum(jax.nn.softmax(value), LOWEST_PROBABILITY) for name, value in logits.items()}
+
+        def infer(logits: Sites) -> Any:
+            params = shared.params | topics_at(logits)
+            posterior = em.e_step(program, params, batch, self.inference_steps, None, differentiable=True)[0]
+            bound = posterior.bounds[:, 0] @ batch.weight + program.log_prior(params, known) / batch.num_shards()
+            return (heads.mean_assignment(posterior, mix.mean_mix(posterior.guide)), bound), posterior
+
+        linearised: Any = jax.vjp(infer, shared.kept.free, has_aux=True)
+        (topics, bound), pull_back, posterior = linearised
+        state = state.with_local(guide=posterior.guide, topics=topics, bounds=posterior.bounds)
+        state, (tilt, _), loss = heads.update_heads(task, state, self.dual_steps, root=task.model.refit)
+        gradient = batch.total(pull_back((tilt * (batch.weight * batch.lengths)[:, None], jnp.ones(())))[0])
+        rate = self.learning_rate * cosine(shared.iteration, self.iterations, 0.1)
+        ascent = shared.kept.step(gradient, shared.iteration, rate)
+        prior = program.best_prior(shared.params, batch.total(mix.statistics(posterior.guide, batch.weight[:, None])))
+        state = state.with_shared(params=prior | topics_at(ascent.free), kept=ascent)
+        return state, Info(batch.total(bound) / batch.num_tokens(), loss)

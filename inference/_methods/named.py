@@ -1,0 +1,36 @@
+"""The ways to train, by name."""
+
+import dataclasses
+
+from mmjax._data.blocks import Blocks
+from mmjax._errors import InputError
+from mmjax.inference._methods.collapsed import Collapsed
+from mmjax.inference._methods.coordinate import CoordinateAscent
+from mmjax.inference._methods.end_to_end import EndToEnd
+from mmjax.inference._methods.interface import Method
+from mmjax.inference._methods.svi import SVI
+from mmjax.inference._updates.program import Program
+
+METHODS: dict[str, type[Method]] = {
+    "coordinate": CoordinateAscent,
+    "collapsed": Collapsed,
+    "end-to-end": EndToEnd,
+    "svi": SVI,
+}
+# Accuracy settles long before perplexity does, which is what a model without heads is judged by.
+_ITERATIONS_WITHOUT_HEADS = 100
+
+
+def resolve_method(
+    method: str | Method | None, program: Program, blocks: Blocks, iterations: int | None = None
+) -> Method:
+    if method is None:
+        method = "svi" if program.recipe.mix == "other" else "coordinate"
+    if not isinstance(method, Method):
+        if method not in METHODS:
+            raise InputError(f"method is {method!r}. Use one of {', '.join(METHODS)}.")
+        method = METHODS[method]()
+        if not program.model.heads and iterations is None:
+            iterations = max(method.iterations, _ITERATIONS_WITHOUT_HEADS)
+    method.check(program, blocks)
+    return method if iterations is None else dataclasses.replace(method, iterations=iterations)

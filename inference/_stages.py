@@ -1,0 +1,64 @@
+"""The few programs that a fit compiles, and how their arguments are split over devices."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from mmjax._data.arrays import is_traced, power_of_two
+from mmjax.inference import _finish, _loop
+from mmjax.inference._compiling import SPLIT, WHOLE, Devices, Stage
+from mmjax.inference._methods import online
+from mmjax.inference._methods.interface import Method
+from mmjax.inference._predict import Result
+from mmjax.inference._state import Earlier, State, Task
+from mmjax.models._heads.hinges import Hinge
+
+TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
+STATE: Any = State(shared=WHOLE, local=SPLIT)
+# A history has room for at least this many iterations, so that their number is no part of its shape.
+_HISTORY = 1_024
+_FOLD_SETTINGS: dict[str, Any] = {"iterations": 10, "inner_steps": 4, "dual_steps": 1}
+
+make_task = Stage(_loop.make_task, (WHOLE, SPLIT), TASK)
+continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
+_init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE)
+run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE)
+remember = Stage(online.remember, (TASK, STATE), WHOLE)
+label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT)
+without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (TASK, WHOLE))
+conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT), WHOLE)
+
+
+def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
+    capacity = _HISTORY if is_traced(method.iterations) else max(_HISTORY, power_of_two(method.iterations))
+    return _init(task, method, key, earlier, devices=devices, capacity=capacity)
+
+
+def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) -> list[Array]:
+    """All documents' bounds under each model that was fitted without one fold.
+
+    A category fits its own training images far better than it will fit new ones, and a head trained on those
+    bounds would trust them too much. Leaving a fold out of the last M-step is not enough, as the other images'
+    assignments remember it, so each fold is a short fit from the start. They run the programs that the fit compiled.
+    """
+    short = dataclasses.replace(method, **_FOLD_SETTINGS)
+
+    def bounds(fold: Any) -> Array:
+        rest, key = without_fold(task, state, fold, devices=devices)
+        end = run(rest, short, init(rest, short, key, None, devices), np.int32(short.iterations), devices=devices)
+        return label_free(task, method, end.shared.params, devices=devices)[1]
+
+    folds = np.arange(_finish.CROSS_FIT_FOLDS, dtype=np.int32)
+    return list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
+
+
+def finish(task: Task, method: Method, state: State, devices: Devices = None) -> Result:
+    model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds), []
+    if model.refit and model.heads:
+        inferred = label_free(task, method, state.shared.params, devices=devices)
+        if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
+            by_fold = _bounds_by_fold(task, method, state, devices)
+    return conclude(task, method, state, *inferred, by_fold, devices=devices)

@@ -1,0 +1,42 @@
+"""Brings new data into the words or codewords of the training data."""
+
+import dataclasses
+
+import numpy as np
+import scipy.sparse as sp
+
+from mmjax._data.blocks import Blocks
+from mmjax._data.collection import Encoder
+from mmjax._data.corpus import Corpus
+from mmjax._data.packing import pack_counts
+from mmjax._errors import warn
+from mmjax._io.read import encode
+
+
+def in_terms_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None) -> Corpus:
+    """Redoes the counts of a corpus that was read with a codebook or a vocabulary of its own."""
+    origin = corpus._origin
+    if origin.collection is not None and origin.encoder is not None and (encoder or not vocabulary):
+        if encoder is None or origin.encoder.fingerprint == encoder.fingerprint:
+            return corpus
+        again = encode(origin.collection, encoder)
+        own = {name: block for name, block in corpus.features.items() if name not in again.features}
+        data = dataclasses.replace(
+            again.with_features(**own)._data, covariates=corpus.covariates, weights=corpus.weights
+        )
+        return dataclasses.replace(again, _data=data)
+    if vocabulary is None or corpus.vocabulary is None or corpus.vocabulary == vocabulary:
+        return corpus
+    column = {word: index for index, word in enumerate(vocabulary)}
+    entries = corpus.counts.tocoo()
+    words = np.array([column.get(word, len(vocabulary)) for word in corpus.vocabulary])[entries.col]
+    counts = sp.csr_array((entries.data, (entries.row, words)), shape=(len(corpus), len(vocabulary) + 1))
+    return dataclasses.replace(
+        corpus, _data=dataclasses.replace(corpus._data, blocks=pack_counts(counts)), vocabulary=None
+    )
+
+
+def warn_of_unknown(blocks: Blocks, known: np.ndarray) -> None:
+    words = blocks.used_words()
+    if unknown := len(words) - int(known[words[words < len(known)]].sum()):
+        warn(f"Ignored {unknown} distinct words that training never saw.")

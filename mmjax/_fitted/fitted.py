@@ -1,0 +1,284 @@
+"""A fitted model: what users predict with, read and save."""
+
+import os
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from mmjax._arguments import as_key, positive_integer
+from mmjax._data.arrays import is_traced
+from mmjax._data.blocks import RegionBlocks
+from mmjax._data.collection import Collection, Encoder, Item
+from mmjax._data.corpus import Corpus
+from mmjax._data.labels import Label
+from mmjax._errors import InputError
+from mmjax._fitted import inferring, scoring
+from mmjax._fitted import topics as _topics
+from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
+from mmjax._fitted.annotation import Annotator
+from mmjax._fitted.explain import Explanation, explain
+from mmjax._fitted.inputs import inputs_for, warn_of_empty
+from mmjax._fitted.sampling import sample_corpus
+from mmjax._io.encoders import describe_encoder, restore_encoder
+from mmjax._io.read import encode, is_path, read
+from mmjax._storage import migrations, model_file, schema
+from mmjax.inference import History, Status
+from mmjax.inference._predict import Result
+from mmjax.models import TopicModel
+
+
+class Fitted(eqx.Module):
+    """What `mmjax.fit` returns. It is a pytree.
+
+    `data` below is a corpus, a count matrix, a path or a list of image paths, or for a model of raw text a list
+    of texts. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
+    """
+
+    _result: Result
+    classes: tuple[Label, ...] = eqx.field(static=True)
+    tag_names: tuple[Label, ...] = eqx.field(static=True)
+    vocabulary: tuple[str, ...] | None = eqx.field(static=True)
+    _encoder: Encoder | None = eqx.field(static=True)
+    _annotator: Annotator | None
+
+    # `jax.jit(fitted.decision_function)` hashes the model, which its arrays would not allow.
+    __hash__ = object.__hash__
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "recipe" not in vars(self._result):
+            stored = migrations.migrated(migrations.as_records(self), 1)
+            vars(self).update(vars(self._restored(stored, self._result.model)))
+
+    def __repr__(self) -> str:
+        model = self.model
+        return f"Fitted({type(model).__name__}, {model.num_topics} topics, features={list(model.features or ())})"
+
+    @property
+    def model(self) -> TopicModel:
+        """The model as it was trained, with τ and the feature blocks resolved."""
+        return self._result.model
+
+    @property
+    def tau(self) -> Float[Array, ""] | None:
+        """The τ of the first head."""
+        return self.model.heads[0].tau if self.model.heads else None
+
+    @property
+    def status(self) -> Any:
+        """A `Status`, or an array of their values under or after `jax.vmap`."""
+        status = self._result.status
+        return status if is_traced(status) or status.ndim else Status(int(status))
+
+    @property
+    def history(self) -> History:
+        """The iterations that ran. Under or after `jax.vmap`, a fit that stopped early repeats its last values."""
+        history, count = self._result.history, self._result.iterations
+        return history if is_traced(count) or count.ndim else jax.tree.map(lambda row: row[: int(count)], history)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The fitted values of the NumPyro parameter sites. Those of head i are under "head_i/"."""
+        heads = {
+            f"head_{i}/{name}": value for i, sites in enumerate(self._result.heads) for name, value in sites.items()
+        }
+        return self._result.params | heads
+
+    @property
+    def topic_word(self) -> Float[Array, "topics words"]:
+        """β. For regions, the distributions of each feature type and of the codewords stand side by side."""
+        return _topics.topic_word(self._result)
+
+    @property
+    def object_names(self) -> tuple[Label, ...]:
+        """The objects that `annotate` can give."""
+        return () if self._annotator is None else self._annotator.names
+
+    def transform(self, data: Any) -> Float[Array, "documents topics"]:
+        """Each document's topic mix: the mean z̄ of its tokens' assignments."""
+        return self._measure(self._corpus(data))["topics"]
+
+    def variational_params(self, data: Any) -> dict[str, Array]:
+        """The guide's parameters for each document, such as "gamma". A prior per category gives them an axis for it.
+
+        An amortised guide has none of its own, so the arguments of its distributions stand in, as "site/loc".
+        """
+        return self._measure(self._corpus(data), inferring.variational_params)["guide"]
+
+    def decision_function(self, data: Any, response: str | None = None) -> Float[Array, "documents outputs"]:
+        """Scores for `classes`, or for `tag_names` with 0 as the threshold. `response` picks among several heads."""
+        response = self._response(response)
+        return self._measure(self._corpus(data))[response]
+
+    def predict(self, data: Any) -> Any:
+        """Each document's class, tags or target; from a model without heads, its main topic."""
+        measured = self._measure(self._corpus(data))
+        for response in self.model._responses():
+            return self._scoring(response).predict(measured[response])
+        return measured["topics"].argmax(-1)
+
+    def predict_tags(self, data: Any, top: int | None = None) -> list[list[Label]]:
+        """Each document's tags, best first: those above their validated thresholds, or the `top` best."""
+        return scoring.Tags(self.tag_names).predict(self.decision_function(data, "tags"), top)
+
+    def score(self, data: Any) -> ArrayLike:
+        """Accuracy, micro-F1 or R², by the main head; without heads, the bound per token."""
+        return self._scores(self._corpus(data), 1)[0]
+
+    def evaluate(self, data: Any) -> dict[str, Any]:
+        """Every score that the model and the data allow, as plain numbers."""
+        corpus = self._corpus(data)
+        measured, responses = self._measure(corpus), self.model._responses()
+        given = [response for response in responses if getattr(corpus._data, response) is not None]
+        has_masks = self._annotator is not None and bool(corpus.object_names)
+        scores: dict[str, Any] = {"documents": len(corpus)}
+        for response in given or ([] if has_masks else responses[:1]):
+            scores |= self._scoring(response).summarise(measured[response], corpus)
+        if self._annotator is not None and has_masks:
+            scores |= self._annotator.evaluate(self._result, corpus)
+        if not responses and not isinstance(corpus._data.blocks, RegionBlocks):
+            scores["perplexity"] = self.perplexity(corpus)
+        return scores
+
+    def annotate(self, data: Any) -> list[list[Label]]:
+        """The object of each region of each image, from a scene model that was trained with objects."""
+        corpus = self._corpus(data)
+        names = self._trained_annotator().names
+        codes = self._trained_annotator().annotate(self._result, corpus)
+        return [[names[code] for code in row if code >= 0] for row in codes]
+
+    def top_words(self, count: int = 10) -> list[list[Any]]:
+        """Each topic's most probable words, or their ids where there is no vocabulary."""
+        ids = _topics.top_word_ids(self._result, positive_integer("count", count)).tolist()
+        return ids if self.vocabulary is None else [[self.vocabulary[word] for word in row] for row in ids]
+
+    def topic_weights(self, response: str | None = None) -> Float[np.ndarray, "outputs topics"]:
+        """How strongly each topic speaks for each class, each tag or the target."""
+        weights = _topics.topic_weights(self._result, self._response(response))
+        if weights is None:
+            raise InputError("This head has no linear weights on the topics. See `params` for its own.")
+        return weights
+
+    def topic_correlations(self, data: Any = None) -> Float[np.ndarray, "topics topics"]:
+        """The correlations of the topic mixes of `data`, or without it those of a logistic normal prior."""
+        return _topics.correlations(self._result, None if data is None else self.transform(data))
+
+    def perplexity(self, data: Any, seed: int = 0) -> float:
+        """Held-out perplexity by document completion: half of each document's words predict the other half."""
+        return _topics.completion_perplexity(self._result, self._corpus(data), seed)
+
+    def coherence(self, data: Any, count: int = 10) -> Float[np.ndarray, "topics"]:
+        """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
+        return _topics.npmi(_topics.top_word_ids(self._result, count), self._corpus(data)._data.blocks)
+
+    def explain(self, data: Any, response: str | None = None) -> list[Explanation]:
+        """Why each document got its prediction: each block's and each topic's part of the margin."""
+        response, corpus = self._response(response), self._corpus(data)
+        return explain(self._result, response, self._names(response), corpus, self._measure)
+
+    def sample(
+        self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
+    ) -> Corpus:
+        """New documents of `length` tokens, drawn from the NumPyro model. Its prior may need their `covariates`."""
+        return sample_corpus(
+            self._result, self.classes, self.vocabulary, num_documents, length, as_key(key), covariates
+        )
+
+    def to_ldavis(self, data: Any, **options: Any) -> Any:
+        """The model and `data` prepared for pyLDAvis. `options` go to `pyLDAvis.prepare`."""
+        corpus = self._corpus(data)
+        return _topics.ldavis(self._result, self.vocabulary, corpus, self.transform(corpus), options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model, with its codebook or vocabulary. An earlier file survives a failure."""
+        model_file.write(path, self._described())
+
+    def _described(self) -> schema.Description:
+        if np.ndim(self._result.status):
+            raise InputError("This holds a batch of models. Pick one with jax.tree.map(lambda x: x[i], fitted).")
+        return schema.describe(self._result) | {
+            "classes": self.classes,
+            "tag_names": self.tag_names,
+            "vocabulary": self.vocabulary,
+            "encoder": self._encoder and describe_encoder(self._encoder),
+            "annotator": self._annotator and self._annotator.arguments(),
+        }
+
+    @classmethod
+    def _restored(cls, stored: schema.Description, model: TopicModel | None = None) -> "Fitted":
+        encoder = stored["encoder"] and restore_encoder(**stored["encoder"])
+        annotator = stored["annotator"] and Annotator.restore(**stored["annotator"])
+        names = stored["classes"], stored["tag_names"], stored["vocabulary"]
+        return cls(schema.restore(stored, model), *names, encoder, annotator)
+
+    def _response(self, response: str | None) -> str:
+        available = self.model._responses()
+        if not available or response not in (None, *available):
+            raise InputError(
+                f"{type(self.model).__name__} predicts no {response or 'labels'}. Fit a model with such a head."
+            )
+        return response or available[0]
+
+    def _scoring(self, response: str) -> scoring.Scoring:
+        kinds = scoring.Labels(self.classes), scoring.Tags(self.tag_names), scoring.Targets(("target",))
+        return next(kind for kind in kinds if kind.response == response)
+
+    def _names(self, response: str) -> tuple[Label, ...]:
+        return self._scoring(response).names
+
+    def _scores(self, corpus: Corpus, most: int | None = None) -> list[Any]:
+        """Each head's score, the main one first; without heads, the bound per token."""
+        measured, kinds = self._measure(corpus), map(self._scoring, self.model._responses()[:most])
+        if scores := [kind.headline(kind.compare(measured[kind.response], corpus)) for kind in kinds]:
+            return scores
+        weights = 1 if corpus.weights is None else corpus.weights
+        return [(weights * measured["bounds"][:, 0]).sum() / (weights * measured["lengths"]).sum()]
+
+    def _speaks_for(self) -> list[list[Label]]:
+        """For each topic, the few classes and tags with the largest weights on it."""
+        names: list[list[Label]] = [[] for _ in range(self.model.num_topics)]
+        for response in self.model._responses():
+            weights = None if response == "targets" else _topics.topic_weights(self._result, response)
+            if weights is None:
+                continue
+            # A weight counts if it is large both for its topic and for its class or tag.
+            is_strong = weights > np.maximum(weights.max(0) / 2, weights.max(1, keepdims=True).clip(0) / 8)
+            for found, column, strong in zip(names, weights.T, is_strong.T, strict=True):
+                best = [self._names(response)[index] for index in np.argsort(-column)[:3] if strong[index]]
+                found += [name for name in best if name not in found]
+        return names
+
+    def _trained_annotator(self) -> Annotator:
+        if self._annotator is None:
+            raise InputError("This model cannot label regions. Fit a scene model on data with masks, outside jit.")
+        return self._annotator
+
+    def _corpus(self, data: Any) -> Corpus:
+        """`data` in the model's own codewords or words."""
+        is_texts = isinstance(data, list | tuple) and bool(data) and all(isinstance(text, str) for text in data)
+        if is_texts and self._encoder is not None and self._encoder.kind == "texts":
+            return encode(Collection("texts", tuple(Item(str(i), text) for i, text in enumerate(data))), self._encoder)
+        if is_path(data):
+            return read(data, like=self, response=next(iter(self.model._responses()), None))
+        corpus = data if isinstance(data, Corpus) else Corpus.from_counts(data)
+        return in_terms_of(corpus, self._encoder, self.vocabulary)
+
+    def _measure(self, corpus: Corpus, measure: inferring.Measure = inferring.outputs) -> dict[str, Any]:
+        result, blocks = self._result, corpus._data.blocks
+        measured = inferring.measure_documents(measure, result, inputs_for(result, corpus), len(corpus))
+        if not is_traced((measured, blocks)):
+            warn_of_unknown(blocks, np.asarray(result.preparation.known_words))
+            warn_of_empty(int((measured["lengths"] == 0).sum()))
+        return measured
+
+
+def load(path: str | os.PathLike[str], model: TopicModel | None = None) -> Fitted:
+    """Reads a model that `Fitted.save` wrote. It never runs code from the file.
+
+    Args:
+        model: For a model with parts of your own, the model as it was given to `fit`.
+    """
+    return model_file.read(path, lambda stored: Fitted._restored(stored, model))

@@ -1,0 +1,75 @@
+"""Runs a fitted model over new documents, in pieces of bounded size and few shapes."""
+
+import dataclasses
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from mmjax._cores import in_this_precision, resolve_devices
+from mmjax._data.arrays import is_traced, power_of_two, round_up
+from mmjax._data.blocks import Blocks
+from mmjax._data.corpus import Data
+from mmjax.inference._batch import Batch, in_corpus_order
+from mmjax.inference._compiling import Stage
+from mmjax.inference._predict import Inferred, Result
+
+Measure = Callable[[Result, Batch, Inferred], dict[str, Any]]
+_BLOCKS_PER_PIECE = 16
+
+
+def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
+    scores = result.scores(result.documents(batch, inferred.topics, inferred.bounds))
+    return scores | {"topics": inferred.topics, "bounds": inferred.bounds, "lengths": batch.lengths}
+
+
+def variational_params(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Any]:
+    return {"guide": inferred.guide, "lengths": batch.lengths}
+
+
+@Stage
+def _measured(result: Result, data: Data, *, measure: Measure) -> dict[str, Any]:
+    batch = result.batch(data)
+    return measure(result, batch, result.infer(batch))
+
+
+@Stage
+def _measured_under_trace(result: Result, data: Data, *, measure: Measure, size: int) -> dict[str, Any]:
+    batch = result.batch(data)
+    measured = measure(result, batch, result.infer(batch, differentiable=True))
+    return jax.tree.map(lambda array: in_corpus_order(array, batch.index, size), measured)
+
+
+def _standard_shape(blocks: Blocks, num_words: int) -> Blocks:
+    """Rounds the sizes up, so that a slightly different corpus compiles nothing."""
+    blocks = blocks.with_words(num_words).with_inner_size(round_up(blocks.inner_size(), 48))
+    return blocks.resized(len(blocks.document), power_of_two(max(blocks.document.shape[1], 8)))
+
+
+def measure_documents(measure: Measure, result: Result, data: Data, size: int) -> dict[str, Any]:
+    """What `measure` gives for each document, in corpus order. It can be traced and differentiated."""
+    # The length of the history would be one more shape to compile for.
+    result = dataclasses.replace(result, history=jax.tree.map(lambda _: None, result.history))
+    if is_traced((result, data)) or is_traced(jax.numpy.zeros(())):
+        return _measured_under_trace(result, data, measure=measure, size=size)
+    blocks = _standard_shape(jax.device_get(data.blocks), len(result.preparation.known_words))
+    step = min(power_of_two(len(blocks.document)), _BLOCKS_PER_PIECE)
+    starts = range(0, len(blocks.document), step)
+    result = jax.device_put(result)
+
+    def piece(start: int) -> dict[str, Any]:
+        part = jax.tree.map(lambda array: array[start : start + step], blocks).resized(step)
+        rows = part.document.ravel()
+        part = dataclasses.replace(part, document=np.arange(rows.size, dtype=np.int32).reshape(step, -1))
+        measured = jax.device_get(_measured(result, data.at(rows, part), measure=measure))
+        return jax.tree.map(lambda array: array[rows >= 0], measured)
+
+    # One compiled program serves all cores when it is called from several threads.
+    first = piece(0)
+    with ThreadPoolExecutor(len(resolve_devices(None) or [None])) as pool:
+        pieces = [first, *pool.map(in_this_precision(piece), starts[1:])]
+    order = np.argsort(blocks.document[blocks.document >= 0])
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[order], *pieces)

@@ -1,0 +1,167 @@
+"""What a model's scores mean for each kind of response: predictions, and how they compare with the truth."""
+
+import abc
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from mmjax import metrics
+from mmjax._arguments import positive_integer
+from mmjax._data.arrays import is_traced, module_for
+from mmjax._data.corpus import Corpus
+from mmjax._data.labels import Label, label_array, positions
+from mmjax._data.recoding import with_response
+from mmjax._data.responses import RESPONSES
+from mmjax._errors import InputError, warn
+
+Names = tuple[Label, ...]
+_NO_NAMES_IN_JIT = "Names cannot leave compiled code. Use decision_function under jit and vmap."
+
+
+class Comparison(NamedTuple):
+    """Truth and scores in one coding. `weights` are 0 for the documents that have no truth.
+
+    `names` are the model's classes or tags, then those that only the data has. The latter score lowest, so they
+    count as missed.
+    """
+
+    truth: Array
+    scores: Array
+    weights: Array
+    names: Names
+
+
+class Scoring(abc.ABC):
+    """`names` stand for the columns of the scores."""
+
+    response: str
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+
+    def compare(self, scores: Any, corpus: Corpus) -> Comparison:
+        corpus = with_response(corpus, self.response)
+        truth = getattr(corpus._data, self.response)
+        weights = RESPONSES[self.response].is_known(truth) * (1.0 if corpus.weights is None else corpus.weights)
+        if not is_traced(weights) and not weights.any():
+            raise InputError(f"No document has {self.response} to score against. Give some.")
+        truth, scores, names = self._aligned(truth, scores, corpus, module_for(scores, truth))
+        return Comparison(truth, scores, weights, names)
+
+    def summarise(self, scores: Any, corpus: Corpus) -> dict[str, Any]:
+        whole = self.compare(scores, corpus)
+        known = Comparison._make([*(np.asarray(column)[whole.weights > 0] for column in whole[:3]), whole.names])
+        return self._summary(known, float(np.asarray(self.headline(whole))))
+
+    def _with_unseen(self, scores: Any, theirs: Names, xp: Any) -> tuple[Any, Names]:
+        places = zip(theirs, positions(theirs, self.names), strict=True)
+        unseen = tuple(name for name, place in places if place == len(self.names))
+        return xp.pad(scores, ((0, 0), (0, len(unseen))), constant_values=-np.inf), self.names + unseen
+
+    @abc.abstractmethod
+    def predict(self, scores: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def headline(self, comparison: Comparison) -> ArrayLike:
+        """The one number that `score` gives. It can be traced."""
+
+    @abc.abstractmethod
+    def _aligned(self, truth: Any, scores: Any, corpus: Corpus, xp: Any) -> tuple[Any, Any, Names]: ...
+
+    @abc.abstractmethod
+    def _summary(self, known: Comparison, headline: float) -> dict[str, Any]: ...
+
+
+class Labels(Scoring):
+    response = "labels"
+
+    def predict(self, scores: Any) -> Any:
+        if not is_traced(scores):
+            return label_array(self.names)[scores.argmax(-1)]
+        if any(isinstance(label, str) for label in self.names):
+            raise InputError(_NO_NAMES_IN_JIT)
+        return jnp.array(self.names)[scores.argmax(-1)]
+
+    def headline(self, comparison: Comparison) -> ArrayLike:
+        truth, scores, weights, _ = comparison
+        return ((scores.argmax(-1) == truth) * weights).sum() / weights.sum().clip(1e-30)
+
+    def _aligned(self, truth: Any, scores: Any, corpus: Corpus, xp: Any) -> tuple[Any, Any, Names]:
+        scores, names = self._with_unseen(scores, corpus.classes, xp)
+        if unseen := names[len(self.names) :]:
+            warn(f"Training never saw the labels {', '.join(map(repr, unseen[:10]))}. They count as wrong.")
+        return xp.asarray(positions(corpus.classes, names))[truth], scores, names
+
+    def _summary(self, known: Comparison, headline: float) -> dict[str, Any]:
+        truth, predicted, names = known.truth, known.scores.argmax(1), known.names
+        sizes, right = (np.bincount(truth, known.weights * flags, len(names)) for flags in (1, truth == predicted))
+        return {
+            "accuracy": headline,
+            "per_class_accuracy": {str(name): float(right[i] / sizes[i]) for i, name in enumerate(names) if sizes[i]},
+            "classes": list(names),
+            "confusion_matrix": metrics.confusion_matrix(truth, predicted, len(names)).tolist(),
+        }
+
+
+class Tags(Scoring):
+    response = "tags"
+
+    def predict(self, scores: Any, top: int | None = None) -> list[list[Label]]:
+        if is_traced(scores):
+            raise InputError(_NO_NAMES_IN_JIT)
+        chosen = scores > 0 if top is None else metrics.top_k(scores, positive_integer("top", top))
+        order = np.argsort(-scores, axis=1, kind="stable")
+        return [[self.names[tag] for tag in row[:size]] for row, size in zip(order, chosen.sum(1), strict=True)]
+
+    def headline(self, comparison: Comparison) -> ArrayLike:
+        return _micro_f1(comparison, comparison.scores > 0)
+
+    def _aligned(self, truth: Any, scores: Any, corpus: Corpus, xp: Any) -> tuple[Any, Any, Names]:
+        scores, names = self._with_unseen(scores, corpus.tag_names, xp)
+        return xp.pad(truth > 0, ((0, 0), (0, 1)))[:, positions(names, corpus.tag_names)], scores, names
+
+    def _summary(self, known: Comparison, headline: float) -> dict[str, Any]:
+        truth, scores, weights, names = known
+        each = metrics.precision_recall_f1(truth, scores > 0, weights)[2]
+        return {
+            "micro_f1": headline,
+            "macro_f1": float(each.sum() / (truth | (scores > 0)).any(0).sum().clip(1)),
+            "top5_f1": float(np.asarray(_micro_f1(known, metrics.top_k(scores, 5) & np.isfinite(scores)))),
+            "per_tag": per_name(names, truth, scores > 0, weights),
+        }
+
+
+class Targets(Scoring):
+    response = "targets"
+
+    def predict(self, scores: Any) -> Any:
+        return scores[:, 0]
+
+    def headline(self, comparison: Comparison) -> ArrayLike:
+        return metrics.r2(comparison.truth, comparison.scores[:, 0], comparison.weights)
+
+    def _aligned(self, truth: Any, scores: Any, corpus: Corpus, xp: Any) -> tuple[Any, Any, Names]:
+        return xp.nan_to_num(truth), scores, self.names
+
+    def _summary(self, known: Comparison, headline: float) -> dict[str, Any]:
+        squares = np.average((known.truth - known.scores[:, 0]) ** 2, weights=known.weights)
+        return {"r2": headline, "rmse": float(np.sqrt(squares))}
+
+
+def _micro_f1(comparison: Comparison, chosen: Any) -> ArrayLike:
+    hits, true, predicted = (
+        comparison.weights @ flags.sum(1) for flags in (comparison.truth & chosen, comparison.truth, chosen)
+    )
+    return 2 * hits / (true + predicted).clip(1e-30)
+
+
+def per_name(names: tuple[Label, ...], truth: Any, predicted: Any, weights: Any = 1) -> dict[str, dict[str, float]]:
+    """Precision, recall and F1 of each name that is true at least once."""
+    table = np.array(metrics.precision_recall_f1(truth, predicted, weights)).T.tolist()
+    return {
+        str(name): dict(zip(("precision", "recall", "f1"), row, strict=True))
+        for name, row, occurs in zip(names, table, truth.any(0), strict=True)
+        if occurs
+    }

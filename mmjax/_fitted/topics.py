@@ -1,0 +1,173 @@
+"""Ways to read and to judge the topics themselves."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Bool, Float, Int
+
+from mmjax._data.arrays import module_for
+from mmjax._data.blocks import Blocks, RegionBlocks
+from mmjax._data.corpus import Corpus, Data
+from mmjax._data.packing import pack_counts
+from mmjax._errors import InputError, missing_extra
+from mmjax._fitted.inferring import measure_documents
+from mmjax._fitted.inputs import covariates_for
+from mmjax.inference._batch import Batch
+from mmjax.inference._compiling import Stage
+from mmjax.inference._predict import Inferred, Result
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.tracing import Sites
+from mmjax.models import Regions
+from mmjax.models._tokens import Tokens
+
+_ENTRIES_AT_ONCE = 200_000
+
+
+_topics = Stage(Program.topics)
+
+
+@Stage
+def _normalised_likelihood(
+    program: Program, params: Sites, known: Bool[Array, "words"]
+) -> Float[Array, "topics words"]:
+    each_once = Tokens.vocabulary(program.segments, program.model.num_topics)
+    return jax.nn.softmax(jnp.where(known, program.log_likelihood(params, each_once)[0].T, -jnp.inf))
+
+
+def topic_word(result: Result) -> Float[Array, "topics words"]:
+    """β, or under a likelihood of the user's own, each topic's distribution over the known words."""
+    if result.recipe.closed_topics:
+        parts = [result.params[f"beta_{index}"] for index in range(len(result.segments))]
+        return module_for(parts).concatenate(parts, -1)
+    if result.recipe.tokens != "words" and not isinstance(result.model.emission, Regions):
+        return _normalised_likelihood(result.program, result.params, result.preparation.known_words)
+    return _topics(result.program, result.params)
+
+
+def are_identical(result: Result) -> bool:
+    size, topics = result.model.num_topics, jax.device_get(_topics(result.program, result.params))
+    by_topic = [leaf for leaf in jax.tree.leaves(topics) if np.shape(leaf)[:1] == (size,)]
+    return size > 1 and bool(by_topic) and all(np.allclose(leaf, leaf[0], 1e-3, 1e-12) for leaf in by_topic)
+
+
+def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
+    """β; for regions, the distribution over codewords."""
+    return np.asarray(topic_word(result))[:, -result.segments[-1] :]
+
+
+def top_word_ids(result: Result, count: int) -> Int[np.ndarray, "topics count"]:
+    num_known = int(np.sum(result.preparation.known_words[-result.segments[-1] :]))
+    return np.argsort(-word_probabilities(result), axis=1, kind="stable")[:, : min(count, num_known)]
+
+
+def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:
+    """Documents × the model's words, or codewords."""
+    counts = blocks.histogram().to_csr()[:, :num_words]
+    return sp.csr_array((counts.data, counts.indices, counts.indptr), shape=(counts.shape[0], num_words))
+
+
+def correlations(result: Result, mixes: Any) -> Float[np.ndarray, "topics topics"]:
+    if mixes is not None:
+        covariance = np.atleast_2d(np.cov(np.asarray(mixes).T, ddof=0))
+    elif {"mean", "covariance"} <= set(result.params):
+        # Over all categories: the spread within them and that of their means.
+        centred = result.params["mean"] - np.mean(result.params["mean"], 0)
+        covariance = np.mean(result.params["covariance"], 0) + centred.T @ centred / len(centred)
+    else:
+        raise InputError("This prior has no correlations of its own. Give data, to correlate its topic mixes.")
+    deviation = np.sqrt(covariance.diagonal()).clip(1e-12)
+    return covariance / deviation / deviation[:, None]
+
+
+def split_tokens(counts: sp.csr_array, seed: int) -> tuple[sp.csr_array, sp.csr_array]:
+    """Sends each token to one half at random. What a fractional count has beyond whole tokens goes as one."""
+    generator, whole = np.random.default_rng(seed), np.floor(counts.data)
+    first, tokens = counts.copy(), generator.binomial(whole.astype(np.int64), 0.5)
+    first.data = tokens + (counts.data - whole) * generator.integers(0, 2, counts.nnz)
+    first.eliminate_zeros()
+    return first, sp.csr_array(counts - first)
+
+
+def perplexity_of(mixes: np.ndarray, topics: np.ndarray, counts: sp.csr_array) -> float:
+    entries, total = counts.tocoo(), 0.0
+    for start in range(0, entries.nnz, _ENTRIES_AT_ONCE):
+        part = slice(start, start + _ENTRIES_AT_ONCE)
+        probability = np.einsum("ek,ek->e", mixes[entries.row[part]], topics.T[entries.col[part]])
+        total += entries.data[part] @ np.log(probability, dtype=np.float64)
+    if not counts.sum():
+        raise InputError("The documents have too few known words to hold any out. Give more or longer ones.")
+    return float(np.exp(-total / counts.sum()))
+
+
+def _mean_mix(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
+    return {"mix": inferred.mix}
+
+
+def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
+    if isinstance(corpus._data.blocks, RegionBlocks) or len(result.segments) > 1:
+        raise InputError("Perplexity is defined for words, not regions. Use score or evaluate.")
+    known = np.asarray(result.preparation.known_words)
+    seen, held_out = split_tokens(sp.csr_array(word_counts(corpus._data.blocks, len(known)) * known), seed)
+    # The heads play no part, so their features need not be there.
+    data = Data(pack_counts(seen), {}, covariates=covariates_for(result, corpus.covariates))
+    mixes = measure_documents(_mean_mix, result.without_heads(), data, len(corpus))["mix"]
+    if corpus.weights is not None:
+        held_out = sp.csr_array(held_out * np.asarray(corpus.weights)[:, None])
+    return perplexity_of(mixes, word_probabilities(result), held_out)
+
+
+def npmi(top_words: Int[np.ndarray, "topics count"], blocks: Blocks) -> Float[np.ndarray, "topics"]:
+    """-1 for words that never meet, 0 for independent ones, 1 for words that only occur together."""
+    occurs = (word_counts(blocks, int(top_words.max()) + 1) > 0).astype(np.float64).tocsc()
+    first, second = np.triu_indices(top_words.shape[1], 1)
+    if not len(first):
+        raise InputError("Coherence compares pairs of words. Ask for at least two.")
+    values = []
+    for words in top_words:
+        together = (occurs[:, words].T @ occurs[:, words]).toarray() / occurs.shape[0]
+        joint, alone = together[first, second], together.diagonal()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pairs = np.log(joint / (alone[first] * alone[second])) / -np.log(joint)
+        values.append(np.select([joint == 0, joint == 1], [-1.0, 1.0], pairs).mean())
+    return np.array(values)
+
+
+def ldavis(
+    result: Result, vocabulary: tuple[str, ...] | None, corpus: Corpus, mixes: Any, options: dict[str, Any]
+) -> Any:
+    try:
+        import pyLDAvis
+    except ImportError:
+        raise missing_extra("pyLDAvis", "ldavis") from None
+    topics = word_probabilities(result).astype(np.float64)
+    known = np.flatnonzero(result.preparation.known_words[-topics.shape[1] :])
+    counts, topics = word_counts(corpus._data.blocks, topics.shape[1])[:, known], topics[:, known]
+    words = [vocabulary[word] if vocabulary else str(word) for word in known]
+    topics /= topics.sum(1, keepdims=True)
+    # Topics keep their order, so that its topic 1 is our topic 0.
+    return pyLDAvis.prepare(
+        topics, mixes, counts.sum(1), words, counts.sum(0), **{"sort_topics": False, "n_jobs": 1} | options
+    )
+
+
+@Stage
+def _category_mixes(program: Program, params: Sites) -> Float[Array, "categories topics"]:
+    """The centre of each category's prior, where any covariates are 0."""
+    width = program.recipe.num_covariates
+    centre = program.mix(params, jnp.zeros((1, width)) if width else None).centre[0]
+    return jax.nn.softmax(centre) if program.recipe.mix == "normal" else centre / centre.sum(-1, keepdims=True)
+
+
+def topic_weights(result: Result, response: str) -> Float[np.ndarray, "outputs topics"] | None:
+    """How strongly each topic speaks for each class, tag or the target; None if the head does not say."""
+    if response == "labels" and result.model.prior.has_categories:
+        mixes = np.asarray(_category_mixes(result.program, result.params))
+        return mixes - mixes.mean(0)
+    weights = result.heads[result.head_index(response)].get("weights")
+    if not isinstance(weights, dict) or "topics" not in weights:
+        return None
+    on_topics = np.asarray(weights["topics"]).T
+    return on_topics - on_topics.mean(0) if response == "labels" else on_topics

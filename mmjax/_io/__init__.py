@@ -1,0 +1,1 @@
+"""From files, texts and photographs to corpora."""

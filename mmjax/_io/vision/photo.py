@@ -1,0 +1,89 @@
+"""One image's features, each computed at most once and kept in the disk cache."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from mmjax._data.collection import Item
+from mmjax._io.vision import dino, sift
+from mmjax._io.vision.cache import cached, content_digest
+from mmjax._io.vision.codebook import nearest
+from mmjax._io.vision.decode import SIDE, Picture, load_picture
+from mmjax._io.vision.gist import gist
+from mmjax._io.vision.region_features import describe_regions
+
+
+def _compiled(function: Callable[..., Array]) -> Callable[..., np.ndarray]:
+    """Compiles for one picture. On a CPU, a picture for each thread is faster than a batch for all."""
+    jitted = jax.jit(function)
+
+    def call(*args: Any) -> np.ndarray:
+        with jax.default_matmul_precision("highest"):
+            return np.asarray(jitted(*args))
+
+    return call
+
+
+extract_sift = _compiled(sift.dense_sift)
+_sift_words = _compiled(lambda picture, codebook: nearest(sift.dense_sift(picture), codebook))
+_nearest = _compiled(nearest)
+_gist = _compiled(gist)
+_dino = _compiled(dino.dino_tokens)
+
+
+def patch_geometry(uses_dino: bool) -> tuple[Float[np.ndarray, "patches 2"], Float[np.ndarray, "patches"]]:
+    """Each patch's centre (row, column) and side, in the picture's pixels."""
+    if uses_dino:
+        side = SIDE / dino.GRID
+        return (np.indices((dino.GRID, dino.GRID)).reshape(2, -1).T + 0.5) * side, np.full(dino.GRID**2, side)
+    centres = [sift.patch_centres(cell) for cell in sift.CELL_SIZES]
+    return np.concatenate(centres), np.repeat(4.0 * np.array(sift.CELL_SIZES), list(map(len, centres)))
+
+
+class Photo:
+    """`dino_source` names DINOv2's weights if its patches stand in for SIFT."""
+
+    def __init__(self, item: Item, dino_source: str | None) -> None:
+        self.item, self.dino_source = item, dino_source
+        self.digest = content_digest(Path(item.content))
+        self._picture: Picture | None = None
+
+    @property
+    def picture(self) -> Picture:
+        # Not functools.cached_property, whose lock in Python 3.11 would let one thread decode at a time.
+        if self._picture is None:
+            self._picture = load_picture(Path(self.item.content))
+        return self._picture
+
+    def gist(self) -> Float[np.ndarray, "608"]:
+        return cached(("colour gist", self.digest), lambda: {"gist": _gist(self.picture)})["gist"]
+
+    def dino(self) -> Float[np.ndarray, "257 width"]:
+        source = self.dino_source or dino.DEFAULT_SOURCE
+
+        def compute() -> dict[str, np.ndarray]:
+            return {"tokens": _dino(dino.load_weights(source), self.picture).astype(np.float16)}
+
+        return cached(("dino", dino.weights_digest(source), self.digest), compute)["tokens"].astype(np.float32)
+
+    def descriptors(self) -> Float[np.ndarray, "patches width"]:
+        if self.dino_source is None:
+            return extract_sift(self.picture)
+        patches = self.dino()[1:]
+        return patches / np.linalg.norm(patches, axis=1, keepdims=True)
+
+    def words(self, codebook: Any, codebook_digest: str) -> Int[np.ndarray, "patches"]:
+        def compute() -> dict[str, np.ndarray]:
+            words = _nearest(self.descriptors(), codebook) if self.dino_source else _sift_words(self.picture, codebook)
+            return {"words": words.astype(np.uint16)}
+
+        return cached(("words", codebook_digest, self.digest), compute)["words"]
+
+    def regions(self) -> dict[str, np.ndarray]:
+        given = self.item.segmentation
+        key = ("regions", self.digest, given and content_digest(given))
+        return cached(key, lambda: describe_regions(self.picture, given))

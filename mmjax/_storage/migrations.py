@@ -1,0 +1,101 @@
+"""Brings the descriptions of earlier format versions to the present one."""
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from mmjax import models
+from mmjax._storage.schema import Description
+from mmjax.models._heads.interface import is_own
+from mmjax.models._parts import is_ours
+
+VERSION = 2
+_ENCODERS = {"TextEncoder": "texts", "LineEncoder": "lines", "ImageEncoder": "images"}
+
+
+def _fields(record: Any) -> Any:
+    return record and {name: value for name, value in record.items() if name != "record"}
+
+
+def _part(record: Description) -> Description:
+    if "custom" in record:
+        return {"own": record["custom"], "leaves": record["leaves"]}
+    return {"kind": record["record"], "arguments": _fields(record)}
+
+
+def _model(model: Description) -> Description:
+    parts = {
+        "prior": _part(model["prior"]),
+        "emission": _part(model["emission"]),
+        "heads": tuple(map(_part, model["heads"])),
+    }
+    return {"kind": model["record"], **parts, "features": model["features"], "refit": model["refit"]}
+
+
+def _from_version_1(fitted: Description) -> Description:
+    """Version 1 is a tree of records under the names that the classes and their fields then had."""
+    result, encoder, annotator = fitted["result"], fitted["encoder"], _fields(fitted["annotator"])
+    preparation, model = result["preparation"], result["model"]
+    if encoder:
+        quantiser = {"quantiser": encoder["quantiser"]["centres"]} if encoder.get("quantiser") else {}
+        encoder = {"kind": _ENCODERS[encoder["record"]], "arguments": _fields(encoder) | quantiser}
+    if annotator:
+        annotator = _fields(annotator.pop("references")) | annotator
+    # Any prior of the user's own was inferred by gradient ascent, and any emission as ours are.
+    mix = {"Dirichlet": "dirichlet", "LogisticNormal": "normal"}.get(model["prior"]["record"], "other")
+    has_regions = model["emission"]["record"] == "Regions" or len(result["segments"]) > 1
+    return {
+        "model": _model(model),
+        "sizes": {
+            "vocabularies": result["segments"],
+            "classes": result["num_classes"],
+            "tags": result["num_tags"],
+            "covariates": 0,
+        },
+        "params": result["params"],
+        "head_params": result["heads"],
+        "sites": None,
+        "inference": {
+            "steps": result["inference_steps"],
+            "mix": mix,
+            "tokens": "regions" if has_regions else "words",
+            "own_marginal": False,
+        },
+        "words": {
+            "known": preparation["known_words"],
+            "idf": preparation["idf"],
+            "mean_length": preparation["mean_length"],
+        },
+        "scalings": {
+            "topics": _fields(result["topic_scaling"]),
+            "features": {name: _fields(scaling) for name, scaling in preparation["features"].items()},
+            "targets": _fields(preparation["targets"]),
+            "tag_scores": _fields(result["tag_calibration"]),
+        },
+        "history": _fields(result["history"]),
+        "iterations": result["iterations"],
+        "status": result["status"],
+        **{name: fitted[name] for name in ("classes", "tag_names", "vocabulary")},
+        "encoder": encoder,
+        "annotator": annotator,
+    }
+
+
+def as_records(node: Any) -> Any:
+    """Objects from a pickle of version 1, as a file of that version has them. They keep the fields of their time."""
+    if isinstance(node, tuple | list):
+        return tuple(map(as_records, node))
+    if isinstance(node, dict):
+        return {key: as_records(value) for key, value in node.items()}
+    if isinstance(node, models.Prior | models.Emission | models.Head) and is_own(node):
+        return {"custom": type(node).__name__, "leaves": jax.tree.leaves(node), "record": None}
+    kind = next(filter(is_ours, type(node).__mro__), None)
+    if kind is None:
+        return node
+    fields = {field.name: vars(node)[field.name] for field in dataclasses.fields(kind) if field.name in vars(node)}
+    return {name.lstrip("_"): as_records(value) for name, value in fields.items()} | {"record": kind.__name__}
+
+
+def migrated(stored: Description, version: int) -> Description:
+    return _from_version_1(stored) if version == 1 else stored

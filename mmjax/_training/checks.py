@@ -1,0 +1,89 @@
+"""Checks a model against a corpus before any compiling, and picks the arrays that it trains on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmjax._data.arrays import is_traced
+from mmjax._data.corpus import Corpus, Data
+from mmjax._data.labels import Label
+from mmjax._data.recoding import with_response
+from mmjax._data.responses import RESPONSES
+from mmjax._errors import MAX_PARAMETERS, InputError, check_limit, warn
+from mmjax._fitted.inputs import check_tokens, feature_blocks, warn_of_empty
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.reading import read_program, reads_covariates
+from mmjax.models import TopicModel
+
+_FEW_DOCUMENTS = 20
+
+
+class Checked(NamedTuple):
+    """The model names its feature blocks, and `data` holds only what it reads."""
+
+    program: Program
+    data: Data
+    classes: tuple[Label, ...]
+    tag_names: tuple[Label, ...]
+
+
+def _tag_columns(model: TopicModel, corpus: Corpus) -> list[int]:
+    least = max(getattr(head, "min_count", 1) for head in model.heads if head.predicts == "tags")
+    columns = [column for column, count in enumerate(corpus._tag_counts) if count >= least]
+    if not columns:
+        raise InputError(f"No tag stands on {least} or more documents. Lower min_count, or annotate more.")
+    return columns
+
+
+def _check_values(data: Data, size: int) -> None:
+    empty = data.blocks.num_empty()
+    if empty == size:
+        raise InputError("No document has any words. Check the counts.")
+    warn_of_empty(empty)
+    if data.labels is not None:
+        sizes = np.bincount(np.asarray(data.labels) + 1)[1:]
+        if 2 * (sizes == 1).sum() > max(sizes.sum(), _FEW_DOCUMENTS):
+            warn(
+                f"{(sizes == 1).sum()} of {sizes.sum()} labelled documents are alone in their class. Check that the "
+                "labels hold nothing else, such as a file name."
+            )
+    if data.targets is not None and np.isnan(data.targets).all():
+        raise InputError(f"Every target is missing. {RESPONSES['targets'].remedy}")
+
+
+def checked(model: TopicModel, corpus: Corpus) -> Checked:
+    if not isinstance(model, TopicModel):
+        raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
+    check_tokens(model, corpus)
+    if model.features is None:
+        encoder = corpus._origin.encoder
+        default = (*corpus.features, *(encoder.default_features if encoder else ()))
+        model = model.replace(features=default if model.heads else ())
+    responses = model._responses()
+    if model.prior.has_categories and not any(head.predicts == "labels" for head in model.heads):
+        raise InputError("A prior per category needs a head that predicts with it: SceneHinge or SceneLikelihood.")
+    if {"labels", "tags"} <= set(responses) and corpus._data.tags is None:
+        raise InputError(f"This needs tags beside the labels, and the data has none. {RESPONSES['tags'].remedy}")
+    for response in responses:
+        corpus = with_response(corpus, response)
+    classes = corpus.classes if "labels" in responses else ()
+    if len(classes) == 1:
+        raise InputError(f"Every labelled document has the class {classes[0]!r}. Give at least two classes.")
+    if len(corpus.object_names) > model.num_topics:
+        raise InputError(
+            f"num_topics is {model.num_topics}, but the data has {len(corpus.object_names)} objects. "
+            "Give at least one topic for each."
+        )
+    size = (corpus.num_words + len(classes) * model.num_topics * model.prior.has_categories) * model.num_topics
+    check_limit("The number of topic parameters", size, MAX_PARAMETERS, "Use fewer topics or words.")
+    arrays = {response: getattr(corpus._data, response) for response in responses}
+    columns = _tag_columns(model, corpus) if "tags" in responses else []
+    if columns:
+        arrays["tags"] = arrays["tags"][:, columns]
+    arrays |= {"covariates": corpus.covariates if reads_covariates(model) else None, "weights": corpus.weights}
+    data = Data(corpus._data.blocks, feature_blocks(model, corpus), **arrays, num_classes=len(classes))
+    if not is_traced((data.blocks, data.labels, data.targets)):
+        _check_values(data, len(corpus))
+    width = 0 if data.covariates is None else data.covariates.shape[1]
+    program = read_program(model, data.blocks.vocabularies(), len(classes), width)
+    return Checked(program, data, classes, tuple(corpus.tag_names[column] for column in columns))

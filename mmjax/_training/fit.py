@@ -1,0 +1,47 @@
+"""`fit`: a `Trainer`, driven to the end."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxtyping import Array
+
+from mmjax._data.corpus import Corpus
+from mmjax._fitted.fitted import Fitted
+from mmjax._training.driver import drive
+from mmjax._training.prepare import as_training_corpus
+from mmjax._training.trainer import Trainer, as_fitted
+from mmjax.inference._methods.interface import Method
+from mmjax.models import TopicModel
+
+
+def fit(
+    model: TopicModel,
+    corpus: Corpus | Any,
+    key: Array | int | None = None,
+    *,
+    method: str | Method | None = None,
+    iterations: int | None = None,
+    devices: Sequence[Any] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    start: Fitted | None = None,
+) -> Fitted:
+    """Fits a model. It is pure, so it works under `jax.jit` and `jax.vmap`.
+
+    Args:
+        corpus: A corpus, or a path to read one from.
+        key: A JAX key or a seed. Default: 0.
+        method: "coordinate", "collapsed", "end-to-end" or "svi", or one of `mmjax.inference` with settings of
+            your own. Default: coordinate ascent where the mix is Dirichlet or logistic normal, else SVI.
+        iterations: The most iterations, in place of the method's.
+        devices: The devices to shard the documents over. With `jax.devices()` in a distributed run, each process
+            passes its own part of the corpus. Default: one, or the cores after `use_cpu_cores`.
+        checkpoint: A folder in which the state is kept while the fit runs. The same call resumes from it.
+        start: A fitted model to continue from, on the same documents or on new ones. The fit answers for this
+            corpus alone, so keep in it whatever should not be forgotten.
+    """
+    corpus = as_training_corpus(model, corpus, start if getattr(start, "_encoder", None) else None)
+    trainer = Trainer(model, corpus, method, iterations=iterations, devices=devices)
+    result = drive(trainer._prepared, trainer.init(key, start), None if checkpoint is None else Path(checkpoint))
+    return as_fitted(trainer._prepared, result)

@@ -1,0 +1,200 @@
+"""Mini-batch training. Each batch runs the ordinary loop, with the earlier batches' statistics added in."""
+
+import collections
+import contextlib
+import dataclasses
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from mmjax import _progress
+from mmjax._arguments import THREEFRY, as_key, positive_integer
+from mmjax._data.corpus import Corpus
+from mmjax._data.labels import Label, ordered
+from mmjax._data.recoding import recoded
+from mmjax._errors import InputError, MmjaxWarning
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.inputs import warn_of_empty
+from mmjax._storage.parts import describe_model, restore_model
+from mmjax._storage.spool import Spool
+from mmjax._training.checks import checked
+from mmjax._training.padding import Padding
+from mmjax._training.prepare import Prepared, prepare
+from mmjax._training.trainer import as_fitted
+from mmjax.inference import SVI, CoordinateAscent, History, Status, _stages
+from mmjax.inference._em import Statistics
+from mmjax.inference._state import Earlier, State
+from mmjax.models import Regions, TopicModel
+
+# A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
+_METHOD = CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0)
+_LATER_ITERATIONS = 3
+# SVI starts each batch's guides from nothing too, so later batches take as many steps as the first.
+_METHOD_WITHOUT_CLOSED_FORM = SVI(iterations=8, dual_steps=50, tolerance=0.0)
+_BATCH_SIZE = 4_096
+_BATCHES_BY_DEFAULT = 12
+HEAD_SAMPLE = 32_768
+
+
+def _moved(earlier: Earlier, padding: Padding, inward: bool) -> Earlier:
+    """Over the loop's words, or over the user's."""
+    move, statistics = padding.inward if inward else padding.outward, earlier.statistics
+    if statistics is not None and statistics.word_topic is not None:
+        statistics = Statistics(statistics.prior, move(statistics.word_topic))
+    return Earlier(
+        padding.params(earlier.params, inward), statistics, move(earlier.known_words), earlier.documents, earlier.heads
+    )
+
+
+@dataclasses.dataclass
+class StreamedFit:
+    """A fit in progress. `tag_counts` and `classes` are those of the whole stream."""
+
+    model: TopicModel
+    num_words: int
+    classes: tuple[Label, ...]
+    tag_counts: dict[Label, int]
+    key_data: Any
+    earlier: Earlier | None = None
+    records: list[Any] = dataclasses.field(default_factory=list)
+    diverged: bool = False
+
+    def __post_init__(self) -> None:
+        if self.model.prior.has_categories or isinstance(self.model.emission, Regions) or not self.model.refit:
+            raise InputError(
+                "Streaming keeps no state per document, which categories, regions and refit=False need. Use fit."
+            )
+
+    def described(self) -> dict[str, Any]:
+        """What a pickled estimator keeps. Its parts are ours, so its statistics are counts of words by topics."""
+        earlier: Any = self.earlier
+        return {
+            "model": describe_model(self.model),
+            "words": self.num_words,
+            "classes": self.classes,
+            "tag_counts": tuple(self.tag_counts.items()),
+            "key": self.key_data,
+            "params": earlier.params,
+            "word_topic": earlier.statistics.word_topic,
+            "known_words": earlier.known_words,
+            "documents": earlier.documents,
+            "history": np.array(self.records),
+            "diverged": self.diverged,
+        }
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "StreamedFit":
+        earlier = Earlier(
+            stored["params"], Statistics({}, stored["word_topic"]), stored["known_words"], stored["documents"]
+        )
+        about = stored["words"], stored["classes"], dict(stored["tag_counts"]), stored["key"]
+        return cls(
+            restore_model(stored["model"], None), *about, earlier, stored["history"].tolist(), stored["diverged"]
+        )
+
+    def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Prepared, State]:
+        data = dataclasses.replace(corpus._data, blocks=corpus._data.blocks.with_words(self.num_words))
+        corpus = recoded(dataclasses.replace(corpus, _data=data), self.classes, self.tag_counts)
+        has_closed_form = checked(self.model, corpus).program.recipe.mix != "other"
+        own = prepare(self.model, corpus, _METHOD if has_closed_form else _METHOD_WITHOUT_CLOSED_FORM, is_part=True)
+        if earlier is not None:
+            earlier = _moved(earlier, own.padding, inward=True)
+            own = dataclasses.replace(own, task=_stages.continued(own.task, earlier, devices=own.devices))
+        key = jax.random.wrap_key_data(self.key_data, impl=THREEFRY)
+        return own, _stages.init(own.task, own.method, jax.random.fold_in(key, len(self.records)), earlier, own.devices)
+
+    def update(self, corpus: Corpus) -> None:
+        earlier, seen = self.earlier, len(self.records)
+        if earlier is not None:
+            # Batch t keeps a weight in proportion to t, so the poor first topics are forgotten.
+            sums = jax.tree.map(lambda sums: sums * (seen / (seen + 1)), (earlier.statistics, earlier.documents))
+            earlier = earlier._replace(statistics=sums[0], documents=sums[1])
+        own, state = self._start(corpus, earlier)
+        until = np.int32(
+            _LATER_ITERATIONS if seen and isinstance(own.method, CoordinateAscent) else own.method.iterations
+        )
+        state = _stages.run(own.task, own.method, state, until, devices=own.devices)
+        self.diverged |= bool(state.shared.diverged)
+        earlier = jax.device_get(_stages.remember(own.task, state, devices=own.devices))
+        self.earlier = _moved(earlier, own.padding, inward=False)
+        self.records.append([np.asarray(row)[-1] for row in jax.tree.leaves(state.shared.history)])
+
+    def finish(self, sample: Corpus) -> Fitted:
+        """Fits the heads on a sample of the documents. The history has an entry for each batch."""
+        own, state = self._start(sample, self.earlier)
+        result = jax.device_get(_stages.finish(own.task, own.method, state, own.devices))
+        history: Any = np.array(self.records, np.float32).T
+        status = np.int32(Status.DIVERGED if self.diverged else result.status)
+        batches = np.int32(len(self.records))
+        return as_fitted(own, dataclasses.replace(result, history=History(*history), iterations=batches, status=status))
+
+
+def fit_stream(
+    model: TopicModel,
+    batches: Iterable[Corpus],
+    key: Array | int | None = None,
+    *,
+    batch_size: int = _BATCH_SIZE,
+    epochs: int | None = None,
+    vocabulary: Sequence[str] | None = None,
+) -> Fitted:
+    """Fits a model to more documents than fit in memory.
+
+    `batches`, such as `mmjax.stream(path)`, is read once into a temporary file, so its order does not matter:
+    training draws shuffled mini-batches from there. The heads are then fitted on up to 32,768 documents.
+
+    Args:
+        epochs: Passes over the documents. Default: one, or as many as make twelve mini-batches.
+        vocabulary: A word for each id.
+    """
+    batch_size = positive_integer("batch_size", batch_size)
+    vocabulary = None if vocabulary is None else tuple(map(str, vocabulary))
+    with spooled(batches) as spool:
+        return fit_spool(model, spool, key, vocabulary or spool.vocabulary, batch_size, epochs)
+
+
+@contextlib.contextmanager
+def spooled(batches: Iterable[Corpus]) -> Iterator[Spool]:
+    with tempfile.TemporaryFile() as file:
+        spool, empty = Spool(file), 0
+        with _progress.bar("Reading", None) as advance:
+            for corpus in batches:
+                spool.append(corpus)
+                empty += corpus._data.blocks.num_empty()
+                advance(len(corpus))
+        if not len(spool):
+            raise InputError("The stream holds no documents. Give at least one batch.")
+        warn_of_empty(empty)
+        yield spool
+
+
+def fit_spool(
+    model: TopicModel,
+    spool: Spool,
+    key: Array | int | None,
+    vocabulary: Sequence[str] | None,
+    batch_size: int = _BATCH_SIZE,
+    epochs: int | None = None,
+) -> Fitted:
+    if vocabulary is not None and len(vocabulary) < spool.num_words:
+        raise InputError(f"The vocabulary has {len(vocabulary)} words for {spool.num_words} ids. Give one for each.")
+    key_data = np.asarray(jax.random.key_data(as_key(key)))
+    spool.num_words = max(spool.num_words, len(vocabulary or ()))
+    tags = collections.Counter(tag for row in spool.responses.get("tags", ()) for tag in row or ())
+    classes = ordered(spool.responses.get("labels", ()))
+    fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
+    generator, per_epoch = np.random.default_rng(key_data), -(-len(spool) // batch_size)
+    epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
+    with _progress.bar("Training", epochs * per_epoch) as advance, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ of the documents have no", MmjaxWarning)
+        for _ in range(epochs):
+            for rows in np.array_split(generator.permutation(len(spool)), per_epoch):
+                fit.update(spool.fetch(rows))
+                advance(1)
+        fitted = fit.finish(spool.fetch(generator.permutation(len(spool))[:HEAD_SAMPLE]))
+    return dataclasses.replace(fitted, vocabulary=None if vocabulary is None else tuple(vocabulary))

@@ -1,0 +1,228 @@
+"""`sweep`: a grid of hyperparameters, seeds and folds, scored on documents that were held out."""
+
+import dataclasses
+import itertools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from mmjax import _progress
+from mmjax._arguments import THREEFRY, as_key, positive_integer
+from mmjax._cores import in_this_precision, resolve_devices
+from mmjax._data.corpus import Corpus
+from mmjax._errors import InputError, MmjaxWarning
+from mmjax._fitted.alignment import in_terms_of
+from mmjax._fitted.fitted import Fitted
+from mmjax._training.checks import checked
+from mmjax._training.driver import drive
+from mmjax._training.fit import fit
+from mmjax._training.prepare import as_training_corpus, prepare
+from mmjax._training.splits import held_out
+from mmjax._training.trainer import as_fitted
+from mmjax._training.tuning import default_folds, default_grid
+from mmjax.inference import Status, _stages
+from mmjax.inference._methods.interface import Method
+from mmjax.inference._methods.named import resolve_method
+from mmjax.models import TopicModel
+
+_MEMORY_FOR_MEMBERS = 2 * 2**30
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """The result of `mmjax.sweep`.
+
+    Attributes:
+        settings: The points of the grid. With a list of models, "model" is the place in that list.
+        scores: The validation score of each setting in each of its runs (folds × seeds).
+        statuses: The `Status` of each run.
+        best_setting: The setting with the best mean score, among those that never diverged.
+        best: That setting's model, fitted on the whole corpus; None with `refit=False`.
+    """
+
+    settings: list[dict[str, Any]]
+    scores: Float[np.ndarray, "settings runs"]
+    statuses: Int[np.ndarray, "settings runs"]
+    best_setting: dict[str, Any]
+    best: Fitted | None
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each setting, with its mean `score`, their `spread` and its worst `status`."""
+        unset = dict.fromkeys(name for setting in self.settings for name in setting)
+        return [
+            unset
+            | setting
+            | {"score": float(scores.mean()), "spread": float(scores.std()), "status": Status(statuses.max()).name}
+            for setting, scores, statuses in zip(self.settings, self.scores, self.statuses, strict=True)
+        ]
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the scores against each hyperparameter."""
+        from mmjax._figures import sweep_figure
+
+        return sweep_figure(self.settings, self.scores, self.settings.index(self.best_setting))
+
+
+class _Member(NamedTuple):
+    """One fit of a sweep."""
+
+    model: TopicModel
+    method: Method
+    key_data: Any
+
+
+def _outcome(train: Corpus, held: Corpus, member: _Member) -> tuple[Any, Any]:
+    """The ordinary fit, on one device: the mean of its heads' scores or its bound per token, and its status."""
+    prepared = dataclasses.replace(prepare(member.model, train, member.method, devices=()), with_objects=None)
+    state = _stages.init(prepared.task, prepared.method, jax.random.wrap_key_data(member.key_data, impl=THREEFRY))
+    fitted = as_fitted(prepared, drive(prepared, state))
+    scores = fitted._scores(held)
+    return sum(scores) / len(scores), fitted._result.status
+
+
+def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
+    """By a generous estimate: each fit's own copy of the counts, and some dozens of arrays of the loop's sizes."""
+    blocks, outputs = corpus._data.blocks, len(corpus.classes) + len(corpus.tag_names)
+    per_document = model.num_topics * (len(corpus.classes) if model.prior.has_categories else 1) + outputs
+    floats = 4 * blocks.counts.size + 24 * (
+        blocks.document.size * per_document + blocks.num_words * (model.num_topics + outputs)
+    )
+    return max(1, _MEMORY_FOR_MEMBERS // (4 * floats))
+
+
+def _vectorised(run: Callable[[_Member], Any], members: list[_Member], size: int, advance: Any) -> list[Any]:
+    """Chunks of one size, so that they compile once."""
+    outcomes: list[Any] = []
+    for start in range(0, len(members), size):
+        chunk = members[start : start + size]
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *chunk, *chunk[-1:] * (size - len(chunk)))
+        outcomes += list(np.array(jax.vmap(run)(stacked)).T[: len(chunk)])
+        advance(len(chunk))
+    return outcomes
+
+
+def _side_by_side(run: Callable[[_Member], Any], members: list[_Member], size: int, advance: Any) -> list[Any]:
+    """Whole fits side by side use the cores better than each fit spread over them."""
+
+    def counted(member: _Member) -> Any:
+        outcome = run(member)
+        advance(1)
+        return outcome
+
+    pool = ThreadPoolExecutor(min(size, len(resolve_devices(None) or [None])))
+    try:
+        return list(pool.map(in_this_precision(counted), members))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _groups(configured: list[tuple[TopicModel, Method]]) -> list[list[int]]:
+    """The settings that share compiled code."""
+    groups: dict[Any, list[int]] = {}
+    for index, setting in enumerate(configured):
+        leaves, structure = jax.tree.flatten(setting)
+        groups.setdefault((structure, *map(np.shape, leaves)), []).append(index)
+    return list(groups.values())
+
+
+def _values(axis: Any) -> list[Any]:
+    """One hyperparameter's values, from a sequence, an array or a single value."""
+    axis = axis.tolist() if hasattr(axis, "tolist") else axis
+    return [axis] if isinstance(axis, str) or not np.iterable(axis) else list(axis)
+
+
+def _settings(grid: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    settings = [
+        dict(zip(axes, point, strict=True))
+        for axes in ([grid] if isinstance(grid, Mapping) else grid)
+        for point in itertools.product(*map(_values, axes.values()))
+    ]
+    if not settings:
+        raise InputError("The grid is empty. Give at least one value for each hyperparameter.")
+    return settings
+
+
+def sweep(
+    model: TopicModel | Sequence[TopicModel],
+    corpus: Corpus | Any,
+    grid: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    *,
+    folds: int | float | None = None,
+    seeds: int = 1,
+    validation: Corpus | None = None,
+    key: Array | int | None = None,
+    method: str | Method | None = None,
+    iterations: int | None = None,
+    refit: bool = True,
+    vectorise: bool | None = None,
+    chunk_size: int | None = None,
+) -> Sweep:
+    """Fits every point of a grid and scores it as `Fitted.score` does (with several heads, by their mean).
+
+    Each run is `fit` on the rest of the corpus, and the first seed's key is `key` itself. Continuous hyperparameters
+    and seeds share their compiled code, and folds mostly do. Each value of `num_topics`, `features` or `method` is
+    compiled apart.
+
+    Args:
+        model: A model, or a list of models that predict the same, each of which meets the whole grid.
+        grid: Values for each name that `model.replace` takes, and for "method"; or a list of such grids.
+            Default: the grid of `mmjax fit --tune`, and for a list of models each as it is.
+        folds: A number of stratified folds, or a fraction to hold out once. Default: by the corpus's size.
+        seeds: The number of keys to fit each fold with.
+        validation: A corpus to score on, in place of folds.
+        refit: Whether to fit the best setting on the whole corpus.
+        vectorise: True for `jax.vmap`, False for one fit on each core, which is faster on a CPU and the default there.
+        chunk_size: The most fits at once. Default: what takes about 2 GB.
+    """
+    is_list = isinstance(model, list | tuple)
+    models: Any = model if is_list else [model]
+    corpus, key = as_training_corpus(models[0] if models else models, corpus), as_key(key)
+    if len({tuple(each._responses()) if isinstance(each, TopicModel) else None for each in models}) > 1:
+        raise InputError("Give models that predict the same, so that their scores compare. Sweep the others apart.")
+    if grid is None:
+        grid = {} if is_list else default_grid(models[0], corpus, ["method"] if method else [])
+    chosen = [{"model": index} for index in range(len(models))] if is_list else [{}]
+    settings = [each | setting for each in chosen for setting in _settings(grid)]
+
+    def configured(setting: dict[str, Any]) -> tuple[TopicModel, Method]:
+        values = dict(setting)
+        how, changed = values.pop("method", method), models[values.pop("model") if is_list else 0].replace(**values)
+        return changed, resolve_method(how, checked(changed, corpus).program, corpus._data.blocks, iterations)
+
+    members = list(map(configured, settings))
+    keys = [
+        np.asarray(jax.random.key_data(jax.random.fold_in(key, seed) if seed else key))
+        for seed in range(positive_integer("seeds", seeds))
+    ]
+    masks: Any = [None]
+    if validation is None:
+        labels = [None] * len(corpus) if corpus.labels is None else corpus.labels
+        masks = held_out(labels, default_folds(corpus) if folds is None else folds, keys[0])
+    else:
+        validation = in_terms_of(validation, corpus._origin.encoder, corpus.vocabulary)
+    vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
+    outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 2))
+    with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, warnings.catch_warnings():
+        # What matters of these is in the statuses, and the whole corpus has had its own warnings.
+        warnings.simplefilter("ignore", MmjaxWarning)
+        for indices, (fold, held) in itertools.product(_groups(members), enumerate(masks)):
+            parts: Any = (corpus, validation) if held is None else (corpus[~held], corpus[held])
+            runs = [_Member._make([*members[index], each]) for index in indices for each in keys]
+            size = min(len(runs), chunk_size or _most_at_once(runs[0].model, corpus))
+            found = (_vectorised if vectorise else _side_by_side)(partial(_outcome, *parts), runs, size, advance)
+            outcomes[indices, :, fold] = np.reshape(found, (len(indices), len(keys), 2))
+    outcomes = outcomes.reshape(len(settings), -1, 2)
+    scores, statuses = outcomes[..., 0], outcomes[..., 1].astype(int)
+    usable = (statuses < Status.DIVERGED).all(1) & np.isfinite(scores).all(1)
+    if not usable.any():
+        raise InputError("Every setting diverged. Try lower values of tau and C.")
+    best = int(np.where(usable, scores.mean(1), -np.inf).argmax())
+    refitted = fit(members[best][0], corpus, key, method=members[best][1]) if refit else None
+    return Sweep(settings, scores, statuses, settings[best], refitted)

@@ -1,0 +1,112 @@
+"""`Trainer`: the loop of a fit, one pure step at a time."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+from jaxtyping import Array, Bool, Float, Int
+
+from mmjax._arguments import as_key
+from mmjax._data.arrays import is_traced
+from mmjax._data.corpus import Corpus
+from mmjax._errors import warn
+from mmjax._fitted.annotation import learn_annotator
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.topics import are_identical
+from mmjax._training.prepare import Prepared, as_training_corpus, prepare, without_gradients
+from mmjax._training.warm_start import earlier_from
+from mmjax.inference import Status, _stages
+from mmjax.inference._batch import in_corpus_order
+from mmjax.inference._methods.interface import Method
+from mmjax.inference._predict import Result
+from mmjax.inference._state import State
+from mmjax.models import TopicModel
+
+_STATUS_WARNINGS = {
+    Status.GAP_OPEN: "A head stopped with its duality gap open. Lower C, or raise final_dual_steps.",
+    Status.ONE_CLASS: "The model gives every training document the same class. Try a larger C or more topics.",
+    Status.DIVERGED: "The fit diverged, and the model is the last finite one. Lower tau or C.",
+}
+
+
+class StepInfo(NamedTuple):
+    """How an iteration went. The first three are its entries in `History`."""
+
+    bound: Float[Array, ""]
+    movement: Float[Array, ""]
+    head_loss: Float[Array, ""]
+    iteration: Int[Array, ""]
+    converged: Bool[Array, ""]
+    diverged: Bool[Array, ""]
+
+
+class Trainer(eqx.Module):
+    """A model bound to its corpus. Its methods are pure, and work in `jax.jit`, `jax.vmap` and `jax.lax` loops.
+
+    The arguments are those of `mmjax.fit`, which is `init`, then `step` up to `iterations` times, then `finish`.
+    Here `iterations` only sets the length of a method's learning-rate schedule.
+    """
+
+    _prepared: Prepared
+
+    def __init__(
+        self,
+        model: TopicModel,
+        corpus: Corpus | Any,
+        method: str | Method | None = None,
+        *,
+        iterations: int | None = None,
+        devices: Sequence[Any] | None = None,
+    ) -> None:
+        self._prepared = prepare(model, as_training_corpus(model, corpus), method, iterations, devices)
+
+    # `jax.jit(trainer.step)` hashes the trainer, which its arrays would not allow.
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"Trainer({type(self._prepared.task.model).__name__}, {self._prepared.size} documents)"
+
+    def init(self, key: Array | int | None = None, start: Fitted | None = None) -> State:
+        """The state before the first iteration: from random seeds, or from the topics and prior of `start`."""
+        own = self._prepared
+        earlier = None if start is None else without_gradients(earlier_from(own, start))
+        return _stages.init(own.task, own.method, as_key(key), earlier, own.devices)
+
+    def step(self, state: State) -> tuple[State, StepInfo]:
+        """One iteration. A state that has converged or diverged stays as it is."""
+        own = self._prepared
+        state = _stages.run(
+            own.task, own.method, without_gradients(state), state.shared.iteration + 1, devices=own.devices
+        )
+        shared = state.shared
+        latest = (row[..., -1] for row in jax.tree.leaves(shared.history))
+        return state, StepInfo._make([*latest, shared.iteration, shared.converged, shared.diverged])
+
+    def finish(self, state: State) -> Fitted:
+        """Solves the heads on the state's topics. The state can go on afterwards."""
+        own = self._prepared
+        return as_fitted(own, _stages.finish(own.task, own.method, without_gradients(state), own.devices))
+
+    def variational_params(self, state: State) -> dict[str, Array]:
+        """The guide's parameters for each training document, with the heads' tilt in them."""
+        own = self._prepared
+        guide = own.method.guide_params(own.task, state)
+        return jax.tree.map(lambda values: in_corpus_order(values, own.task.batch.index, own.size), guide)
+
+
+def as_fitted(prepared: Prepared, result: Result) -> Fitted:
+    """Adds to the arrays what turns them into the user's words."""
+    # On the host, the model belongs to no mesh and can be used on any.
+    result = prepared.padding.undo(result if is_traced(result) else jax.device_get(result))
+    result, annotator = dataclasses.replace(result, recipe=prepared.recipe), None
+    if not is_traced(result):
+        if message := _STATUS_WARNINGS.get(Status(int(result.status))):
+            warn(message)
+        if not prepared.recipe.closed_topics and are_identical(result):
+            sites = ", ".join(map(repr, prepared.recipe.topic_params)) or "the emission's parameters"
+            warn(f"All topics stayed identical. Start {sites} at random values, so that their gradients differ.")
+        if prepared.with_objects is not None and not is_traced(prepared.with_objects):
+            annotator = learn_annotator(result, prepared.with_objects)
+    return Fitted(result, prepared.classes, prepared.tag_names, prepared.vocabulary, prepared.encoder, annotator)

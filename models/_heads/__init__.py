@@ -1,0 +1,1 @@
+"""Heads: what they see of the documents, their interface, hinges and likelihoods."""

@@ -1,0 +1,65 @@
+"""What all parts of a model share: which of their methods are ours, their keywords, and copies with new values."""
+
+import copy
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+
+from mmjax._arguments import feature_names, hyperparameter, positive_integer
+from mmjax._errors import MAX_TOPICS, check_limit
+
+# Hyperparameters that may be None, with their number of axes.
+_OPTIONAL_ARRAYS = {"tau": 0, "class_weight": 1, "cost": 2}
+
+
+def is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("mmjax.")
+
+
+def overrides(part: Any, *methods: str) -> bool:
+    """Whether a user's class defines any of these methods."""
+    return any(not is_ours(next(kind for kind in type(part).__mro__ if name in vars(kind))) for name in methods)
+
+
+def keyword(method: Callable[..., Any], name: str) -> inspect.Parameter | None:
+    return inspect.signature(method).parameters.get(name)
+
+
+def declared(method: Callable[..., Any], **makers: Callable[[], Any]) -> dict[str, Any]:
+    """Makes the keywords that the method declares, and leaves out those that the data lacks."""
+    values = {name: make() for name, make in makers.items() if keyword(method, name)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def checked_num_topics(value: Any) -> int:
+    check_limit("num_topics", positive_integer("num_topics", value), MAX_TOPICS, "Use fewer topics.")
+    return int(value)
+
+
+def field_names(part: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(part)}
+
+
+def updated(part: Any, values: dict[str, Any]) -> Any:
+    """Sets fields on a copy. The named variants' constructors take other arguments than their fields."""
+    new, ours = copy.copy(part), field_names(next(kind for kind in type(part).__mro__ if is_ours(kind)))
+    for name in field_names(part) & set(values):
+        value, old = values[name], getattr(part, name)
+        if name not in ours:
+            # Only the user knows the range of their own hyperparameter.
+            if eqx.is_array(old) and jnp.issubdtype(old.dtype, jnp.floating):
+                value = hyperparameter(name, value, ndim=old.ndim, signed=True)
+        elif name == "features":
+            value = None if value is None else feature_names(value)
+        elif name == "num_topics":
+            value = checked_num_topics(value)
+        elif name in _OPTIONAL_ARRAYS or eqx.is_array(old):
+            value = hyperparameter(name, value, ndim=_OPTIONAL_ARRAYS.get(name, getattr(old, "ndim", 0)))
+        object.__setattr__(new, name, value)
+    if hasattr(new, "__check_init__"):
+        new.__check_init__()
+    return new

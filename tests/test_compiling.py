@@ -1,0 +1,93 @@
+"""What is compiled, how large it is, and that it is let go again."""
+
+import gc
+import weakref
+
+import jax
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mmjax
+from mmjax._data.packing import pack_counts
+from mmjax.inference import CoordinateAscent, _compiling
+from tests import made
+
+MODEL = mmjax.MMLDA(made.TOPICS)
+
+
+@pytest.mark.parametrize("method", ["coordinate", "end-to-end"])
+def test_other_iterations_compile_nothing(corpus, compiled, method):
+    mmjax.fit(MODEL, corpus, method=method, iterations=5).predict(corpus)
+    compiled.clear()
+    for iterations in (1, 17, 1000 if method == "coordinate" else 40):
+        mmjax.fit(MODEL, corpus, method=method, iterations=iterations).predict(corpus)
+    if method == "coordinate":
+        mmjax.fit(MODEL, corpus, method=CoordinateAscent(inner_steps=3, dual_steps=4, final_dual_steps=900))
+    assert compiled == []
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_twenty_sizes_within_a_twentieth_compile_at_most_twice(compiled, layout):
+    counts, labels = made.counts(525)
+    for size in range(500, 520):
+        mmjax.fit(MODEL, mmjax.Corpus.from_counts(counts[:size], labels[:size], layout=layout), iterations=1)
+    assert compiled.count("run") in (1, 2)
+    assert max(map(compiled.count, compiled)) <= 2
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(20, 3000), st.integers(1, 70))
+def test_documents_of_one_length_meet_few_shapes_and_little_padding(seed, size, length):
+    words = np.random.default_rng(seed).permuted(np.tile(np.arange(100), (size + size // 20, 1)), axis=1)[:, :length]
+    counts = sp.csr_array((np.ones(words.size), words.ravel(), np.arange(len(words) + 1) * length), (len(words), 100))
+    for layout in ("dense", "sparse"):
+        packed = [pack_counts(counts[:count], layout) for count in np.linspace(size, len(words), 8).astype(int)]
+        assert len({(blocks.document.shape, blocks.counts.shape) for blocks in packed}) <= 2
+        assert packed[0].document.size < 1.6 * size
+
+
+# In StableHLO operations, about a quarter above what JAX 0.10 gives. XLA's time follows them closely.
+MOST_OPERATIONS = {
+    "MMLDA": {"make_task": 300, "init": 850, "run": 1900, "label_free": 470, "conclude": 1200, "_measured": 540},
+    "Scene": {
+        "make_task": 150,
+        "init": 950,
+        "run": 3300,
+        "label_free": 1150,
+        "without_fold": 250,
+        "conclude": 1600,
+        "_measured": 1200,
+    },
+}
+
+
+@pytest.mark.parametrize("name", MOST_OPERATIONS)
+def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compiled):
+    sizes, jitted = {}, _compiling.Stage.jitted
+
+    def measured(stage, *args, **static):
+        function = jitted(stage, *args, **static)
+        sizes[stage.function.__name__] = function.lower(*args).as_text().count("stablehlo.")
+        return function
+
+    monkeypatch.setattr(_compiling.Stage, "jitted", measured)
+    corpus = made.regions() if name == "Scene" else made.corpus(layout="sparse")
+    mmjax.fit(getattr(mmjax, name)(7), corpus, iterations=2).predict(corpus)
+    assert sizes.keys() == MOST_OPERATIONS[name].keys()
+    assert {stage: size for stage, size in sizes.items() if size > MOST_OPERATIONS[name][stage]} == {}
+    assert [stage for stage in sizes if compiled.count(stage) != 1] == []
+
+
+def test_old_programs_are_let_go():
+    stage, client = _compiling.Stage(lambda values: values.sum()), jax.devices()[0].client
+    first = weakref.ref(stage.jitted(np.zeros(0)).__wrapped__)
+    _compiling._jitted.cache_clear()
+    gc.collect()
+    before = len(client.live_executables())
+    for size in range(2 * _compiling._PROGRAMS_KEPT):
+        assert stage(np.ones(size)) == size
+    gc.collect()
+    assert first() is None
+    assert 0 < len(client.live_executables()) - before < 1.1 * _compiling._PROGRAMS_KEPT
