@@ -22,6 +22,7 @@ class Batch(eqx.Module):
         index: A slot's corpus row, or -1.
         weight: How many times a document counts. At 0, as in an empty slot, it is inferred but teaches nothing.
         rank: A document's place among those that count, from which its random numbers follow.
+        raw_counts: The counts before they were weighted, if they were.
         axis: The name of the device axis.
     """
 
@@ -36,6 +37,7 @@ class Batch(eqx.Module):
     tags: Int[Array, "documents tags"]
     targets: Float[Array, "documents"]
     num_classes: int = eqx.field(static=True)
+    raw_counts: Float[Array, "blocks ..."] | None = None
     axis: str | None = eqx.field(static=True, default=None)
 
     def __len__(self) -> int:

@@ -14,6 +14,7 @@ from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result, infer
 from mmjax.inference._state import State, Status, Task, all_finite
+from mmjax.inference._updates.tokens import WordUpdates, best_topics
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, Head
 from mmjax.models._heads.documents import Scaling
@@ -23,6 +24,8 @@ CROSS_FIT_FOLDS = 4
 _CALIBRATION_FOLDS = 3
 _CALIBRATION_GAP = 0.02
 _OPEN_GAP = 0.05
+# The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
+_REAL_SMOOTHING = 0.05
 
 
 def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array]:
@@ -51,6 +54,25 @@ def _cross_fitted(task: Task, state: State, bounds: Array, by_fold: list[Array])
     # A class that the other folds lack has no prior, so its bounds say nothing.
     usable = batch.present & ((sizes.sum(0) - sizes)[folds, batch.labels] > 0)
     return jnp.where(usable[:, None], jnp.stack(by_fold)[folds, jnp.arange(len(batch))], bounds)
+
+
+def _real_topics(task: Task, params: Sites, topics: Array) -> Array | None:
+    """Each real token is shared among the topics as its document's weighted words are, and equation 5 counts them."""
+    batch, weighting, updates = task.batch, task.preparation.weighting, task.program.tokens(params)
+    if weighting is None or batch.raw_counts is None or not isinstance(updates, WordUpdates):
+        return None
+    blocks = batch.blocks.with_counts(batch.raw_counts)
+
+    def add(total: Array, item: Any) -> tuple[Array, None]:
+        block, mix, weight = item
+        kernel, mix = updates.kernel(block), mix[:, None] + 1e-10
+        return kernel.add_statistics(total, mix * weight[:, None, None], kernel.norms(mix)), None
+
+    counts = jax.lax.scan(add, updates.zero_counts(), (blocks, *batch.by_block((topics, batch.weight))))[0]
+    pseudo_count = _REAL_SMOOTHING * jnp.minimum(task.facts.tokens_per_word(), 1)
+    known, segments = task.preparation.known_words, task.program.segments
+    real = best_topics(batch.total(updates.word_counts(counts)), pseudo_count, known, segments)["beta_0"]
+    return jnp.where(weighting.is_tfidf, real, task.program.word_distributions(params, known))
 
 
 def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> Scaling:
@@ -110,6 +132,7 @@ def conclude(task: Task, method: Method, state: State, topics: Array, bounds: Ar
         segments=task.program.segments,
         inference_steps=method.inference_steps,
         recipe=task.program.recipe,
+        real_topics=_real_topics(task, shared.params, topics),
     )
     status = _status(state, fits, result.scores(documents), batch)
     return dataclasses.replace(result, status=status.astype(jnp.int32))

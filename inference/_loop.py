@@ -11,29 +11,32 @@ from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.factors import check_head
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._preparation import learn_preparation
+from mmjax.inference._preparation import learn_preparation, word_facts
 from mmjax.inference._seeding import seeded
 from mmjax.inference._state import Earlier, History, Local, Shared, State, Task, all_finite, select
 from mmjax.inference._updates import tracing
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
+from mmjax.models import TopicModel
+from mmjax.models._defaults import in_weighted_tokens, resolved
 from mmjax.models._heads.documents import topic_trust
-from mmjax.models._parts import updated
+from mmjax.models._weighting import WordFacts
 
 
-def make_task(program: Program, batch: Batch) -> Task:
+def make_task(program: Program, batch: Batch, earlier: WordFacts | None) -> tuple[Task, TopicModel, dict[str, Array]]:
+    """Also gives the model as resolved in raw tokens, and the defaults that were chosen for it."""
     # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
     batch, model = jax.lax.optimization_barrier(batch), program.model
-    preparation = learn_preparation(batch, "words" in (model.features or ()))
-    resolved = tuple(
-        updated(head, {"tau": head.strength * preparation.mean_length}) if head.tau is None else head
-        for head in model.heads
-    )
-    program = dataclasses.replace(program, model=updated(model, {"heads": resolved}))
+    facts = word_facts(batch) if earlier is None else jax.tree.map(jnp.add, word_facts(batch), earlier)
+    preparation = learn_preparation(batch, facts, "words" in (model.features or ()), model._weighting())
+    weighting = preparation.weighting
+    length = preparation.mean_length if weighting is None else weighting.length
+    stated, chosen = resolved(model, weighting, facts, length)
+    program = dataclasses.replace(program, model=in_weighted_tokens(stated, weighting))
     batch = preparation.apply(batch)
     tokens = batch.total(batch.weight @ batch.blocks.by_document(batch.blocks.counts))
     trust = topic_trust(tokens / (model.num_topics * preparation.known_words.sum())) if batch.features else jnp.ones(())
-    return Task(program, preparation, batch, trust, None, jnp.ones(()))
+    return Task(program, preparation, batch, facts, trust, None, jnp.ones(())), stated, chosen
 
 
 def continued(task: Task, earlier: Earlier) -> Task:

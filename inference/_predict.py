@@ -17,7 +17,7 @@ from mmjax.inference._updates.guide import infer_by_gradient
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.inference._updates.tracing import Sites
-from mmjax.models import Documents, TopicModel
+from mmjax.models import Documents, TopicModel, Words
 from mmjax.models._heads.documents import Scaling
 
 
@@ -57,7 +57,12 @@ def infer(program: Program, params: Sites, batch: Batch, steps: int, differentia
 
 
 class Result(eqx.Module):
-    """All that prediction needs, in arrays."""
+    """All that prediction needs, in arrays.
+
+    Attributes:
+        real_topics: Where β is over weighted words, the topics' distributions over the real ones.
+        chosen: The defaults that followed the data; NaN for what was given.
+    """
 
     model: TopicModel
     preparation: Preparation
@@ -73,6 +78,8 @@ class Result(eqx.Module):
     segments: tuple[int, ...] = eqx.field(static=True)
     inference_steps: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
+    real_topics: Float[Array, "topics words"] | None = None
+    chosen: dict[str, Any] = eqx.field(default_factory=dict)
 
     @property
     def program(self) -> Program:
@@ -87,6 +94,18 @@ class Result(eqx.Module):
         preparation = dataclasses.replace(self.preparation, features={}, idf=None)
         return dataclasses.replace(
             self, model=self.model.replace(heads=(), features=()), preparation=preparation, heads=()
+        )
+
+    def on_real_words(self) -> "Result":
+        """The same prior with the real words' topics, as a model of plain counts."""
+        plain = self.without_heads()
+        plain = dataclasses.replace(plain, preparation=dataclasses.replace(plain.preparation, weighting=None))
+        if self.real_topics is None:
+            return plain
+        recipe = dataclasses.replace(self.recipe, tokens="words", closed_topics=True, own_marginal=False)
+        params = self.params | {"beta_0": self.real_topics}
+        return dataclasses.replace(
+            plain, model=plain.model.replace(emission=Words()), params=params, recipe=recipe, real_topics=None
         )
 
     def batch(self, data: Data) -> Batch:

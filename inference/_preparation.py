@@ -1,4 +1,4 @@
-"""What is learned from the training documents before the topics: known words and feature scales."""
+"""What is learned from the training documents before the topics: known words, their weights and feature scales."""
 
 import dataclasses
 
@@ -10,6 +10,10 @@ from jaxtyping import Array, Bool, Float
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax.inference._batch import Batch
 from mmjax.models._heads.documents import Scaling, WordFeatures
+from mmjax.models._weighting import Weighting, WordFacts, root
+
+# No document adds more than this many times the typical length to the mean.
+_GIANT = 100
 
 
 class Preparation(eqx.Module):
@@ -20,6 +24,7 @@ class Preparation(eqx.Module):
     idf: Float[Array, "words"] | None
     targets: Scaling
     mean_length: Float[Array, ""]
+    weighting: Weighting | None = None
 
     def apply(self, batch: Batch) -> Batch:
         blocks = batch.blocks.restricted(self.known_words)
@@ -31,18 +36,30 @@ class Preparation(eqx.Module):
             scaling = jax.tree.map(lambda array: array[None], self.features["words"])
             features["words"] = WordFeatures(_weighted_histogram(blocks, self.idf), scaling)
         targets = self.targets(batch.targets)
+        if self.weighting is not None:
+            batch, blocks = dataclasses.replace(batch, raw_counts=blocks.counts), self.weighting(blocks)
         return dataclasses.replace(batch, blocks=blocks, lengths=blocks.lengths(), features=features, targets=targets)
 
 
-def learn_preparation(batch: Batch, with_words: bool) -> Preparation:
-    histogram = batch.blocks.histogram()
-    frequency = _word_mean(histogram.with_counts((histogram.counts > 0).astype(float)), batch)
-    known = jnp.ones(batch.blocks.num_words, bool) if isinstance(batch.blocks, RegionBlocks) else frequency > 0
+def word_facts(batch: Batch) -> WordFacts:
+    histogram, lengths = batch.blocks.histogram(), batch.blocks.lengths()
+    occurs = histogram.with_counts((histogram.counts > 0).astype(float))
+    filled = batch.keeping(lengths > 0)
+    typical = jnp.exp(filled.mean(jnp.log(jnp.where(lengths > 0, lengths, 1))))
+    sums = (
+        batch.weight.sum(),
+        occurs.transposed_dot(batch.weight[:, None])[:, 0],
+        batch.weight @ lengths.clip(max=_GIANT * typical),
+    )
+    return WordFacts(*batch.total(sums))
+
+
+def learn_preparation(batch: Batch, facts: WordFacts, with_words: bool, weighting: str) -> Preparation:
+    known = jnp.ones(batch.blocks.num_words, bool) if isinstance(batch.blocks, RegionBlocks) else facts.frequencies > 0
     features = {name: _block_scaling(block, batch) for name, block in batch.features.items()}
     idf = None
     if with_words:
-        size = batch.size()
-        idf = 1 + jnp.log((1 + size) / (1 + size * frequency))
+        idf = facts.idf()
         weighted = _weighted_histogram(batch.blocks.restricted(known), idf)
         mean = _word_mean(weighted, batch)
         variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
@@ -50,7 +67,8 @@ def learn_preparation(batch: Batch, with_words: bool) -> Preparation:
     features = {name: Scaling(own.mean, own.scale * (2 / len(features)) ** 0.5) for name, own in features.items()}
     mean, deviation = _moments(batch.targets, batch, "targets")
     targets = Scaling(mean, 1 / jnp.where(deviation > 0, deviation, 1))
-    return Preparation(known, features, idf, targets, batch.mean(batch.blocks.lengths()))
+    weights = None if weighting == "none" else Weighting.learn(weighting, facts)
+    return Preparation(known, features, idf, targets, batch.mean(batch.blocks.lengths()), weights)
 
 
 def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:
@@ -62,13 +80,8 @@ def _weighted_histogram(blocks: Blocks, idf: Float[Array, "words"]) -> Blocks:
     """√count · idf at unit norm: TF-IDF on text, and the rooted histogram where every word is common."""
     histogram = blocks.histogram()
     ones = jnp.ones(histogram.document.size)
-    norms = _root(histogram.scaled(ones, idf**2).lengths())
-    return histogram.with_counts(_root(histogram.counts)).scaled(1 / jnp.where(norms > 0, norms, 1), idf)
-
-
-def _root(values: Array) -> Array:
-    """The square root, with a slope of 0 at 0, where the true one is infinite."""
-    return jnp.where(values > 0, jnp.sqrt(jnp.where(values > 0, values, 1)), 0)
+    norms = root(histogram.scaled(ones, idf**2).lengths())
+    return histogram.with_counts(root(histogram.counts)).scaled(1 / jnp.where(norms > 0, norms, 1), idf)
 
 
 def _moments(values: Array, batch: Batch, among: str | None = None) -> tuple[Array, Array]:

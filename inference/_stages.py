@@ -16,13 +16,13 @@ from mmjax.inference._predict import Result
 from mmjax.inference._state import Earlier, State, Task
 from mmjax.models._heads.hinges import Hinge
 
-TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
+TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 10, "inner_steps": 4, "dual_steps": 1}
 
-make_task = Stage(_loop.make_task, (WHOLE, SPLIT), TASK)
+make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
 _init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE)
 run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE)

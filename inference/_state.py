@@ -17,6 +17,7 @@ from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import TopicModel
 from mmjax.models._heads.documents import Scaling
+from mmjax.models._weighting import WordFacts
 
 # What a method keeps between iterations: for all devices, and with a row for each document.
 Kept = TypeVar("Kept")
@@ -34,12 +35,14 @@ class Earlier(NamedTuple):
     known_words: Bool[Array, "words"]
     documents: ArrayLike = 0.0
     heads: tuple[Sites, ...] = ()
+    facts: WordFacts | None = None
 
 
 class Task(eqx.Module):
-    """The model has every τ resolved.
+    """The model has every value resolved, in weighted tokens.
 
     Attributes:
+        facts: Those of this batch and of any earlier ones.
         topic_trust: The weight of the topics beside the heads' further features.
         memory: The statistics of earlier mini-batches, if any.
         share: This batch's share of all the documents that the parameters answer for.
@@ -48,6 +51,7 @@ class Task(eqx.Module):
     program: Program
     preparation: Preparation
     batch: Batch
+    facts: WordFacts
     topic_trust: Float[Array, ""]
     memory: Statistics | None
     share: Float[Array, ""]
@@ -55,6 +59,11 @@ class Task(eqx.Module):
     @property
     def model(self) -> TopicModel:
         return self.program.model
+
+    @property
+    def is_text(self) -> Any:
+        """Whether the words have the weighting "tfidf", for which the defaults differ."""
+        return False if self.preparation.weighting is None else self.preparation.weighting.is_tfidf
 
 
 class Status(enum.IntEnum):

@@ -17,7 +17,7 @@ _MOVED = {
     "mmjax.inference._end_to_end": "mmjax.inference._methods.end_to_end",
     "mmjax.inference._svi": "mmjax.inference._methods.svi",
     "mmjax._streaming": "mmjax._training.stream",
-    "mmjax._texts": "mmjax._io.texts",
+    "mmjax._texts": "mmjax._data.texts",
     "mmjax._annotation": "mmjax._fitted.annotation",
     "mmjax._vision": "mmjax._io.vision",
     "mmjax._vision.encoder": "mmjax._io.vision.encoder",

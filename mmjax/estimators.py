@@ -33,6 +33,8 @@ __all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"
 class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """What the estimators share. A pickle holds the model as a model file does, so it opens in later releases.
 
+    A hyperparameter that is None follows the data, as it does in the named models.
+
     Attributes:
         model_: The `mmjax.Fitted` underneath.
         components_: The topics' word distributions.
@@ -44,12 +46,13 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def __init__(
         self,
-        num_topics: int = 40,
+        num_topics: int | None = None,
         *,
-        C: float = 1.0,
+        C: float | None = None,
         tau: float | None = None,
-        alpha: float = 0.5,
-        smoothing: float = 0.05,
+        alpha: float | None = None,
+        smoothing: float | None = None,
+        weighting: str | None = None,
         features: str | None = None,
         method: Any = None,
         iterations: int | None = None,
@@ -60,6 +63,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.tau = tau
         self.alpha = alpha
         self.smoothing = smoothing
+        self.weighting = weighting
         self.features = features
         self.method = method
         self.iterations = iterations
@@ -89,7 +93,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of version 1 has the objects themselves, which have migrated by now."""
-        state = dict(state)
+        state = {"weighting": "none"} | state
         stored = state.pop("stored", {"version": 1})
         if stored["version"] > migrations.VERSION:
             raise InputError(f"This estimator was pickled in format version {stored['version']}. Upgrade mmjax.")
@@ -163,7 +167,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         options = self.get_params(deep=False)
         for name in ("method", "iterations", "random_state", "class_weight"):
             options.pop(name, None)
-        return self._variant(**options)
+        return self._variant(**{name: value for name, value in options.items() if value is not None})
 
     def _counts(self, X: Any) -> Any:
         X = validate_data(self, X, accept_sparse="csr", reset=False)
@@ -194,19 +198,26 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
 
     def __init__(
         self,
-        num_topics: int = 40,
+        num_topics: int | None = None,
         *,
-        C: float = 1.0,
+        C: float | None = None,
         tau: float | None = None,
-        alpha: float = 0.5,
-        smoothing: float = 0.05,
+        alpha: float | None = None,
+        smoothing: float | None = None,
+        weighting: str | None = None,
         features: str | None = None,
         class_weight: Any = None,
         method: Any = None,
         iterations: int | None = None,
         random_state: Any = None,
     ) -> None:
-        shared = {"alpha": alpha, "smoothing": smoothing, "features": features, "method": method}
+        shared = {
+            "alpha": alpha,
+            "smoothing": smoothing,
+            "weighting": weighting,
+            "features": features,
+            "method": method,
+        }
         super().__init__(num_topics, C=C, tau=tau, iterations=iterations, random_state=random_state, **shared)
         self.class_weight = class_weight
 
@@ -316,6 +327,7 @@ class LDATransformer(_TopicEstimator):
         *,
         alpha: float = 0.5,
         smoothing: float = 0.05,
+        weighting: str | None = None,
         method: Any = None,
         iterations: int | None = None,
         random_state: Any = None,
@@ -323,6 +335,7 @@ class LDATransformer(_TopicEstimator):
         self.num_topics = num_topics
         self.alpha = alpha
         self.smoothing = smoothing
+        self.weighting = weighting
         self.method = method
         self.iterations = iterations
         self.random_state = random_state

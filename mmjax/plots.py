@@ -10,7 +10,7 @@ from mmjax import _pictures
 from mmjax._errors import InputError
 from mmjax._figures import BLUE, heat_map, panels, picture_grid, plain
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.topics import word_probabilities
+from mmjax._fitted.topics import top_word_ids, word_probabilities
 
 __all__ = [
     "confusion",
@@ -38,15 +38,16 @@ def history(fitted: Fitted) -> Figure:
     return figure
 
 
-def words(fitted: Fitted, count: int = 8) -> Figure:
-    """Each topic's most probable words."""
-    top, probabilities = fitted.top_words(count), -np.sort(-word_probabilities(fitted._result), axis=1)
+def words(fitted: Fitted, count: int = 8, ranking: str = "plain") -> Figure:
+    """Each topic's top words with their probabilities. `ranking` is that of `Fitted.top_words`."""
+    top, ids = fitted.top_words(count, ranking), top_word_ids(fitted._result, count, ranking, fitted.vocabulary)
+    probabilities = np.take_along_axis(word_probabilities(fitted._result), ids, 1)
     figure, axes = panels(-(-len(top) // 5), 5, 2.2, 0.4 + 0.2 * count)
     for topic, axis in enumerate(axes.flat):
         if topic < len(top):
             labels = [plain(word, 16) for word in top[topic]]
             axis.barh(-np.arange(len(labels)), probabilities[topic, : len(labels)], color=BLUE, tick_label=labels)
-            axis.set(title=f"topic {topic}", xticks=[])
+            axis.set(title=plain(f"topic {fitted._topic_title(topic)}", 24), xticks=[])
         else:
             axis.set_axis_off()
     return figure
@@ -54,8 +55,9 @@ def words(fitted: Fitted, count: int = 8) -> Figure:
 
 def _titles(fitted: Fitted) -> list[str]:
     """Each topic's number, and the class that it speaks for most."""
+    titles = (f"topic {fitted._topic_title(topic)}" for topic in range(fitted.model.num_topics))
     return [
-        f"topic {topic}: {names[0]}" if names else f"topic {topic}" for topic, names in enumerate(fitted._speaks_for())
+        f"{title}: {names[0]}" if names else title for title, names in zip(titles, fitted._speaks_for(), strict=True)
     ]
 
 
@@ -78,7 +80,7 @@ def topic_weights(fitted: Fitted, response: str | None = None) -> Figure:
     """Which topics speak for (red) and against (blue) which class or tag."""
     response = fitted._response(response)
     weights, rows = fitted.topic_weights(response), {"labels": "class", "tags": "tag"}.get(response, "")
-    return heat_map(weights, fitted._names(response), range(weights.shape[1]), (rows, "topic", "weight"), signed=True)
+    return heat_map(weights, fitted._shown(response), range(weights.shape[1]), (rows, "topic", "weight"), signed=True)
 
 
 def confusion(fitted: Fitted, data: Any) -> Figure:
@@ -87,7 +89,7 @@ def confusion(fitted: Fitted, data: Any) -> Figure:
     scores = fitted.evaluate(data)
     if "confusion_matrix" not in scores:
         raise InputError("A confusion matrix needs labels, and the data has none. Give some.")
-    names = scores["classes"]
+    names = list(map(fitted._class_title, scores["classes"]))
     return heat_map(
         np.array(scores["confusion_matrix"]), names, names, ("true", "predicted", "documents"), signed=False
     )

@@ -14,8 +14,10 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from mmjax._arguments import hyperparameter
+from mmjax._errors import InputError
 from mmjax.models._parts import overrides
 from mmjax.models._tokens import Tokens
+from mmjax.models._weighting import WEIGHTINGS
 
 _PATCHES_PER_SAMPLED_REGION = 20
 # The share of the topics that labelled objects own. The rest stay free for what no mask names.
@@ -78,12 +80,24 @@ class Emission(eqx.Module):
 
 
 class Words(Emission):
-    """w ~ Categorical(β[z]). `smoothing` is a pseudo-count for every word in every topic."""
+    """w ~ Categorical(β[z]).
+
+    Args:
+        smoothing: A pseudo-count for every word in every topic.
+        weighting: The scale of a word's site. "none" is its count c, as in the papers. "length" scales all documents
+            to one length, and "tfidf" takes √c · idf before that. "auto" is "tfidf" on sparse data, else "length".
+    """
 
     smoothing: Float[Array, ""]
+    weighting: str = eqx.field(static=True, default="none")
 
-    def __init__(self, smoothing: ArrayLike = 0.05) -> None:
+    def __init__(self, smoothing: ArrayLike = 0.05, weighting: str = "none") -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
+        self.weighting = weighting
+
+    def __check_init__(self) -> None:
+        if self.weighting not in WEIGHTINGS:
+            raise InputError(f"weighting is {self.weighting!r}. Use one of {', '.join(map(repr, WEIGHTINGS))}.")
 
     def model(self, topics: Float[Array, "topics words"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
         numpyro.sample("words", dist.Categorical(topics[z]), obs=tokens.observed)

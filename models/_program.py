@@ -25,6 +25,7 @@ from mmjax.models._tokens import Tokens
 
 # The names that the composed program uses itself.
 RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood")
+_HELD_BY = {"prior": ("num_topics", "alpha"), "emission": ("smoothing",), "heads": ("C", "tau")}
 
 
 class Inputs(NamedTuple):
@@ -61,6 +62,9 @@ class TopicModel(eqx.Module):
     heads: tuple[Head, ...]
     features: tuple[str, ...] | None = eqx.field(static=True)
     refit: bool = eqx.field(static=True)
+    # Which hyperparameters of a named model were not given. As leaves, the flags cause no compilation.
+    _open: dict[str, Any] | None = eqx.field(default=None, repr=False)
+    _has_open_topics: bool = eqx.field(static=True, default=False, repr=False)
 
     def __init__(
         self,
@@ -75,6 +79,8 @@ class TopicModel(eqx.Module):
         self.heads = tuple(head if isinstance(head, Head) else Penalty(head) for head in heads)
         self.features = None if features is None else feature_names(features)
         self.refit = refit
+        self._open = None
+        self._has_open_topics = False
 
     def __check_init__(self) -> None:
         for name, part, kind in (("prior", self.prior, Prior), ("emission", self.emission, Emission)):
@@ -106,7 +112,17 @@ class TopicModel(eqx.Module):
         if unknown:
             raise InputError(f"{type(self).__name__} has no hyperparameter {', '.join(sorted(unknown))}.")
         prior, emission, *heads = (updated(part, values) for part in parts)
-        return updated(self, {"prior": prior, "emission": emission, "heads": tuple(heads)} | values)
+        given = {*values, *(name for part in set(values) & set(_HELD_BY) for name in _HELD_BY[part])}
+        is_open = self._open and {name: name not in given and flag for name, flag in self._open.items()}
+        flags = {"_open": is_open, "_has_open_topics": self._has_open_topics and "num_topics" not in given}
+        return updated(self, {"prior": prior, "emission": emission, "heads": tuple(heads)} | values | flags)
+
+    def _closed(self) -> Self:
+        """A copy that the rules for defaults leave alone."""
+        return updated(self, {"_open": None, "_has_open_topics": False})
+
+    def _weighting(self) -> str:
+        return self.emission.weighting if isinstance(self.emission, Words) else "none"
 
     def _responses(self) -> list[str]:
         """What the model predicts, the main one first."""

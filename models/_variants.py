@@ -1,10 +1,12 @@
 """The named models. Each is a composition of parts; `TopicModel` and the parts document the arguments."""
 
+import dataclasses
 from typing import Any
 
 from mmjax.models._emissions import Regions, Words
 from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
 from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
+from mmjax.models._parts import updated
 from mmjax.models._priors import Dirichlet, LogisticNormal
 from mmjax.models._program import TopicModel
 
@@ -13,8 +15,19 @@ class _Variant(TopicModel):
     """Further keywords, such as `alpha`, `smoothing` or `refit`, go to the parts that have them."""
 
     def _compose(self, *parts: Any, **values: Any) -> None:
-        model = TopicModel(*parts).replace(**values)
-        TopicModel.__init__(self, model.prior, model.emission, model.heads, model.features, model.refit)
+        self._become(TopicModel(*parts).replace(**values))
+
+    def _supervised(self, prior: Any, num_topics: int | None, *others: Any, **values: Any) -> None:
+        """Its words are weighted, and what is not given follows the data."""
+        model = TopicModel(prior(), Words(weighting="auto"), *others)
+        model = updated(
+            model, {"_open": dict.fromkeys(("alpha", "smoothing", "C", "tau"), True), "_has_open_topics": True}
+        )
+        self._become(model.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
+
+    def _become(self, model: TopicModel) -> None:
+        for field in dataclasses.fields(model):
+            setattr(self, field.name, getattr(model, field.name))
 
 
 class LDA(_Variant):
@@ -34,57 +47,57 @@ class CTM(_Variant):
 class MMLDA(_Variant):
     """Max-margin LDA for classification (Wang and Mori, section 3.1). The head sees further features."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [MulticlassHinge()], **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [MulticlassHinge()], **options)
 
 
 class MedLDA(_Variant):
     """MMLDA whose head sees the topics alone (Zhu, Ahmed and Xing 2009)."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [MulticlassHinge()], (), **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [MulticlassHinge()], (), **options)
 
 
 class MMLDATags(_Variant):
     """Max-margin LDA for annotation (Wang and Mori, section 3.2)."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [TagHinge()], **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [TagHinge()], **options)
 
 
 class MMLDAJoint(_Variant):
     """Classification and annotation on the same topics."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [MulticlassHinge(), TagHinge()], **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [MulticlassHinge(), TagHinge()], **options)
 
 
 class MedLDARegression(_Variant):
     """MedLDA with the epsilon-insensitive loss on numeric targets."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [EpsilonInsensitive()], **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [EpsilonInsensitive()], **options)
 
 
 class MMCTM(_Variant):
     """The max-margin correlated topic model."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(LogisticNormal(num_topics), Words(), [MulticlassHinge()], **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(LogisticNormal, num_topics, [MulticlassHinge()], **options)
 
 
 class SLDA(_Variant):
     """Supervised LDA with a softmax response, for classes."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [SoftmaxResponse()], (), **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [SoftmaxResponse()], (), **options)
 
 
 class SLDARegression(_Variant):
     """Supervised LDA with a Gaussian response, for numeric targets."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), [GaussianResponse()], (), **options)
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._supervised(Dirichlet, num_topics, [GaussianResponse()], (), **options)
 
 
 class Scene(_Variant):

@@ -6,6 +6,7 @@ from PIL import Image
 import mmjax
 
 TOPICS, WORDS, CLASSES = 6, 30, 3
+THEMES = ("cat", "car", "oak")
 SCENES = {"<script>": ("sky", "grass"), "=1+1": ("sky", "water"), "forêt noire": ("wall", "grass")}
 OBJECTS = ("void", "sky", "grass", "water", "wall")
 
@@ -16,6 +17,24 @@ def counts(size=90, seed=0, length=40):
     generator, labels = np.random.default_rng(seed), np.arange(size) % CLASSES
     mixes = [generator.dirichlet(0.3 + 2.0 * (np.arange(TOPICS) % CLASSES == label)) for label in labels]
     return np.array([generator.multinomial(length, mix @ topics) for mix in mixes], float), labels
+
+
+def sparse_counts(size=90, seed=0):
+    """Like text: word 0 is everywhere, and each class favours 40 of 120 rare words."""
+    generator, labels = np.random.default_rng(seed), np.arange(size) % CLASSES
+    shares = np.c_[np.full(CLASSES, 100), 0.3 + 3.0 * (np.arange(120) % CLASSES == np.arange(CLASSES)[:, None])]
+    shares /= shares.sum(1, keepdims=True)
+    return np.array(
+        [generator.multinomial(generator.integers(15, 35), shares[label]) for label in labels], float
+    ), labels
+
+
+def texts(size=120, seed=0):
+    """The same as texts, in which word 0 is "the" and the others are named after their class's theme."""
+    matrix, labels = sparse_counts(size, seed)
+    words = ["the", *(f"{THEMES[word % CLASSES]}{word // CLASSES}" for word in range(120))]
+    generator = np.random.default_rng(seed)
+    return [" ".join(generator.permutation(np.repeat(words, row.astype(int)))) for row in matrix], labels
 
 
 def responses(labels):

@@ -52,7 +52,7 @@ def test_counts_from_fit_to_explanations(cli, counts, fitted):
         atol=1e-6,
     )
     topics = json.loads(cli("topics", "m", "--json", "--data", "data.dat", "--plot", "words.png").stdout)
-    assert [topic["words"] for topic in topics] == mmjax.load("m").top_words()
+    assert [topic["words"] for topic in topics] == mmjax.load("m").top_words(ranking="distinctive")
     assert [row["prediction"] for row in rows(cli("explain", "m", "data.dat"))] == [row["label"] for row in predicted]
 
 

@@ -50,9 +50,9 @@ def test_documents_of_one_length_meet_few_shapes_and_little_padding(seed, size, 
 
 # In StableHLO operations, about a quarter above what JAX 0.10 gives. XLA's time follows them closely.
 MOST_OPERATIONS = {
-    "MMLDA": {"make_task": 300, "init": 850, "run": 1900, "label_free": 470, "conclude": 1200, "_measured": 540},
+    "MMLDA": {"make_task": 620, "init": 850, "run": 1900, "label_free": 470, "conclude": 1200, "_measured": 540},
     "Scene": {
-        "make_task": 150,
+        "make_task": 260,
         "init": 950,
         "run": 3300,
         "label_free": 1150,

@@ -232,5 +232,5 @@ def test_folder_of_texts(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text, "utf-16" if "2" in name else "utf-8")
     corpus = mmjax.read(tmp_path)
-    assert (corpus.vocabulary, corpus.labels.tolist()) == (("café", "cat", "wheels"), ["cars", "pets"])
-    assert corpus.counts.toarray().tolist() == [[1, 0, 1], [0, 2, 0]]
+    assert (corpus.vocabulary, corpus.labels.tolist()) == (("café", "cat", "the", "wheels"), ["cars", "pets"])
+    assert corpus.counts.toarray().tolist() == [[1, 0, 0, 1], [0, 2, 2, 0]]

@@ -32,7 +32,7 @@ def test_fit_is_a_scan_of_steps(fitted, corpus):
 def test_variational_params_are_in_corpus_order():
     lengths = np.arange(90) + 20.0
     corpus = Corpus.from_counts(X * lengths[:, None] / 40, Y, layout="sparse")
-    trainer = mmjax.Trainer(MODEL, corpus)
+    trainer = mmjax.Trainer(MODEL.replace(weighting="none"), corpus)
     state = trainer.step(trainer.init())[0]
     for found in (trainer.variational_params(state), trainer.finish(state).variational_params(corpus)):
         np.testing.assert_allclose(found["gamma"].sum(1), lengths + 0.5 * made.TOPICS, rtol=1e-4)

@@ -53,7 +53,7 @@ def _compare(title: str, runs: dict[str, tuple[Any, Any, Any]], measure: Any, se
 
 def embedded(data: Path, seeds: int) -> None:
     parts = common.read_counts(data, "labelme-bow")
-    own = mmjax.TopicModel(Dirichlet(20), Embedded(), [MulticlassHinge()])
+    own = mmjax.TopicModel(Dirichlet(20), Embedded(), [MulticlassHinge()])  # type: ignore[call-arg]
     runs = {"MMLDA": (mmjax.MMLDA(20), *parts), "Embedded topics with the hinge": (own, *parts)}
     _compare("labelme-bow, accuracy (%)", runs, lambda fitted, test: 100 * fitted.score(test), seeds)
 
@@ -63,7 +63,7 @@ def regression(data: Path, seeds: int) -> None:
     classes = [np.asarray(part.labels)[:, None] == np.array(parts[0].classes) for part in parts]
     true = [part.with_covariates(own) for part, own in zip(parts, classes, strict=True)]
     shuffled = [part.with_covariates(generator.permutation(own)) for part, own in zip(parts, classes, strict=True)]
-    own = mmjax.TopicModel(Regression(40))
+    own = mmjax.TopicModel(Regression(40))  # type: ignore[call-arg]
     runs: dict[str, Any] = {
         "LDA": (mmjax.LDA(40), *parts),
         "LDA, learned α": (mmjax.LDA(40, learn_alpha=True), *parts),

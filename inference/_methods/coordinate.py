@@ -128,7 +128,8 @@ class CoordinateAscent(Method):
     def start(self, task: Task, state: State) -> State:
         batch = task.batch
         entries = batch.total(batch.weight @ batch.blocks.by_document((batch.blocks.counts > 0).astype(float)))
-        warm = isinstance(batch.blocks, RegionBlocks) | (batch.num_tokens() >= _WARM_TOKENS_PER_WORD * entries)
+        is_dense = (batch.num_tokens() >= _WARM_TOKENS_PER_WORD * entries) & ~jnp.asarray(task.is_text)
+        warm = isinstance(batch.blocks, RegionBlocks) | is_dense
         return state.with_shared(kept=_Kept(warm, start_ascent(task, state.shared.params)))
 
     def step(self, task: Task, state: State[_Kept, None]) -> tuple[State, Info]:

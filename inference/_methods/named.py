@@ -1,6 +1,7 @@
 """The ways to train, by name."""
 
 import dataclasses
+from typing import Any
 
 from mmjax._data.blocks import Blocks
 from mmjax._errors import InputError
@@ -19,6 +20,8 @@ METHODS: dict[str, type[Method]] = {
 }
 # Accuracy settles long before perplexity does, which is what a model without heads is judged by.
 _ITERATIONS_WITHOUT_HEADS = 100
+# Under the weighting "tfidf", a strong tilt and a large α settle in few steps.
+_FOR_TEXT = {"iterations": 8, "inner_steps": 3, "damping": 0.3, "gap": 0.02}
 
 
 def resolve_method(
@@ -34,3 +37,11 @@ def resolve_method(
             iterations = max(method.iterations, _ITERATIONS_WITHOUT_HEADS)
     method.check(program, blocks)
     return method if iterations is None else dataclasses.replace(method, iterations=iterations)
+
+
+def for_text(method: Method, has_iterations: bool) -> Method:
+    """A method that was asked for by name, with the settings for weighted text."""
+    if type(method) is not CoordinateAscent:
+        return method
+    settings: dict[str, Any] = _FOR_TEXT | ({"iterations": method.iterations} if has_iterations else {})
+    return dataclasses.replace(method, **settings)

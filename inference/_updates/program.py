@@ -75,6 +75,13 @@ class Program(eqx.Module):
         topics = self.topics(params) if topics is None else topics
         return tracing.run(lambda: self.model.emission.log_likelihood(topics, tokens), params)[0]
 
+    def word_distributions(self, params: Sites, known: Bool[Array, "words"]) -> Float[Array, "topics words"]:
+        """β, or under a likelihood of the user's own, each topic's distribution over the known words."""
+        if self.recipe.tokens == "words" or isinstance(self.model.emission, Regions):
+            return self.topics(params)
+        each_once = Tokens.vocabulary(self.segments, self.model.num_topics)
+        return jax.nn.softmax(jnp.where(known, self.log_likelihood(params, each_once)[0].T, -jnp.inf))
+
     def tokens(self, params: Sites) -> TokenUpdates:
         emission: Any = self.model.emission
         topics, kind, num_topics = self.topics(params), self.recipe.tokens, self.model.num_topics

@@ -27,5 +27,6 @@ for command in (
     reading.topics,
     reading.explain,
     reading.report,
+    reading.name,
 ):
     main.add_command(command)

@@ -71,4 +71,7 @@ def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None) -> Iterator
         for rank, chosen in enumerate(order.T[: top or 0], 1):
             columns[f"{singular}_{rank}"] = [names[index] for index in chosen]
             columns[f"{singular}_{rank}_score"] = scores[np.arange(len(scores)), chosen].tolist()
+    if fitted.class_names:
+        titles = dict(zip(fitted.classes, fitted._shown("labels"), strict=True))
+        columns["label_name"] = [titles[label] for label in columns["label"]]
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

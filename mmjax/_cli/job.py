@@ -10,7 +10,7 @@ from mmjax._cli.options import MODELS
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
-from mmjax._io.read import learn_encoder, locate
+from mmjax._io.read import encode, learn_encoder, locate, refuse_text_options
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._training.splits import held_out
 from mmjax._training.stream import fit_spool, spooled
@@ -27,7 +27,9 @@ class Job:
             self._model(given["name"])
 
     def _model(self, name: str) -> models.TopicModel:
-        switches = {key: self.given[key] for key in ("learn_alpha", "refit") if self.given[key] is not None}
+        switches = {
+            key: self.given[key] for key in ("learn_alpha", "refit", "weighting") if self.given[key] is not None
+        }
         model = getattr(models, MODELS[name])(**self.hyperparameters, **switches)
         if self.given["features"] is None or not model.heads:
             return model
@@ -40,7 +42,13 @@ class Job:
         given = self.given
         response = next(iter(self._model(given["name"])._responses()), None) if given["name"] else None
         names = ("tags", "split", "vocabulary", "format", "skip_damaged")
-        return locate(given["data"], given["labels"], response=response, **{name: given[name] for name in names})
+        source = locate(given["data"], given["labels"], response=response, **{name: given[name] for name in names})
+        if isinstance(source, CountFiles):
+            refuse_text_options(self._text_options(), "These are counts")
+        return source
+
+    def _text_options(self) -> dict[str, Any]:
+        return {name: self.given[name] for name in ("stop_words", "ngrams", "stem_length", "min_df", "max_df")}
 
     def load(self, holdout: float | None) -> tuple[models.TopicModel, Corpus, Corpus | None]:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
@@ -63,12 +71,13 @@ class Job:
                 raise InputError("The scene model needs images, and these are texts. Try --model mmctm.")
             encoder = learn_encoder(
                 parts[0],
+                self._text_options(),
                 features=features,
                 codewords=self.given["codewords"],
                 regions=is_scene,
                 dino=self.given["dino"],
             )
-            parts = [encoder.encode(part) for part in parts]
+            parts = [encode(part, encoder) for part in parts]
         if self.given["balanced"] and parts[0].classes:
             codes = np.asarray(parts[0]._data.labels)
             sizes = np.bincount(codes[codes >= 0])

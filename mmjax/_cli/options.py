@@ -45,6 +45,10 @@ class Values(click.ParamType):
         return [self.each.convert(part.strip(), param, ctx) for part in str(value).split(",")]
 
 
+def count_or_share(text: str) -> int | float:
+    return int(text) if str(text).isdigit() else float(text)
+
+
 data = combined(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option("--split", metavar="NAME", help="Take this value of the index's split column, or this sub-folder."),

@@ -1,4 +1,4 @@
-"""The commands that show what a model learned: topics, explain and report."""
+"""The commands that show what a model learned: topics, explain and report; and name, which labels it."""
 
 from pathlib import Path
 from typing import Any
@@ -9,30 +9,55 @@ from mmjax._cli import options, output
 from mmjax._cli.options import COUNT, PATH
 from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
+from mmjax._storage.atomic import check_writable
 
 
 @click.command()
 @options.model_file
 @click.option("--top", type=COUNT, default=10, show_default=True, help="Words, or patches, for each topic.")
 @click.option(
-    "--data", type=PATH, multiple=True, help="Documents on which to add each topic's share and NPMI coherence."
+    "--data",
+    type=PATH,
+    multiple=True,
+    help="Documents on which to add each topic's share, NPMI coherence and typical documents.",
 )
 @click.option("--split", metavar="NAME", help="The split of --data.")
 @click.option("--plot", type=PATH, help="Write a PNG picture of the top words, or of typical patches from --data.")
+@click.option(
+    "--ranking",
+    type=click.Choice(["distinctive", "plain"]),
+    default="distinctive",
+    show_default=True,
+    help="The words that set a topic apart, or its most probable ones.",
+)
+@click.option(
+    "--typical",
+    type=click.IntRange(0),
+    default=2,
+    show_default=True,
+    help="Typical documents of --data for each topic.",
+)
 @options.as_json
-def topics(model: Path, top: int, plot: Path | None, as_json: bool, **given: Any) -> None:
+def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None, as_json: bool, **given: Any) -> None:
     """List each topic's top words, and what it speaks for."""
     start_jax()
     from mmjax._cli import applying
+    from mmjax._data.texts import excerpt
 
     fitted = applying.load_model(model, given, plot)
     corpus = applying.read_whole(fitted, given) if given["data"] else None
     columns: dict[str, Any] = {"topic": range(fitted.model.num_topics)}
+    if fitted.topic_names:
+        columns["name"] = [name or "" for name in fitted.topic_names]
     if corpus is not None:
-        columns |= {"share": fitted.transform(corpus).mean(0).tolist(), "npmi": fitted.coherence(corpus).tolist()}
+        columns["share"] = fitted.transform(corpus).mean(0).tolist()
+        columns["npmi"] = fitted.coherence(corpus, ranking=ranking).tolist()
     if fitted.classes or fitted.tag_names:
         columns["speaks_for"] = fitted._speaks_for()
-    columns["words"] = fitted.top_words(top)
+    columns["words"] = fitted.top_words(top, ranking)
+    if corpus is not None and typical:
+        shown = [excerpt(text, 200 if as_json else 60) for text in corpus.texts] if corpus.texts else corpus.names
+        columns["typical"] = [[shown[row] for row in rows] for rows in fitted.typical_documents(corpus, typical)]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if plot is not None:
         from mmjax import plots
@@ -40,7 +65,9 @@ def topics(model: Path, top: int, plot: Path | None, as_json: bool, **given: Any
         has_patches = fitted._encoder is not None and fitted._encoder.kind == "images"
         if has_patches and corpus is None:
             raise InputError("Patches are cut from photographs. Give some with --data.")
-        output.write_figure(plots.patches(fitted, corpus, top) if has_patches else plots.words(fitted, top), plot)
+        output.write_figure(
+            plots.patches(fitted, corpus, top) if has_patches else plots.words(fitted, top, ranking), plot
+        )
     if as_json:
         output.print_json(rows)
     else:
@@ -56,33 +83,17 @@ def _shown(value: Any) -> str:
 @click.command()
 @options.model_file
 @options.data
+@options.responses
 @click.option("--top", type=COUNT, default=3, show_default=True, help="Topics to name for each document.")
+@click.option("--words", type=COUNT, default=5, show_default=True, help="Words to name for and against.")
 @options.as_json
-def explain(model: Path, top: int, as_json: bool, **given: Any) -> None:
-    """Split each prediction's margin among the feature blocks and the topics, as CSV."""
+def explain(model: Path, top: int, words: int, as_json: bool, **given: Any) -> None:
+    """Split each prediction's margin among the feature blocks, the topics and the words, as CSV."""
     start_jax()
-    from mmjax._cli import applying
+    from mmjax._cli import applying, explaining
 
     fitted = applying.load_model(model, given)
-    words = fitted.top_words(3)
-
-    def row(name: str, why: Any) -> dict[str, Any]:
-        about = {"input": name, "prediction": why.prediction, "rival": why.rival, "margin": why.margin}
-        main = [
-            {"topic": k, "mix": float(why.mix[k]), "margin": float(why.topics[k]), "words": words[k]}
-            for k in why.main_topics(top)
-        ]
-        if as_json:
-            return about | {"blocks": why.blocks, "shares": why.shares, "topics": main}
-        named = [
-            f"{topic['topic']} ({' '.join(topic['words'])})" if fitted.vocabulary else str(topic["topic"])
-            for topic in main
-        ]
-        shares = {f"share_{block}": share for block, share in why.shares.items()}
-        return about | shares | {"main_topics": "; ".join(named)}
-
-    parts = applying.read_parts(fitted, given)
-    rows = (row(name, why) for part in parts for name, why in zip(part.names, fitted.explain(part), strict=True))
+    rows = explaining.rows(fitted, applying.read_parts(fitted, given), top, words, as_json)
     if as_json:
         output.print_json(list(rows))
     else:
@@ -103,3 +114,42 @@ def report(model: Path, out: Path, **given: Any) -> None:
     fitted = applying.load_model(model, given, out)
     write_report(fitted, applying.read_whole(fitted, given), out, f"{model.name} on {given['data'][0].name}")
     say(f"Wrote {out}.")
+
+
+def _names(pairs: tuple[str, ...], file: Path | None, flag: str) -> list[Any]:
+    from mmjax._io.readers.text import read_list
+
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f"{flag} {bad[0]} has no name. Write it as {flag} 3=sport.")
+    return [None if file is None else read_list(file), dict(pair.split("=", 1) for pair in pairs) or None]
+
+
+@click.command()
+@options.model_file
+@click.option("--topic", multiple=True, metavar="NUMBER=NAME", help="Name one topic. An empty name removes it.")
+@click.option("--class", "class_", multiple=True, metavar="LABEL=NAME", help="Name one class.")
+@click.option("--topics", "topic_file", type=PATH, help="A file with each topic's name on a line.")
+@click.option("--classes", "class_file", type=PATH, help="Likewise for the classes, in the order of their labels.")
+@click.option("--out", type=PATH, help="Write the named model here. Default: in its place.")
+def name(
+    model: Path,
+    topic: tuple[str, ...],
+    class_: tuple[str, ...],
+    topic_file: Path | None,
+    class_file: Path | None,
+    out: Path | None,
+) -> None:
+    """Give names to topics and classes, for the other commands to show."""
+    if not (topic or class_ or topic_file or class_file):
+        raise InputError("No name was given. Give --topic 3=sport, --class 1=spam, or a file of names.")
+    start_jax()
+    from mmjax._cli import applying
+
+    check_writable(out or model, [topic_file, class_file])
+    fitted = applying.load_model(model, {})
+    for topics, classes in zip(
+        _names(topic, topic_file, "--topic"), _names(class_, class_file, "--class"), strict=True
+    ):
+        fitted = fitted.with_names(topics, classes)
+    fitted.save(out or model)
+    say(f"Wrote {out or model}.")

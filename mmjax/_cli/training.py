@@ -12,9 +12,9 @@ from mmjax._errors import InputError
 from mmjax._storage.atomic import check_writable
 
 _HYPERPARAMETERS = {
-    "num_topics": (("--topics",), COUNT, "The number of topics. Default: 40, and 60 for scenes."),
+    "num_topics": (("--topics",), COUNT, "The number of topics. Default: 40 or two a class, and 60 for scenes."),
     "C": (("--C", "-C"), float, "How much a head's loss counts against the size of its weights."),
-    "tau": (("--tau",), float, "How much the heads shape the topics. Default: twice the mean document length."),
+    "tau": (("--tau",), float, "How much the heads shape the topics. Default: by the data."),
     "softness": (("--softness",), float, "How far a hinge's corner is rounded. 0 is the papers' hinge."),
     "alpha": (("--alpha",), float, "The Dirichlet's concentration for each topic."),
     "smoothing": (("--smoothing",), float, "The pseudo-count of each word in each topic."),
@@ -45,6 +45,11 @@ def _training_options(as_lists: bool) -> options.Decorator:
             click.option(*flags, name, type=Values(kind) if as_lists else kind, help=text)
             for name, (flags, kind, text) in _HYPERPARAMETERS.items()
         ),
+        click.option(
+            "--weighting",
+            type=click.Choice(["auto", "tfidf", "length", "none"]),
+            help="How words are weighted; none is the papers' way. Default: auto, and none without labels.",
+        ),
         click.option("--learn-alpha", is_flag=True, default=None, help="Estimate alpha by Newton's method."),
         click.option(
             "--refit/--no-refit",
@@ -57,6 +62,19 @@ def _training_options(as_lists: bool) -> options.Decorator:
         ),
         click.option("--iterations", type=COUNT, help="The most iterations."),
         click.option("--vocabulary", type=PATH, help="For a count file, a file with one word on each line."),
+        click.option(
+            "--stop-words", metavar="LANGUAGE|FILE", help="For texts, words to drop: a code such as de, or a file."
+        ),
+        click.option("--ngrams", type=COUNT, help="For texts, the most words in a token. Default: 2 for short ones."),
+        click.option(
+            "--stem-length",
+            type=click.IntRange(0),
+            help="Add each word's first letters as a token. Default: 4; 0 for none.",
+        ),
+        click.option(
+            "--min-df", type=options.count_or_share, metavar="N|SHARE", help="Drop tokens of fewer texts. Default: 2."
+        ),
+        click.option("--max-df", type=options.count_or_share, metavar="N|SHARE", help="Drop tokens of more texts."),
         click.option(
             "--codewords", type=COUNT, default=250, show_default=True, help="For images, the size of the codebook."
         ),
@@ -114,6 +132,8 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
     if fitted.status == mmjax.Status.DIVERGED:
         raise InputError(f"The fit diverged, so {out} was not written. Lower --tau or --C.")
     fitted.save(out)
+    if chosen_by_rule := ", ".join(f"{name} {value}" for name, value in fitted.chosen.items()):
+        say(f"By the data: {chosen_by_rule}.")
     say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
     if held is not None:
         output.print_scores(fitted.evaluate(held))

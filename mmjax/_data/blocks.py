@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
-from mmjax._data.arrays import module_for, pad_axis
+from mmjax._data.arrays import is_traced, module_for, pad_axis
 
 
 class Blocks(eqx.Module):
@@ -143,6 +143,9 @@ class SparseBlocks(Blocks):
         return dataclasses.replace(self, document=xp.arange(size)[None], counts=counts, words=words, slot=slot)
 
     def by_document(self, values: Float[Array, "blocks rows width"]) -> Float[Array, "documents"]:
+        if not is_traced((self, values)):
+            rows = np.asarray(self.slot) + self.document.shape[1] * np.arange(len(self.slot))[:, None]
+            return module_for().bincount(rows.ravel(), values.sum(-1).ravel(), self.document.size)
         return jax.ops.segment_sum(values.sum(-1).ravel(), self.row_documents().ravel(), self.document.size)
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:

@@ -56,7 +56,7 @@ class Collection:
 
 
 class Encoder(Protocol):
-    """Turns a collection into a corpus. It is learned on training data and travels with the model."""
+    """What turns a collection into counts. It is learned on training data and travels with the model."""
 
     @property
     def kind(self) -> str: ...
@@ -66,5 +66,3 @@ class Encoder(Protocol):
 
     @property
     def default_features(self) -> tuple[str, ...]: ...
-
-    def encode(self, collection: Collection) -> Any: ...

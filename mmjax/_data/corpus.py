@@ -1,7 +1,7 @@
 """The corpus: documents with their labels, tags, targets and further features."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import equinox as eqx
@@ -13,9 +13,10 @@ from jaxtyping import Array, Float, Int
 from mmjax._data import checks
 from mmjax._data.arrays import is_traced, pad_axis, take
 from mmjax._data.blocks import Blocks, RegionBlocks
-from mmjax._data.collection import Collection, Encoder
+from mmjax._data.collection import Collection, Encoder, Item
 from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions
+from mmjax._data.texts import TextEncoder, as_texts
 from mmjax._errors import InputError
 
 
@@ -61,7 +62,7 @@ NO_ORIGIN = Origin()
 class Corpus(eqx.Module):
     """Documents to fit a model on or to predict for.
 
-    Make one with `mmjax.read`, `Corpus.from_counts` or `Corpus.from_regions`. It is a pytree, so it can be
+    Make one with `mmjax.read`, `Corpus.from_counts`, `from_texts` or `from_regions`. It is a pytree, so it can be
     passed into compiled functions. `corpus[rows]` selects documents.
     """
 
@@ -115,6 +116,47 @@ class Corpus(eqx.Module):
         blocks = pack_dense(matrix) if is_traced(matrix) else pack_counts(matrix, layout)
         corpus = _annotated(blocks, matrix.shape[0], labels, tags, targets, features, covariates, weights)
         return dataclasses.replace(corpus, vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str | None],
+        labels: Any = None,
+        *,
+        tags: Any = None,
+        targets: Any = None,
+        features: Any = None,
+        covariates: Any = None,
+        weights: Any = None,
+        stop_words: str | Iterable[str] | None = None,
+        ngrams: int | None = None,
+        stem_length: int | None = None,
+        min_df: int | float | None = None,
+        max_df: int | float | None = None,
+    ) -> "Corpus":
+        """Makes a corpus from any sequence of strings. The arguments not listed are those of `from_counts`.
+
+        A fitted model counts the texts again in its own words, so test data needs none of these options.
+
+        Args:
+            stop_words: A language's ISO 639-1 code, such as "de", or the words to leave out. Default: none.
+            ngrams: The most words in a token. Default: 2 for a hundred or more short texts, else 1.
+            stem_length: Adds each word's first so many letters as a token. Default: 4 from a hundred texts, else 0.
+            min_df: The fewest texts that a token must stand in, or as a float their share. Default: 2 from a hundred.
+            max_df: Likewise the most. Default: all.
+        """
+        strings = as_texts(texts)
+        encoder = TextEncoder.learn(strings, stop_words, ngrams, stem_length, min_df, max_df)
+        columns = {"tags": tags, "targets": targets, "features": features, "covariates": covariates, "weights": weights}
+        return cls._of_texts(as_collection(strings), encoder, labels=labels, **columns)
+
+    @classmethod
+    def _of_texts(cls, collection: Collection, encoder: TextEncoder, **columns: Any) -> "Corpus":
+        counts = encoder.counts(item.content for item in collection.items)
+        corpus = cls.from_counts(counts, vocabulary=encoder.vocabulary, **columns)
+        return dataclasses.replace(
+            corpus, _origin=Origin(tuple(item.name for item in collection.items), collection, encoder)
+        )
 
     @classmethod
     def from_regions(
@@ -235,9 +277,19 @@ class Corpus(eqx.Module):
         return self._data.targets
 
     @property
+    def texts(self) -> list[str] | None:
+        """Each document's text, if the corpus was made from texts."""
+        collection = self._origin.collection
+        return [str(item.content) for item in collection.items] if collection and collection.kind == "texts" else None
+
+    @property
     def names(self) -> tuple[str, ...]:
         """Each document's file name, or its position from 0."""
         return self._origin.names or tuple(map(str, range(len(self))))
+
+
+def as_collection(texts: Sequence[str]) -> Collection:
+    return Collection("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)))
 
 
 def _count_tags(data: Data) -> tuple[int, ...]:

@@ -32,6 +32,15 @@ def with_response(corpus: Corpus, response: str) -> Corpus:
     raise InputError(f"This needs {response}, and the data has none. {RESPONSES[response].remedy}")
 
 
+def with_truth(corpus: Corpus, response: str, truth: Any) -> Corpus:
+    """The same documents with these labels, tags or targets."""
+    given: dict[str, Any] = {response: truth}
+    other = Corpus.from_counts(np.ones((len(corpus), 1)), **given)
+    data = dataclasses.replace(corpus._data, **{response: getattr(other._data, response)})
+    names = {"labels": ("classes",), "tags": ("tag_names", "_tag_counts")}.get(response, ())
+    return dataclasses.replace(corpus, _data=data, **{name: getattr(other, name) for name in names})
+
+
 def recoded(corpus: Corpus, classes: tuple[Label, ...], tag_counts: dict[Label, int]) -> Corpus:
     """A part of a larger corpus, with the classes and tags of the whole. Any other label is none."""
     data, size = corpus._data, len(corpus)

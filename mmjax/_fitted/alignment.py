@@ -20,11 +20,10 @@ def in_terms_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, 
         if encoder is None or origin.encoder.fingerprint == encoder.fingerprint:
             return corpus
         again = encode(origin.collection, encoder)
-        own = {name: block for name, block in corpus.features.items() if name not in again.features}
-        data = dataclasses.replace(
-            again.with_features(**own)._data, covariates=corpus.covariates, weights=corpus.weights
+        data = dataclasses.replace(corpus._data, blocks=again._data.blocks, features=corpus.features | again.features)
+        return dataclasses.replace(
+            corpus, _data=data, vocabulary=again.vocabulary, object_names=again.object_names, _origin=again._origin
         )
-        return dataclasses.replace(again, _data=data)
     if vocabulary is None or corpus.vocabulary is None or corpus.vocabulary == vocabulary:
         return corpus
     column = {word: index for index, word in enumerate(vocabulary)}

@@ -1,4 +1,4 @@
-"""Splits a prediction's margin among the feature blocks and the topics."""
+"""Splits a prediction's margin among the feature blocks, the topics and the words."""
 
 import dataclasses
 from collections.abc import Callable
@@ -13,7 +13,9 @@ from jaxtyping import Array, Float
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
 from mmjax._errors import InputError
+from mmjax._fitted.evidence import WordEvidence, WordShares
 from mmjax._fitted.inferring import Measure
+from mmjax._fitted.topics import topic_weights, word_counts
 from mmjax.inference._batch import Batch
 from mmjax.inference._predict import Inferred, Result
 
@@ -30,6 +32,9 @@ class Explanation:
             for the scene model "bounds", through which its topics speak.
         topics: Each topic's part of `blocks["topics"]`. Zero in the scene model.
         mix: The document's topic mix.
+        words: Each known word's part of the margin, the most helpful first. Empty for regions.
+        remainder: The other parts, so that these and the words sum to the margin: "absent topics", of which the
+            document has less than is usual, "absent words", and the blocks that hold no words.
     """
 
     prediction: Label
@@ -38,6 +43,9 @@ class Explanation:
     blocks: dict[str, float]
     topics: Float[np.ndarray, "topics"]
     mix: Float[np.ndarray, "topics"]
+    words: tuple[WordEvidence, ...] = ()
+    remainder: dict[str, float] = dataclasses.field(default_factory=dict)
+    _is_evidence: Any = dataclasses.field(default=True, repr=False)
 
     @property
     def shares(self) -> dict[str, float]:
@@ -46,10 +54,16 @@ class Explanation:
         return {name: part / size for name, part in self.blocks.items()}
 
     def main_topics(self, count: int = 3) -> list[int]:
-        """The topics that added most to the margin by being there; in the scene model, the largest ones."""
-        present = self.mix >= min(self.mix.max(), 1 / len(self.mix))
-        order = np.argsort(-(self.topics if self.topics.any() else self.mix), kind="stable")
-        return [int(topic) for topic in order if present[topic] and self.topics[topic] >= 0][:count]
+        """The topics that helped by being there: the most helpful first, and in the scene model the largest."""
+        sizes = self.topics if "topics" in self.blocks else self.mix
+        helped = np.flatnonzero((sizes > 0) & self._is_evidence)
+        return helped[np.argsort(-sizes[helped], kind="stable")][:count].tolist()
+
+    def words_for(self, count: int = 5) -> list[WordEvidence]:
+        return [word for word in self.words[:count] if word.margin > 0]
+
+    def words_against(self, count: int = 5) -> list[WordEvidence]:
+        return [word for word in self.words[::-1][:count] if word.margin < 0]
 
 
 @cache
@@ -75,26 +89,51 @@ def _parts(response: str) -> Measure:
         topics = documents._inputs()["topics"] * (contrast @ weights["topics"].T if "topics" in weights else 0)
         about = {"best": best, "second": second, "margin": margin, "value": scores[:, 0], "lengths": batch.lengths}
         parts = {f"block {name}": part for name, part in blocks.items()}
-        return about | parts | {"topics": topics, "mix": documents.topics}
+        # Below its usual share, a topic's term comes from its absence, which no word is to thank for.
+        is_present = (documents._inputs()["topics"] > 0) & (batch.lengths[:, None] > 0)
+        for_words = {"is_present": is_present, "log_mix": inferred.log_mix, "contrast": contrast}
+        return about | parts | for_words | {"topics": topics, "mix": documents.topics}
 
     return measure
 
 
 def explain(
-    result: Result, response: str, names: tuple[Label, ...], corpus: Corpus, run: Callable[[Corpus, Measure], Any]
+    result: Result,
+    response: str,
+    names: tuple[Label, ...],
+    vocabulary: tuple[str, ...] | None,
+    corpus: Corpus,
+    run: Callable[[Corpus, Measure], Any],
 ) -> list[Explanation]:
-    if not isinstance(result.heads[result.head_index(response)].get("weights"), dict):
+    weights = result.heads[result.head_index(response)].get("weights")
+    if not isinstance(weights, dict):
         raise InputError("Only a head that is linear in its features, as with documents.linear, can be explained.")
-    measured = run(corpus, _parts(response))
-    blocks = {name.removeprefix("block "): part for name, part in measured.items() if name.startswith("block ")}
-    return [
-        Explanation(
-            prediction=float(measured["value"][row]) if response == "targets" else names[measured["best"][row]],
-            rival=names[measured["second"][row]] if response == "labels" else None,
-            margin=float(measured["margin"][row]),
-            blocks={name: float(part[row]) for name, part in blocks.items()},
-            topics=measured["topics"][row],
-            mix=measured["mix"][row],
+    measured, has_words = run(corpus, _parts(response)), result.recipe.tokens in ("words", "table")
+    parts = {name.removeprefix("block "): part for name, part in measured.items() if name.startswith("block ")}
+    shares = WordShares(result, weights, vocabulary) if has_words else None
+    counts = word_counts(corpus._data.blocks, result.segments[-1])
+    # In the scene model, a topic helps if the predicted category expects more of it than its rival does.
+    expected = topic_weights(result, response) if "bounds" in parts else None
+
+    def explanation(row: int) -> Explanation:
+        own = {name: values[row] for name, values in measured.items()}
+        blocks = {name: float(part[row]) for name, part in parts.items()}
+        words: tuple[WordEvidence, ...] = ()
+        remainder, is_evidence = dict(blocks), own["is_present"]
+        if expected is not None:
+            is_evidence = (expected[own["best"]] > expected[own["second"]]) & (own["mix"] >= own["mix"].mean())
+        if shares is not None:
+            entries, terms = slice(*counts.indptr[row : row + 2]), own["topics"] * own["is_present"]
+            words, direct = shares(
+                counts.indices[entries], counts.data[entries], own["log_mix"], terms, own["contrast"]
+            )
+            for block, shared_out in (("topics", float(terms.sum())), ("words", direct)):
+                if block in remainder:
+                    remainder[f"absent {block}"] = remainder.pop(block) - shared_out
+        prediction = float(own["value"]) if response == "targets" else names[own["best"]]
+        rival = names[own["second"]] if response == "labels" else None
+        return Explanation(
+            prediction, rival, float(own["margin"]), blocks, own["topics"], own["mix"], words, remainder, is_evidence
         )
-        for row in range(len(corpus))
-    ]
+
+    return list(map(explanation, range(len(corpus))))

@@ -1,29 +1,34 @@
 """A fitted model: what users predict with, read and save."""
 
+import dataclasses
 import os
+import re
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from mmjax._arguments import as_key, positive_integer
+from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import RegionBlocks
-from mmjax._data.collection import Collection, Encoder, Item
-from mmjax._data.corpus import Corpus
-from mmjax._data.labels import Label
+from mmjax._data.collection import Encoder
+from mmjax._data.corpus import Corpus, as_collection
+from mmjax._data.labels import Label, positions
+from mmjax._data.recoding import with_truth
+from mmjax._data.texts import as_texts, is_missing
 from mmjax._errors import InputError
 from mmjax._fitted import inferring, scoring
 from mmjax._fitted import topics as _topics
 from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
 from mmjax._fitted.annotation import Annotator
 from mmjax._fitted.explain import Explanation, explain
-from mmjax._fitted.inputs import inputs_for, warn_of_empty
+from mmjax._fitted.inputs import inputs_for, warn_of_empty, warn_of_scale
+from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._io.encoders import describe_encoder, restore_encoder
-from mmjax._io.read import encode, is_path, read
+from mmjax._io.read import encode, is_path, is_texts, read
 from mmjax._storage import migrations, model_file, schema
 from mmjax.inference import History, Status
 from mmjax.inference._predict import Result
@@ -33,8 +38,12 @@ from mmjax.models import TopicModel
 class Fitted(eqx.Module):
     """What `mmjax.fit` returns. It is a pytree.
 
-    `data` below is a corpus, a count matrix, a path or a list of image paths, or for a model of raw text a list
-    of texts. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
+    `data` below is a corpus, a count matrix, a path or a list of image paths, or for a model of raw text any
+    sequence of strings. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
+
+    Attributes:
+        topic_names: What `with_names` has called each topic, or None; empty if it has named none.
+        class_names: Likewise for `classes`.
     """
 
     _result: Result
@@ -43,6 +52,8 @@ class Fitted(eqx.Module):
     vocabulary: tuple[str, ...] | None = eqx.field(static=True)
     _encoder: Encoder | None = eqx.field(static=True)
     _annotator: Annotator | None
+    topic_names: Names = eqx.field(static=True, default=())
+    class_names: Names = eqx.field(static=True, default=())
 
     # `jax.jit(fitted.decision_function)` hashes the model, which its arrays would not allow.
     __hash__ = object.__hash__
@@ -59,13 +70,25 @@ class Fitted(eqx.Module):
 
     @property
     def model(self) -> TopicModel:
-        """The model as it was trained, with τ and the feature blocks resolved."""
+        """The model as it was trained, with its defaults and feature blocks resolved."""
         return self._result.model
 
     @property
     def tau(self) -> Float[Array, ""] | None:
         """The τ of the first head."""
         return self.model.heads[0].tau if self.model.heads else None
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The defaults that followed the data, by name. Under or after `jax.vmap`, what was given is NaN."""
+        chosen, weighting = self._result.chosen, self._result.preparation.weighting
+        if is_traced(chosen) or np.ndim(self._result.status):
+            return chosen
+        values = {name: float(f"{float(value):.6g}") for name, value in chosen.items() if not np.isnan(value)}
+        values |= {name: int(value) for name, value in chosen.items() if value.dtype.kind == "i"}
+        if weighting is not None and self.model._weighting() == "auto":
+            return values | {"weighting": "tfidf" if weighting.is_tfidf else "length"}
+        return values
 
     @property
     def status(self) -> Any:
@@ -89,7 +112,10 @@ class Fitted(eqx.Module):
 
     @property
     def topic_word(self) -> Float[Array, "topics words"]:
-        """β. For regions, the distributions of each feature type and of the codewords stand side by side."""
+        """β, over the real words even where they were weighted.
+
+        For regions, the distributions of each feature type and of the codewords stand side by side.
+        """
         return _topics.topic_word(self._result)
 
     @property
@@ -124,13 +150,16 @@ class Fitted(eqx.Module):
         """Each document's tags, best first: those above their validated thresholds, or the `top` best."""
         return scoring.Tags(self.tag_names).predict(self.decision_function(data, "tags"), top)
 
-    def score(self, data: Any) -> ArrayLike:
-        """Accuracy, micro-F1 or R², by the main head; without heads, the bound per token."""
-        return self._scores(self._corpus(data), 1)[0]
+    def score(self, data: Any, truth: Any = None) -> ArrayLike:
+        """Accuracy, micro-F1 or R², by the main head; without heads, the bound per token.
 
-    def evaluate(self, data: Any) -> dict[str, Any]:
+        `truth` has the labels, tags or targets of `data` that carries none, such as a list of texts.
+        """
+        return self._scores(self._with_truth(self._corpus(data), truth), 1)[0]
+
+    def evaluate(self, data: Any, truth: Any = None) -> dict[str, Any]:
         """Every score that the model and the data allow, as plain numbers."""
-        corpus = self._corpus(data)
+        corpus = self._with_truth(self._corpus(data), truth)
         measured, responses = self._measure(corpus), self.model._responses()
         given = [response for response in responses if getattr(corpus._data, response) is not None]
         has_masks = self._annotator is not None and bool(corpus.object_names)
@@ -150,10 +179,28 @@ class Fitted(eqx.Module):
         codes = self._trained_annotator().annotate(self._result, corpus)
         return [[names[code] for code in row if code >= 0] for row in codes]
 
-    def top_words(self, count: int = 10) -> list[list[Any]]:
-        """Each topic's most probable words, or their ids where there is no vocabulary."""
-        ids = _topics.top_word_ids(self._result, positive_integer("count", count)).tolist()
+    def top_words(self, count: int = 10, ranking: str = "plain") -> list[list[Any]]:
+        """Each topic's top words, or their ids where there is no vocabulary.
+
+        Args:
+            ranking: "plain" for the most probable, or "distinctive" for those that set it apart from the others.
+        """
+        ids = _topics.top_word_ids(self._result, count, ranking, self.vocabulary).tolist()
         return ids if self.vocabulary is None else [[self.vocabulary[word] for word in row] for row in ids]
+
+    def typical_documents(self, data: Any, count: int = 3) -> Int[np.ndarray, "topics count"]:
+        """For each topic, the rows of `data` that have the most of it."""
+        corpus = self._corpus(data)
+        return _topics.typical_rows(np.asarray(self.transform(corpus)), np.diff(corpus.counts.indptr), count)
+
+    def with_names(self, topics: Any = None, classes: Any = None) -> "Fitted":
+        """A copy that shows these names in the commands, plots and report, and saves them. Labels stay as they are.
+
+        Each argument is a name for all, in order, or a dict for some: by a topic's number, or by a class's label.
+        """
+        topic_names = renamed(self.topic_names, topics, range(self.model.num_topics), "topics")
+        class_names = renamed(self.class_names, classes, self.classes, "classes")
+        return dataclasses.replace(self, topic_names=topic_names, class_names=class_names)
 
     def topic_weights(self, response: str | None = None) -> Float[np.ndarray, "outputs topics"]:
         """How strongly each topic speaks for each class, each tag or the target."""
@@ -170,14 +217,15 @@ class Fitted(eqx.Module):
         """Held-out perplexity by document completion: half of each document's words predict the other half."""
         return _topics.completion_perplexity(self._result, self._corpus(data), seed)
 
-    def coherence(self, data: Any, count: int = 10) -> Float[np.ndarray, "topics"]:
+    def coherence(self, data: Any, count: int = 10, ranking: str = "plain") -> Float[np.ndarray, "topics"]:
         """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
-        return _topics.npmi(_topics.top_word_ids(self._result, count), self._corpus(data)._data.blocks)
+        ids = _topics.top_word_ids(self._result, count, ranking, self.vocabulary)
+        return _topics.npmi(ids, self._corpus(data)._data.blocks)
 
     def explain(self, data: Any, response: str | None = None) -> list[Explanation]:
-        """Why each document got its prediction: each block's and each topic's part of the margin."""
+        """Why each document got its prediction: each block's, topic's and word's part of the margin."""
         response, corpus = self._response(response), self._corpus(data)
-        return explain(self._result, response, self._names(response), corpus, self._measure)
+        return explain(self._result, response, self._names(response), self.vocabulary, corpus, self._measure)
 
     def sample(
         self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
@@ -203,6 +251,8 @@ class Fitted(eqx.Module):
             "classes": self.classes,
             "tag_names": self.tag_names,
             "vocabulary": self.vocabulary,
+            "topic_names": self.topic_names,
+            "class_names": self.class_names,
             "encoder": self._encoder and describe_encoder(self._encoder),
             "annotator": self._annotator and self._annotator.arguments(),
         }
@@ -212,7 +262,9 @@ class Fitted(eqx.Module):
         encoder = stored["encoder"] and restore_encoder(**stored["encoder"])
         annotator = stored["annotator"] and Annotator.restore(**stored["annotator"])
         names = stored["classes"], stored["tag_names"], stored["vocabulary"]
-        return cls(schema.restore(stored, model), *names, encoder, annotator)
+        return cls(
+            schema.restore(stored, model), *names, encoder, annotator, stored["topic_names"], stored["class_names"]
+        )
 
     def _response(self, response: str | None) -> str:
         available = self.model._responses()
@@ -228,6 +280,21 @@ class Fitted(eqx.Module):
 
     def _names(self, response: str) -> tuple[Label, ...]:
         return self._scoring(response).names
+
+    def _shown(self, response: str) -> tuple[Label, ...]:
+        """The same, as the user has named them."""
+        return tuple(map(self._class_title, self.classes)) if response == "labels" else self._names(response)
+
+    def _class_title(self, label: Any) -> Any:
+        (place,) = positions([label], self.classes) if self.class_names else (len(self.classes),)
+        return (*self.class_names, None)[min(place, len(self.class_names))] or label
+
+    def _topic_title(self, topic: int) -> str:
+        name = self.topic_names[topic] if self.topic_names else None
+        return f"{topic} {name}" if name else str(topic)
+
+    def _with_truth(self, corpus: Corpus, truth: Any) -> Corpus:
+        return corpus if truth is None else with_truth(corpus, self._response(None), truth)
 
     def _scores(self, corpus: Corpus, most: int | None = None) -> list[Any]:
         """Each head's score, the main one first; without heads, the bound per token."""
@@ -247,7 +314,7 @@ class Fitted(eqx.Module):
             # A weight counts if it is large both for its topic and for its class or tag.
             is_strong = weights > np.maximum(weights.max(0) / 2, weights.max(1, keepdims=True).clip(0) / 8)
             for found, column, strong in zip(names, weights.T, is_strong.T, strict=True):
-                best = [self._names(response)[index] for index in np.argsort(-column)[:3] if strong[index]]
+                best = [self._shown(response)[index] for index in np.argsort(-column)[:3] if strong[index]]
                 found += [name for name in best if name not in found]
         return names
 
@@ -258,9 +325,15 @@ class Fitted(eqx.Module):
 
     def _corpus(self, data: Any) -> Corpus:
         """`data` in the model's own codewords or words."""
-        is_texts = isinstance(data, list | tuple) and bool(data) and all(isinstance(text, str) for text in data)
-        if is_texts and self._encoder is not None and self._encoder.kind == "texts":
-            return encode(Collection("texts", tuple(Item(str(i), text) for i, text in enumerate(data))), self._encoder)
+        reads_texts = self._encoder is not None and self._encoder.kind == "texts"
+        if reads_texts and isinstance(data, str) and not _looks_like_a_path(data):
+            data = [data]
+        if reads_texts and (is_texts(data) or (isinstance(data, list | tuple) and all(map(is_missing, data)))):
+            return encode(as_collection(as_texts(data)), self._encoder)
+        if is_texts(data) and not is_path(data) and self._encoder is None:
+            raise InputError(
+                "These are texts, but the model was trained on counts. Give counts, or fit it on Corpus.from_texts."
+            )
         if is_path(data):
             return read(data, like=self, response=next(iter(self.model._responses()), None))
         corpus = data if isinstance(data, Corpus) else Corpus.from_counts(data)
@@ -271,8 +344,14 @@ class Fitted(eqx.Module):
         measured = inferring.measure_documents(measure, result, inputs_for(result, corpus), len(corpus))
         if not is_traced((measured, blocks)):
             warn_of_unknown(blocks, np.asarray(result.preparation.known_words))
+            warn_of_scale(result, blocks, measured["lengths"])
             warn_of_empty(int((measured["lengths"] == 0).sum()))
         return measured
+
+
+def _looks_like_a_path(text: str) -> bool:
+    """A mistyped file name must not pass for a text."""
+    return os.path.exists(text) or bool(re.fullmatch(r"[\w.~:-]*[/\\]\S*|\S+\.[A-Za-z]\w{0,4}", text))  # noqa: PTH110
 
 
 def load(path: str | os.PathLike[str], model: TopicModel | None = None) -> Fitted:

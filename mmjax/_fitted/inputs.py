@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from mmjax._data.blocks import RegionBlocks
+import numpy as np
+
+from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.corpus import Corpus, Data
 from mmjax._errors import InputError, warn
 from mmjax.inference._predict import Result
@@ -29,6 +31,21 @@ def feature_blocks(model: TopicModel, corpus: Corpus) -> dict[str, Any]:
 def warn_of_empty(count: int) -> None:
     if count:
         warn(f"{count} of the documents have no known words. Their topic mix is the prior mean.")
+
+
+def are_scaled_down(blocks: Blocks) -> bool:
+    """Whether the documents have far fewer tokens than distinct words, as rows that sum to 1 do. On the host."""
+    counts = np.asarray(blocks.counts)
+    return bool(2 * counts.sum() < np.count_nonzero(counts))
+
+
+def warn_of_scale(result: Result, blocks: Blocks, lengths: Any) -> None:
+    trained = float(result.preparation.mean_length)
+    if result.preparation.weighting is None and 5 * lengths.mean() < trained and are_scaled_down(blocks):
+        warn(
+            f"These rows sum to about {lengths.mean():.2g}, and the model was trained on counts of about "
+            f"{trained:.3g} tokens, so the prior outweighs their words. Give counts, or fit with weighting='length'."
+        )
 
 
 def covariates_for(result: Result, covariates: Any) -> Any:

@@ -56,6 +56,7 @@ def sample_corpus(
     covariates: Any,
 ) -> Corpus:
     """Only a prior per category generates labels; a hinge is no distribution over them."""
+    result = result.on_real_words()
     size, length = positive_integer("num_documents", num_documents), positive_integer("length", length)
     by_category, (category_key, key) = result.model.prior.has_categories, jax.random.split(key)
     categories = jax.random.randint(category_key, (size,), 0, len(classes) if by_category else 1)

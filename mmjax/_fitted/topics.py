@@ -1,5 +1,6 @@
 """Ways to read and to judge the topics themselves."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -8,10 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
+from mmjax._arguments import positive_integer
 from mmjax._data.arrays import module_for
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.corpus import Corpus, Data
 from mmjax._data.packing import pack_counts
+from mmjax._data.tokens import STEM_MARK
 from mmjax._errors import InputError, missing_extra
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import covariates_for
@@ -27,24 +30,16 @@ _ENTRIES_AT_ONCE = 200_000
 
 
 _topics = Stage(Program.topics)
-
-
-@Stage
-def _normalised_likelihood(
-    program: Program, params: Sites, known: Bool[Array, "words"]
-) -> Float[Array, "topics words"]:
-    each_once = Tokens.vocabulary(program.segments, program.model.num_topics)
-    return jax.nn.softmax(jnp.where(known, program.log_likelihood(params, each_once)[0].T, -jnp.inf))
+_word_distributions = Stage(Program.word_distributions)
 
 
 def topic_word(result: Result) -> Float[Array, "topics words"]:
-    """β, or under a likelihood of the user's own, each topic's distribution over the known words."""
+    if result.real_topics is not None:
+        return result.real_topics
     if result.recipe.closed_topics:
         parts = [result.params[f"beta_{index}"] for index in range(len(result.segments))]
         return module_for(parts).concatenate(parts, -1)
-    if result.recipe.tokens != "words" and not isinstance(result.model.emission, Regions):
-        return _normalised_likelihood(result.program, result.params, result.preparation.known_words)
-    return _topics(result.program, result.params)
+    return _word_distributions(result.program, result.params, result.preparation.known_words)
 
 
 def are_identical(result: Result) -> bool:
@@ -58,9 +53,28 @@ def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
     return np.asarray(topic_word(result))[:, -result.segments[-1] :]
 
 
-def top_word_ids(result: Result, count: int) -> Int[np.ndarray, "topics count"]:
+def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Float[np.ndarray, "topics words"]:
+    """Each word's term in the divergence of its topic from the mean topic. Stems come last, as they are no words."""
+    topics = word_probabilities(dataclasses.replace(result, real_topics=None)).astype(np.float64) + 1e-30
+    scores = topics * np.log(topics / topics.mean(0)) if len(topics) > 1 else topics
+    is_stem = np.array([word.endswith(STEM_MARK) for word in vocabulary]) if vocabulary else False
+    return np.where(result.preparation.known_words[-topics.shape[1] :], scores - 1e3 * is_stem, -np.inf)
+
+
+def top_word_ids(
+    result: Result, count: int, ranking: str, vocabulary: tuple[str, ...] | None
+) -> Int[np.ndarray, "topics count"]:
+    if ranking not in ("plain", "distinctive"):
+        raise InputError(f"ranking is {ranking!r}. Use 'plain' or 'distinctive'.")
+    scores = word_probabilities(result) if ranking == "plain" else _distinctiveness(result, vocabulary)
     num_known = int(np.sum(result.preparation.known_words[-result.segments[-1] :]))
-    return np.argsort(-word_probabilities(result), axis=1, kind="stable")[:, : min(count, num_known)]
+    return np.argsort(-scores, axis=1, kind="stable")[:, : min(positive_integer("count", count), num_known)]
+
+
+def typical_rows(mixes: np.ndarray, sizes: np.ndarray, count: int) -> Int[np.ndarray, "topics count"]:
+    """The documents with the most of each topic. One of a few words is pure by chance, and so counts for less."""
+    credit = sizes / (sizes + np.median(sizes) / 2 + 1e-9)
+    return np.argsort(-(mixes * credit[:, None]).T, axis=1, kind="stable")[:, : positive_integer("count", count)]
 
 
 def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:
@@ -113,7 +127,7 @@ def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
     seen, held_out = split_tokens(sp.csr_array(word_counts(corpus._data.blocks, len(known)) * known), seed)
     # The heads play no part, so their features need not be there.
     data = Data(pack_counts(seen), {}, covariates=covariates_for(result, corpus.covariates))
-    mixes = measure_documents(_mean_mix, result.without_heads(), data, len(corpus))["mix"]
+    mixes = measure_documents(_mean_mix, result.on_real_words(), data, len(corpus))["mix"]
     if corpus.weights is not None:
         held_out = sp.csr_array(held_out * np.asarray(corpus.weights)[:, None])
     return perplexity_of(mixes, word_probabilities(result), held_out)

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from mmjax._data.collection import Encoder
-from mmjax._io.texts import LineEncoder, TextEncoder
+from mmjax._data.texts import LineEncoder, TextEncoder
 from mmjax._io.vision.encoder import ImageEncoder
 from mmjax._io.vision.region_features import Quantiser
 

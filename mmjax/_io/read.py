@@ -1,19 +1,22 @@
 """`read`: from any supported path to a corpus."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import jax
+import numpy as np
 
 from mmjax._arguments import positive_integer
 from mmjax._data.collection import Collection, Encoder
 from mmjax._data.corpus import Corpus
+from mmjax._data.texts import LineEncoder, TextEncoder
 from mmjax._errors import InputError, warn
 from mmjax._io.readers import folders, index, matrices
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.readers.responses import read_responses
-from mmjax._io.readers.text import suffix_of
-from mmjax._io.texts import LineEncoder, TextEncoder
+from mmjax._io.readers.text import read_list, suffix_of
 from mmjax._io.vision.decode import readable
 from mmjax._io.vision.encoder import ImageEncoder
 
@@ -21,9 +24,24 @@ PathLike = str | os.PathLike[str]
 
 
 def is_path(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        return bool(data) and all(isinstance(entry, str | os.PathLike) for entry in data)
-    return isinstance(data, str | os.PathLike)
+    """Strings in a list are paths if each exists or names an image, and else texts."""
+    if not isinstance(data, list | tuple):
+        return isinstance(data, str | os.PathLike)
+    if not data or not all(isinstance(entry, str | os.PathLike) for entry in data):
+        return False
+    if any(isinstance(entry, os.PathLike) for entry in data):
+        return True
+    # Unlike Path's, this check takes a text that is too long for a file name.
+    return all(os.path.exists(entry) or folders.is_image(Path(entry)) for entry in data)  # noqa: PTH110
+
+
+def is_texts(data: Any) -> bool:
+    """Whether this is a sequence of strings, of which some may be missing."""
+    if isinstance(data, str) or getattr(data, "ndim", 1) != 1 or isinstance(data, Corpus) or not np.iterable(data):
+        return False
+    return isinstance(data, Iterator) or (
+        not isinstance(data, jax.Array) and any(isinstance(entry, str) for entry in data)
+    )
 
 
 def _optional(path: PathLike | None) -> Path | None:
@@ -90,20 +108,32 @@ def locate(
     return collection
 
 
-def learn_encoder(collection: Collection, **image_options: Any) -> Encoder:
-    if collection.kind == "texts":
-        return (LineEncoder if collection.by_line else TextEncoder).learn(collection)
-    return ImageEncoder.learn(collection, **image_options)
+def refuse_text_options(options: dict[str, Any], reason: str) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{reason}, so {', '.join(given)} would change nothing. Leave that out.")
 
 
-def encode(source: Collection | CountFiles, encoder: Encoder | None) -> Corpus:
-    """New data, in the terms of the training data."""
+def learn_encoder(collection: Collection, text_options: dict[str, Any] | None = None, **image_options: Any) -> Any:
+    options = dict(text_options or {})
+    if collection.kind == "images":
+        refuse_text_options(options, "These are images")
+        return ImageEncoder.learn(collection, **image_options)
+    stop_words = options.get("stop_words")
+    if isinstance(stop_words, os.PathLike) or (isinstance(stop_words, str) and Path(stop_words).is_file()):
+        options["stop_words"] = [word for line in read_list(Path(stop_words)) for word in line.split()]
+    return (LineEncoder if collection.by_line else TextEncoder).learn(
+        [str(item.content) for item in collection.items], **options
+    )
+
+
+def encode(source: Collection | CountFiles, encoder: Any) -> Corpus:
+    """Data in the terms of the training data."""
     if isinstance(source, CountFiles):
         return source.read()
     if encoder is None or encoder.kind != source.kind:
         trained = "counts" if encoder is None else encoder.kind
         raise InputError(f"These are {source.kind}, but the training data were {trained}. Give {trained}.")
-    return encoder.encode(source)
+    return Corpus._of_texts(source, encoder, **source.responses()) if source.kind == "texts" else encoder.encode(source)
 
 
 def read(
@@ -122,6 +152,11 @@ def read(
     regions: bool = False,
     dino: PathLike | None = None,
     skip_damaged: bool = False,
+    stop_words: PathLike | Iterable[str] | None = None,
+    ngrams: int | None = None,
+    stem_length: int | None = None,
+    min_df: int | float | None = None,
+    max_df: int | float | None = None,
 ) -> Corpus:
     """Reads a count file, a folder of images or texts, a CSV index, or a list of images.
 
@@ -139,7 +174,17 @@ def read(
         regions: Segments the images, for the scene model.
         dino: A folder or a Hugging Face name with DINOv2's weights. Default: facebook/dinov2-small.
         skip_damaged: Leaves damaged images out, and lists them in a warning.
+        stop_words: For texts, as in `Corpus.from_texts`, or a file of words. So are the options after it.
     """
+    text_options = {
+        "stop_words": stop_words,
+        "ngrams": ngrams,
+        "stem_length": stem_length,
+        "min_df": min_df,
+        "max_df": max_df,
+    }
+    if like is not None:
+        refuse_text_options(text_options, "The tokens come from `like`")
     encoder = None if like is None else like._origin.encoder if isinstance(like, Corpus) else like._encoder
     source = locate(
         path,
@@ -153,13 +198,16 @@ def read(
         skip_damaged=skip_damaged,
     )
     if isinstance(source, CountFiles):
+        refuse_text_options(text_options, "These are counts")
         return source.read(shard or (0, 1))
     if shard is not None:
         if like is None:
             raise InputError("Shards of images or texts need one codebook or vocabulary. Pass it with like=.")
         source = source.subset(range(shard[0], len(source), shard[1]))
     if like is None:
-        encoder = learn_encoder(source, features=features, codewords=codewords, regions=regions, dino=dino)
+        encoder = learn_encoder(
+            source, text_options, features=features, codewords=codewords, regions=regions, dino=dino
+        )
     elif dino is not None and isinstance(encoder, ImageEncoder):
         encoder = encoder.with_weights(dino)
     return encode(source, encoder)

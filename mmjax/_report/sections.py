@@ -6,7 +6,9 @@ import numpy as np
 
 from mmjax import _pictures, plots
 from mmjax._data.corpus import Corpus
+from mmjax._data.texts import excerpt
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.topics import typical_rows
 from mmjax.inference._state import Status
 
 _HEADLINES = {
@@ -26,6 +28,7 @@ _ENDINGS = {
     Status.DIVERGED: "diverged, and this is its last finite state",
 }
 _MISTAKES = 12
+_TYPICAL_TEXTS = 2
 _SAMPLE_PHOTOGRAPHS = 8
 _MOST_CLASSES_IN_TABLE = 40
 _MOST_TOPICS = 300
@@ -33,12 +36,17 @@ _MOST_TOPICS = 300
 
 def _topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
     strips = _pictures.typical_patches(fitted, corpus, mixes, 6) if has_photographs else [None] * mixes.shape[1]
-    cards: list[dict[str, Any]] = [
-        {"number": topic, "share": float(share), "strip": strip, "words": words, "speaks_for": names}
-        for topic, (share, strip, words, names) in enumerate(
-            zip(mixes.mean(0), strips, fitted.top_words(10), fitted._speaks_for(), strict=True)
-        )
-    ]
+    texts, typical = corpus.texts, typical_rows(mixes, np.diff(corpus.counts.indptr), _TYPICAL_TEXTS)
+    columns = {
+        "number": range(mixes.shape[1]),
+        "title": map(fitted._topic_title, range(mixes.shape[1])),
+        "share": mixes.mean(0).tolist(),
+        "strip": strips,
+        "words": fitted.top_words(10, "distinctive"),
+        "speaks_for": fitted._speaks_for(),
+        "typical": [[excerpt(texts[row], 160) for row in rows] if texts else [] for rows in typical],
+    }
+    cards: list[dict[str, Any]] = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return sorted(cards, key=lambda card: -card["share"])[:_MOST_TOPICS]
 
 
@@ -47,7 +55,10 @@ def _wrongness(fitted: Fitted, corpus: Corpus, response: str) -> tuple[np.ndarra
     truth, scores, known, names = fitted._scoring(response).compare(fitted._measure(corpus)[response], corpus)
     size: Any
     if response == "labels":
-        size, right = scores.max(1) - scores[np.arange(len(truth)), truth], [str(names[code]) for code in truth]
+        size, right = (
+            scores.max(1) - scores[np.arange(len(truth)), truth],
+            [str(fitted._class_title(names[code])) for code in truth],
+        )
     elif response == "tags":
         # The explanation is that of the best tag, so a mistake here is a best tag that is wrong.
         size = np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
@@ -62,7 +73,7 @@ def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, A
     rows = [row for row in np.argsort(-size)[:_MISTAKES] if size[row] > 0]
     if not rows:
         return []
-    collection, names, words = corpus._origin.collection, corpus.names, fitted.top_words(3)
+    collection, names, words = corpus._origin.collection, corpus.names, fitted.top_words(3, "distinctive")
     mistakes = []
     for row, explanation in zip(rows, fitted.explain(corpus[rows], response), strict=True):
         item = None if collection is None else collection.items[row]
@@ -70,9 +81,16 @@ def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, A
             {
                 "name": f"document {names[row]}" if names[row].isdigit() else names[row],
                 "truth": right[row],
-                "prediction": f"{explanation.prediction:.4g}" if response == "targets" else explanation.prediction,
+                "prediction": f"{explanation.prediction:.4g}"
+                if response == "targets"
+                else fitted._class_title(explanation.prediction),
                 "shares": sorted(explanation.shares.items(), key=lambda share: -share[1]),
-                "topics": [(topic, words[topic] if fitted.vocabulary else []) for topic in explanation.main_topics()],
+                "topics": [
+                    (topic, fitted._topic_title(topic), words[topic] if fitted.vocabulary else [])
+                    for topic in explanation.main_topics()
+                ],
+                "for": explanation.words_for() if fitted.vocabulary else [],
+                "against": explanation.words_against() if fitted.vocabulary else [],
                 "picture": _pictures.thumbnail(item, 240) if item and not isinstance(item.content, str) else None,
                 "text": item.content[:300] if item and isinstance(item.content, str) else None,
             }
@@ -120,6 +138,7 @@ def page_contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
         "topics": _topic_cards(fitted, corpus, mixes, has_photographs),
         "weights": {response: plots.topic_weights(fitted, response) for response in responses},
         "scores": scores,
+        "class_title": fitted._class_title,
         "confusion_figure": plots.confusion(fitted, corpus) if is_large else None,
         "history": plots.history(fitted),
         "correlations": plots.correlations(fitted) if "covariance" in fitted.params else None,

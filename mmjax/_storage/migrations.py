@@ -30,7 +30,14 @@ def _model(model: Description) -> Description:
         "emission": _part(model["emission"]),
         "heads": tuple(map(_part, model["heads"])),
     }
-    return {"kind": model["record"], **parts, "features": model["features"], "refit": model["refit"]}
+    return {
+        "kind": model["record"],
+        **parts,
+        "features": model["features"],
+        "refit": model["refit"],
+        "open": None,
+        "open_topics": False,
+    }
 
 
 def _from_version_1(fitted: Description) -> Description:
@@ -39,7 +46,8 @@ def _from_version_1(fitted: Description) -> Description:
     preparation, model = result["preparation"], result["model"]
     if encoder:
         quantiser = {"quantiser": encoder["quantiser"]["centres"]} if encoder.get("quantiser") else {}
-        encoder = {"kind": _ENCODERS[encoder["record"]], "arguments": _fields(encoder) | quantiser}
+        tokeniser = {"tokeniser": "scikit-learn"} if "vocabulary" in encoder else {}
+        encoder = {"kind": _ENCODERS[encoder["record"]], "arguments": _fields(encoder) | quantiser | tokeniser}
     if annotator:
         annotator = _fields(annotator.pop("references")) | annotator
     # Any prior of the user's own was inferred by gradient ascent, and any emission as ours are.
@@ -56,6 +64,11 @@ def _from_version_1(fitted: Description) -> Description:
         "params": result["params"],
         "head_params": result["heads"],
         "sites": None,
+        "weighting": None,
+        "real_topics": None,
+        "chosen": {},
+        "topic_names": (),
+        "class_names": (),
         "inference": {
             "steps": result["inference_steps"],
             "mix": mix,

@@ -90,6 +90,8 @@ def describe_model(model: models.TopicModel) -> Part:
         "heads": tuple(map(describe_part, model.heads)),
         "features": model.features,
         "refit": model.refit,
+        "open": model._open and {name: bool(flag) for name, flag in model._open.items()},
+        "open_topics": model._has_open_topics,
     }
 
 
@@ -100,6 +102,7 @@ def restore_model(stored: Part, given: models.TopicModel | None) -> models.Topic
         raise InputError(f"The file has {len(described) - 2} heads, and the model has {len(parts) - 2}. {_REMEDY}")
     prior, emission, *heads = map(restore_part, described, parts)
     empty = _public(stored["kind"], models.TopicModel)()
-    return empty.replace(
+    model = empty.replace(
         prior=prior, emission=emission, heads=tuple(heads), features=stored["features"], refit=stored["refit"]
     )
+    return updated(model, {"_open": stored["open"], "_has_open_topics": stored["open_topics"]})

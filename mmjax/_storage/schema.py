@@ -24,6 +24,7 @@ from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel
 from mmjax.models._heads.documents import Scaling
 from mmjax.models._heads.interface import is_own
+from mmjax.models._weighting import Weighting
 
 Description = dict[str, Any]
 _REMEDY = "Give `load` the model as it was given to `fit`."
@@ -38,6 +39,14 @@ def plain(value: Any) -> Any:
 
 def _scaling(scaling: Scaling | None) -> Description | None:
     return None if scaling is None else plain({"mean": scaling.mean, "scale": scaling.scale})
+
+
+def _weighting(weighting: Weighting | None) -> Description | None:
+    if weighting is None:
+        return None
+    return plain(
+        {"is_tfidf": weighting.is_tfidf, "idf": weighting.idf, "length": weighting.length, "unit": weighting.unit}
+    )
 
 
 def describe(result: Result) -> Description:
@@ -62,6 +71,9 @@ def describe(result: Result) -> Description:
             "own_marginal": recipe.own_marginal,
         },
         "words": {"known": preparation.known_words, "idf": preparation.idf, "mean_length": preparation.mean_length},
+        "weighting": _weighting(preparation.weighting),
+        "real_topics": result.real_topics,
+        "chosen": plain(result.chosen),
         "scalings": {
             "topics": _scaling(result.topic_scaling),
             "features": {name: _scaling(scaling) for name, scaling in preparation.features.items()},
@@ -153,10 +165,13 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
     recipe, params, heads = _matched(model, stored, every_head=False)
     sizes, words, scalings, inference = stored["sizes"], stored["words"], stored["scalings"], stored["inference"]
     features = {name: Scaling(**own) for name, own in scalings["features"].items()}
+    weighting = stored["weighting"] and Weighting(**stored["weighting"])
     return Result(
         model=model,
+        real_topics=stored["real_topics"],
+        chosen=stored["chosen"],
         preparation=Preparation(
-            words["known"], features, words["idf"], Scaling(**scalings["targets"]), words["mean_length"]
+            words["known"], features, words["idf"], Scaling(**scalings["targets"]), words["mean_length"], weighting
         ),
         params=params,
         heads=heads,

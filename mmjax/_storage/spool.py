@@ -23,10 +23,24 @@ class Spool:
         self.responses: dict[str, list[Any]] = {}
         self.num_words = 0
         self.uses_word_zero = False
+        self.encoder: Any = None
         self.vocabulary: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self._ends) - 1
+
+    def _in_common_words(self, corpus: Corpus) -> sp.csr_array:
+        """Batches that name their words may each have their own."""
+        counts, words = corpus.counts, corpus.vocabulary
+        if words is None or words == (self.vocabulary or words):
+            self.vocabulary = self.vocabulary or words
+            return counts
+        place = {word: column for column, word in enumerate(self.vocabulary or ())}
+        new = tuple(word for word in dict.fromkeys(words) if word not in place)
+        place |= {word: column for column, word in enumerate(new, len(self.vocabulary or ()))}
+        self.vocabulary = (*(self.vocabulary or ()), *new)
+        columns = np.array([place[word] for word in words])[counts.indices]
+        return sp.csr_array((counts.data, columns, counts.indptr), (len(corpus), len(self.vocabulary)))
 
     def append(self, corpus: Corpus) -> None:
         # The covariates are the block without a name.
@@ -37,10 +51,10 @@ class Spool:
             raise InputError(
                 f"A batch has the features and covariates {widths}, and an earlier one {self._widths}. Give the same."
             )
-        self._widths, self.num_words = widths, max(self.num_words, corpus.num_words)
-        counts = corpus.counts
+        counts = self._in_common_words(corpus)
+        self._widths, self.num_words = widths, max(self.num_words, counts.shape[1])
         self.uses_word_zero |= bool((counts.indices == 0).any())
-        self.vocabulary = self.vocabulary or corpus.vocabulary
+        self.encoder = self.encoder or (corpus._origin.encoder if corpus.texts else None)
         for name in (*RESPONSES, "weights"):
             column = getattr(corpus, name)
             if column is not None or name in self.responses:

@@ -10,12 +10,14 @@ from mmjax._data.labels import Label
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import MAX_PARAMETERS, InputError, check_limit, warn
-from mmjax._fitted.inputs import check_tokens, feature_blocks, warn_of_empty
+from mmjax._fitted.inputs import are_scaled_down, check_tokens, feature_blocks, warn_of_empty
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.reading import read_program, reads_covariates
-from mmjax.models import TopicModel
+from mmjax.models import TopicModel, Words
+from mmjax.models._defaults import topics_for
 
 _FEW_DOCUMENTS = 20
+_FEW_CLASSES = 10
 
 
 class Checked(NamedTuple):
@@ -51,6 +53,16 @@ def _check_values(data: Data, size: int) -> None:
         raise InputError(f"Every target is missing. {RESPONSES['targets'].remedy}")
 
 
+def _warn_of_scale(data: Data) -> None:
+    """Unweighted, a count is so many tokens of evidence against the prior."""
+    lengths, remedy = np.asarray(data.blocks.lengths()), "Give true counts, or weighting='length' (--weighting length)."
+    filled = np.count_nonzero(lengths)
+    if are_scaled_down(data.blocks):
+        warn(f"The rows sum to about {lengths.sum() / filled:.2g}, which is too few tokens to form topics. {remedy}")
+    elif filled >= _FEW_DOCUMENTS and lengths.max() > lengths.sum() / 2:
+        warn(f"One document has {lengths.max() / lengths.sum():.0%} of all tokens, and will rule the topics. {remedy}")
+
+
 def checked(model: TopicModel, corpus: Corpus) -> Checked:
     if not isinstance(model, TopicModel):
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
@@ -69,6 +81,14 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
     classes = corpus.classes if "labels" in responses else ()
     if len(classes) == 1:
         raise InputError(f"Every labelled document has the class {classes[0]!r}. Give at least two classes.")
+    if model._has_open_topics:
+        model = model.replace(num_topics=topics_for(model, len(classes), corpus.num_words))
+    elif (
+        2 * model.num_topics < len(classes)
+        and len(classes) > _FEW_CLASSES
+        and not (model.features or model.prior.has_categories)
+    ):
+        warn(f"{model.num_topics} topics can hardly tell {len(classes)} classes apart. Give two for each class.")
     if len(corpus.object_names) > model.num_topics:
         raise InputError(
             f"num_topics is {model.num_topics}, but the data has {len(corpus.object_names)} objects. "
@@ -84,6 +104,8 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
     data = Data(corpus._data.blocks, feature_blocks(model, corpus), **arrays, num_classes=len(classes))
     if not is_traced((data.blocks, data.labels, data.targets)):
         _check_values(data, len(corpus))
+        if isinstance(model.emission, Words) and model.emission.weighting == "none":
+            _warn_of_scale(data)
     width = 0 if data.covariates is None else data.covariates.shape[1]
     program = read_program(model, data.blocks.vocabularies(), len(classes), width)
     return Checked(program, data, classes, tuple(corpus.tag_names[column] for column in columns))

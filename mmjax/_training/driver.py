@@ -75,5 +75,6 @@ def drive(prepared: Prepared, state: State, folder: Path | None = None) -> Resul
         result = _stages.finish(
             task, method, _stages.run(task, method, state, method.iterations, devices=devices), devices
         )
-    length = None if is_traced(method.iterations) else method.iterations
-    return dataclasses.replace(result, history=jax.tree.map(lambda row: row[:length], result.history))
+    return dataclasses.replace(
+        result, history=jax.tree.map(lambda row: row[: prepared.most_iterations], result.history)
+    )

@@ -101,6 +101,11 @@ class Padding:
         if not self._moves_words:
             return dataclasses.replace(result, heads=tuple(heads))
         preparation = dataclasses.replace(old, known_words=self.outward(old.known_words))
+        if old.weighting is not None:
+            weighting = dataclasses.replace(old.weighting, idf=self.outward(old.weighting.idf, fill=1))
+            preparation = dataclasses.replace(preparation, weighting=weighting)
+        if result.real_topics is not None:
+            result = dataclasses.replace(result, real_topics=self.outward(result.real_topics, 1, LOWEST_PROBABILITY))
         if old.idf is not None:
             scaling = dataclasses.replace(old.features["words"], mean=self.outward(old.features["words"].mean))
             preparation = dataclasses.replace(

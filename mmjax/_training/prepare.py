@@ -5,14 +5,15 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import numpy as np
 
 from mmjax._cores import resolve_devices
-from mmjax._data.arrays import is_traced
+from mmjax._data.arrays import is_traced, module_for
 from mmjax._data.collection import Encoder
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
 from mmjax._errors import InputError
-from mmjax._io.read import is_path, read
+from mmjax._io.read import is_path, is_texts, read
 from mmjax._training import distributed
 from mmjax._training.checks import checked
 from mmjax._training.padding import Padding
@@ -20,21 +21,29 @@ from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
 from mmjax.inference._compiling import Devices
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.named import resolve_method
-from mmjax.inference._state import Task
+from mmjax.inference._methods.named import for_text, resolve_method
+from mmjax.inference._state import Task, select
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.models import Regions, TopicModel
+from mmjax.models._weighting import WordFacts
 
 
 class Prepared(eqx.Module):
     """The loop's task, and all that turns its arrays back into the user's terms.
 
-    `with_objects` is the corpus, if it has objects to learn to annotate from.
+    Attributes:
+        model: As resolved, in raw tokens.
+        chosen: The defaults that followed the data; NaN for what was given.
+        with_objects: The corpus, if it has objects to learn to annotate from.
+        most_iterations: A bound on the method's that is known even under `jit`, if there is one.
     """
 
     task: Task
     method: Method
+    model: TopicModel
+    chosen: dict[str, Any]
     with_objects: Corpus | None
+    most_iterations: int | None = eqx.field(static=True)
     size: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
     padding: Padding = eqx.field(static=True)
@@ -50,6 +59,8 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
     if is_path(data):
         return read(data, like=like, features=model.features, regions=isinstance(model.emission, Regions))
+    if is_texts(data):
+        return Corpus.from_texts(data)
     return data if isinstance(data, Corpus) else Corpus.from_counts(data)
 
 
@@ -81,21 +92,38 @@ def prepare(
     iterations: int | None = None,
     devices: Sequence[Any] | None = None,
     is_part: bool = False,
+    earlier: WordFacts | None = None,
 ) -> Prepared:
-    """A corpus that `is_part` of a larger one keeps the numbering of words and classes that the parts share."""
+    """A corpus that `is_part` of a larger one keeps the numbering of words and classes that the parts share.
+
+    `earlier` has the facts of the parts before it.
+    """
     is_distributed = any(device.process_index != jax.process_index() for device in devices or ())
     if is_distributed:
         corpus = distributed.in_common_terms(corpus)
     program, data, classes, tag_names = checked(model, corpus)
-    method = resolve_method(method, program, data.blocks, iterations)
+    is_named, method = not isinstance(method, Method), resolve_method(method, program, data.blocks, iterations)
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
     shards = resolve_devices(devices, len(data.blocks.document))
     batch = distributed.joined(data, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
     padded, method, batch = without_gradients((padded, method, batch))
+    earlier = earlier and earlier._replace(frequencies=padding.inward(earlier.frequencies))
+    task, stated, chosen = _stages.make_task(padded, batch, earlier, devices=shards)
+    most_iterations = None if is_traced(method.iterations) else method.iterations
+    if model._has_open_topics:
+        chosen["num_topics"] = np.int32(stated.num_topics)
+    if is_named and model._open is not None:
+        quick = for_text(method, iterations is not None)
+        method = select(task.is_text, quick, method) if is_traced(task.is_text) else quick if task.is_text else method
+        names = ("iterations",) * (iterations is None) + ("inner_steps", "damping", "gap")
+        chosen |= {name: module_for(method).asarray(getattr(method, name)) for name in names if hasattr(method, name)}
     return Prepared(
-        task=_stages.make_task(padded, batch, devices=shards),
+        task=task,
         method=method,
+        model=stated,
+        chosen=chosen,
+        most_iterations=most_iterations,
         with_objects=corpus if corpus.object_names else None,
         size=len(corpus),
         recipe=program.recipe,

@@ -30,6 +30,7 @@ from mmjax.inference._updates import tracing
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel
+from mmjax.models._defaults import in_weighted_tokens
 
 Programs = tuple[Callable[[], None], Callable[[], None]]
 
@@ -40,7 +41,7 @@ def _in_corpus_order(data: Data, size: int) -> Batch:
 
 @Stage
 def _at_the_start(program: Program, batch: Batch) -> tuple[Task, Sites, Array]:
-    task, (key, param_key) = make_task(program, batch), jax.random.split(jax.random.key(0))
+    task, (key, param_key) = make_task(program, batch, None)[0], jax.random.split(jax.random.key(0))
     params = seeded(task, tracing.params_of(program.trace({}, param_key)), key)
     if not program.model.prior.has_categories:
         return task, params, jnp.zeros((len(batch), 1))
@@ -92,7 +93,8 @@ def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
     def see(topics: Array) -> Documents:
         return result.documents(batch, topics, inferred.bounds)
 
-    functions = bound_programs(result.program, batch, result.preparation.known_words, see, inferred.bounds)
+    program = dataclasses.replace(result.program, model=in_weighted_tokens(result.model, result.preparation.weighting))
+    functions = bound_programs(program, batch, result.preparation.known_words, see, inferred.bounds)
     return _starting_from(fitted.params | local, functions)
 
 

@@ -30,6 +30,7 @@ from mmjax.inference import SVI, CoordinateAscent, History, Status, _stages
 from mmjax.inference._em import Statistics
 from mmjax.inference._state import Earlier, State
 from mmjax.models import Regions, TopicModel
+from mmjax.models._weighting import WordFacts
 
 # A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
 _METHOD = CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0)
@@ -46,9 +47,9 @@ def _moved(earlier: Earlier, padding: Padding, inward: bool) -> Earlier:
     move, statistics = padding.inward if inward else padding.outward, earlier.statistics
     if statistics is not None and statistics.word_topic is not None:
         statistics = Statistics(statistics.prior, move(statistics.word_topic))
-    return Earlier(
-        padding.params(earlier.params, inward), statistics, move(earlier.known_words), earlier.documents, earlier.heads
-    )
+    facts = earlier.facts and earlier.facts._replace(frequencies=move(earlier.facts.frequencies))
+    params = padding.params(earlier.params, inward)
+    return earlier._replace(params=params, statistics=statistics, known_words=move(earlier.known_words), facts=facts)
 
 
 @dataclasses.dataclass
@@ -83,6 +84,7 @@ class StreamedFit:
             "word_topic": earlier.statistics.word_topic,
             "known_words": earlier.known_words,
             "documents": earlier.documents,
+            "facts": earlier.facts and tuple(earlier.facts),
             "history": np.array(self.records),
             "diverged": self.diverged,
         }
@@ -92,6 +94,7 @@ class StreamedFit:
         earlier = Earlier(
             stored["params"], Statistics({}, stored["word_topic"]), stored["known_words"], stored["documents"]
         )
+        earlier = earlier._replace(facts=stored["facts"] and WordFacts(*stored["facts"]))
         about = stored["words"], stored["classes"], dict(stored["tag_counts"]), stored["key"]
         return cls(
             restore_model(stored["model"], None), *about, earlier, stored["history"].tolist(), stored["diverged"]
@@ -101,7 +104,8 @@ class StreamedFit:
         data = dataclasses.replace(corpus._data, blocks=corpus._data.blocks.with_words(self.num_words))
         corpus = recoded(dataclasses.replace(corpus, _data=data), self.classes, self.tag_counts)
         has_closed_form = checked(self.model, corpus).program.recipe.mix != "other"
-        own = prepare(self.model, corpus, _METHOD if has_closed_form else _METHOD_WITHOUT_CLOSED_FORM, is_part=True)
+        method = _METHOD if has_closed_form else _METHOD_WITHOUT_CLOSED_FORM
+        own = prepare(self.model, corpus, method, is_part=True, earlier=earlier and earlier.facts)
         if earlier is not None:
             earlier = _moved(earlier, own.padding, inward=True)
             own = dataclasses.replace(own, task=_stages.continued(own.task, earlier, devices=own.devices))
@@ -197,4 +201,5 @@ def fit_spool(
                 fit.update(spool.fetch(rows))
                 advance(1)
         fitted = fit.finish(spool.fetch(generator.permutation(len(spool))[:HEAD_SAMPLE]))
-    return dataclasses.replace(fitted, vocabulary=None if vocabulary is None else tuple(vocabulary))
+    encoder = spool.encoder and dataclasses.replace(spool.encoder, vocabulary=tuple(vocabulary or ()))
+    return dataclasses.replace(fitted, vocabulary=None if vocabulary is None else tuple(vocabulary), _encoder=encoder)

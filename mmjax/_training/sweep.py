@@ -74,13 +74,12 @@ class _Member(NamedTuple):
     """One fit of a sweep."""
 
     model: TopicModel
-    method: Method
     key_data: Any
 
 
-def _outcome(train: Corpus, held: Corpus, member: _Member) -> tuple[Any, Any]:
+def _outcome(train: Corpus, held: Corpus, method: Any, iterations: int | None, member: _Member) -> tuple[Any, Any]:
     """The ordinary fit, on one device: the mean of its heads' scores or its bound per token, and its status."""
-    prepared = dataclasses.replace(prepare(member.model, train, member.method, devices=()), with_objects=None)
+    prepared = dataclasses.replace(prepare(member.model, train, method, iterations, devices=()), with_objects=None)
     state = _stages.init(prepared.task, prepared.method, jax.random.wrap_key_data(member.key_data, impl=THREEFRY))
     fitted = as_fitted(prepared, drive(prepared, state))
     scores = fitted._scores(held)
@@ -123,12 +122,14 @@ def _side_by_side(run: Callable[[_Member], Any], members: list[_Member], size: i
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _groups(configured: list[tuple[TopicModel, Method]]) -> list[list[int]]:
-    """The settings that share compiled code."""
+def _groups(configured: list[tuple[TopicModel, Any]]) -> list[list[int]]:
+    """The settings that share their method and their compiled code."""
     groups: dict[Any, list[int]] = {}
-    for index, setting in enumerate(configured):
-        leaves, structure = jax.tree.flatten(setting)
-        groups.setdefault((structure, *map(np.shape, leaves)), []).append(index)
+    for index, (model, method) in enumerate(configured):
+        leaves, structure = jax.tree.flatten(model)
+        groups.setdefault(
+            (method if isinstance(method, str) else id(method), structure, *map(np.shape, leaves)), []
+        ).append(index)
     return list(groups.values())
 
 
@@ -191,10 +192,11 @@ def sweep(
     chosen = [{"model": index} for index in range(len(models))] if is_list else [{}]
     settings = [each | setting for each in chosen for setting in _settings(grid)]
 
-    def configured(setting: dict[str, Any]) -> tuple[TopicModel, Method]:
+    def configured(setting: dict[str, Any]) -> tuple[TopicModel, Any]:
         values = dict(setting)
         how, changed = values.pop("method", method), models[values.pop("model") if is_list else 0].replace(**values)
-        return changed, resolve_method(how, checked(changed, corpus).program, corpus._data.blocks, iterations)
+        resolve_method(how, checked(changed, corpus).program, corpus._data.blocks, iterations)
+        return changed, how
 
     members = list(map(configured, settings))
     keys = [
@@ -213,10 +215,12 @@ def sweep(
         # What matters of these is in the statuses, and the whole corpus has had its own warnings.
         warnings.simplefilter("ignore", MmjaxWarning)
         for indices, (fold, held) in itertools.product(_groups(members), enumerate(masks)):
-            parts: Any = (corpus, validation) if held is None else (corpus[~held], corpus[held])
-            runs = [_Member._make([*members[index], each]) for index in indices for each in keys]
+            train, judged_on = (corpus, validation or corpus) if held is None else (corpus[~held], corpus[held])
+            runs = [_Member(members[index][0], each) for index in indices for each in keys]
             size = min(len(runs), chunk_size or _most_at_once(runs[0].model, corpus))
-            found = (_vectorised if vectorise else _side_by_side)(partial(_outcome, *parts), runs, size, advance)
+            found = (_vectorised if vectorise else _side_by_side)(
+                partial(_outcome, train, judged_on, members[indices[0]][1], iterations), runs, size, advance
+            )
             outcomes[indices, :, fold] = np.reshape(found, (len(indices), len(keys), 2))
     outcomes = outcomes.reshape(len(settings), -1, 2)
     scores, statuses = outcomes[..., 0], outcomes[..., 1].astype(int)
@@ -224,5 +228,5 @@ def sweep(
     if not usable.any():
         raise InputError("Every setting diverged. Try lower values of tau and C.")
     best = int(np.where(usable, scores.mean(1), -np.inf).argmax())
-    refitted = fit(members[best][0], corpus, key, method=members[best][1]) if refit else None
+    refitted = fit(members[best][0], corpus, key, method=members[best][1], iterations=iterations) if refit else None
     return Sweep(settings, scores, statuses, settings[best], refitted)

@@ -98,10 +98,13 @@ class Trainer(eqx.Module):
 
 def as_fitted(prepared: Prepared, result: Result) -> Fitted:
     """Adds to the arrays what turns them into the user's words."""
+    result = dataclasses.replace(result, model=prepared.model, chosen=prepared.chosen)
     # On the host, the model belongs to no mesh and can be used on any.
     result = prepared.padding.undo(result if is_traced(result) else jax.device_get(result))
     result, annotator = dataclasses.replace(result, recipe=prepared.recipe), None
     if not is_traced(result):
+        if not prepared.task.is_text:
+            result = dataclasses.replace(result, real_topics=None)
         if message := _STATUS_WARNINGS.get(Status(int(result.status))):
             warn(message)
         if not prepared.recipe.closed_topics and are_identical(result):

@@ -3,44 +3,45 @@
 from collections.abc import Collection
 from typing import Any
 
-from mmjax._data.blocks import DenseBlocks, RegionBlocks
 from mmjax._data.corpus import Corpus
+from mmjax._training.prepare import prepare
 from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel, Words
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._heads.likelihoods import Likelihood
 
 # A validation score on fewer documents than this is too noisy to choose by.
 _VALIDATION_DOCUMENTS = 2_000
+# Under the weighting "tfidf". τ is in document lengths.
+_FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [30, 100], "alpha": [2.0, 8.0, 32.0]}
 
 
 def default_folds(corpus: Corpus) -> int | float:
     return 0.2 if 0.2 * len(corpus) >= _VALIDATION_DOCUMENTS else 5
 
 
-def _mean_length(corpus: Corpus) -> float:
-    blocks = corpus._data.blocks
-    return float((blocks.occupied if isinstance(blocks, RegionBlocks) else blocks.counts).sum()) / len(corpus)
-
-
 def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> list[dict[str, list[Any]]]:
     """Grids over the hyperparameters that matter most, except those that are `fixed`."""
     grid: dict[str, list[Any]] = {}
+    prepared = prepare(model, corpus, devices=())
+    preparation, is_text = prepared.task.preparation, bool(prepared.task.is_text) and bool(model.heads)
+    weighting = preparation.weighting
+    length = float(preparation.mean_length if weighting is None else weighting.length / weighting.unit)
     if any(isinstance(head, SceneHinge) for head in model.heads):
         grid = {"C": [1.0, 3.0], "margin": [32.0, 256.0]}
     elif any(isinstance(head, Hinge) for head in model.heads):
-        length = _mean_length(corpus)
-        grid = {"C": [0.3, 1.0, 3.0], "tau": [float(f"{scale * length:.2g}") for scale in (2, 8, 32)]}
+        grid = dict(_FOR_TEXT if is_text else {"C": [0.3, 1.0, 3.0], "tau": [2, 8, 32]})
+        grid["tau"] = [float(f"{scale * length:.2g}") for scale in grid["tau"]]
     elif any(isinstance(head, Likelihood) for head in model.heads):
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
     if isinstance(model.emission, Regions):
         grid["patch_weight"] = [0.2, 0.5]
     elif isinstance(model.prior, Dirichlet):
-        grid["alpha"] = [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
+        grid["alpha"] = _FOR_TEXT["alpha"] if is_text else [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
     elif isinstance(model.prior, LogisticNormal):
         grid["shrinkage"] = [5.0, 100.0]
     grids = [grid]
-    # End-to-end training takes several times as long, which only the dense kernel can afford in a search.
-    is_dense = isinstance(corpus._data.blocks, DenseBlocks) and type(model.prior) is Dirichlet
+    # End-to-end training takes several times as long, which only dense data can afford in a search.
+    is_dense = not prepared.task.facts.is_sparse() and type(model.prior) is Dirichlet
     if is_dense and type(model.emission) is Words and "tau" in grid and "method" not in fixed:
         grids.append({"method": ["end-to-end"], "C": [1.0, 3.0], "tau": grid["tau"][:2]})
     return [{name: values for name, values in each.items() if name not in fixed} for each in grids]

@@ -1,0 +1,140 @@
+"""Raw text as counts, through scikit-learn's vectoriser."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import numbers
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from mmjax._data.tokens import STEM_MARK, stem, stop_list, tokenise
+from mmjax._errors import InputError
+
+_MOST_WORDS = 100_000
+_LONGEST_NGRAM = 5
+# Fewer texts than this say too little about which tokens are rare, or worth adding to the plain words.
+_ENOUGH_TEXTS = 100
+# A short text has few words to go by, and "not good" is as much of it as a paragraph is of an article.
+_WORDS_IN_SHORT_TEXTS = 40
+_STEM_LENGTH = 4
+_TEXTS_TO_MEASURE = 1_000
+
+
+def as_texts(texts: Any) -> list[str]:
+    """From any sequence of strings. A missing one is empty."""
+    if isinstance(texts, str) or not np.iterable(texts) or getattr(texts, "ndim", 1) != 1:
+        raise InputError(
+            f"texts is one {type(texts).__name__}. Give a flat sequence of strings, one for each document."
+        )
+    found = ["" if is_missing(text) else text for text in texts]
+    for row, text in enumerate(found):
+        if not isinstance(text, str):
+            raise InputError(f"Text {row} is {text!r:.60}. Give a string, or None for a missing one.")
+    if not found:
+        raise InputError("There are no texts. Give at least one.")
+    return list(map(str, found))
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN and pandas' NA."""
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
+def excerpt(text: str, length: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: 4 * length].split())
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def _whole(name: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {most}.")
+    return int(value)
+
+
+def _number_of_texts(name: str, value: Any, size: int) -> float:
+    """As in scikit-learn, a whole number counts texts and a float is a share of them."""
+    if isinstance(value, numbers.Integral) and int(value) >= 1:
+        return int(value)
+    if isinstance(value, float) and 0 <= value <= 1:
+        return value * size
+    raise InputError(f"{name} is {value!r}. Give a number of texts from 1, or a share of them from 0.0 to 1.0.")
+
+
+def _vectoriser(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(dtype=np.float32, **options)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TextEncoder:
+    """`tokeniser` is "unicode", or "scikit-learn" for the models that were trained with that library's pattern."""
+
+    vocabulary: tuple[str, ...]
+    tokeniser: str = "scikit-learn"
+    ngrams: int = 1
+    stem_length: int = 0
+    stop_words: tuple[str, ...] = ()
+
+    kind = "texts"
+    default_features = ()
+
+    @classmethod
+    def learn(
+        cls,
+        texts: Sequence[str],
+        stop_words: str | Iterable[str] | None = None,
+        ngrams: int | None = None,
+        stem_length: int | None = None,
+        min_df: int | float | None = None,
+        max_df: int | float | None = None,
+    ) -> Self:
+        stops, are_enough = stop_list(stop_words), len(texts) >= _ENOUGH_TEXTS
+        if ngrams is None:
+            sample = texts[:: -(-len(texts) // _TEXTS_TO_MEASURE)]
+            are_short = np.median([len(tokenise(text, 1, 0, frozenset())) for text in sample]) <= _WORDS_IN_SHORT_TEXTS
+            ngrams = 2 if are_short and are_enough else 1
+        stem_length = _whole("stem_length", _STEM_LENGTH * are_enough if stem_length is None else stem_length, 0, 20)
+        least = _number_of_texts("min_df", 1 + are_enough if min_df is None else min_df, len(texts))
+        most = _number_of_texts("max_df", 1.0 if max_df is None else max_df, len(texts))
+        empty = cls((), "unicode", _whole("ngrams", ngrams, 1, _LONGEST_NGRAM), stem_length, stops)
+        frequency = collections.Counter(token for tokens in map(empty._analyser, texts) for token in set(tokens))
+        kept = [token for token, count in frequency.items() if least <= count <= most]
+        # A stem that only one word has would be that word again.
+        words = collections.Counter(
+            stem(word, stem_length) for word in frequency if " " not in word and word[-1] != STEM_MARK
+        )
+        kept = [token for token in kept if token[-1] != STEM_MARK or words[token] > 1]
+        if not kept:
+            raise InputError("No word of the texts is left. Give more text, or fewer stop words and wider frequencies.")
+        commonest = sorted(kept, key=lambda token: (-frequency[token], token))[:_MOST_WORDS]
+        return dataclasses.replace(empty, vocabulary=tuple(sorted(commonest)))
+
+    @property
+    def _analyser(self) -> Any:
+        if self.tokeniser == "scikit-learn":
+            return _vectoriser(preprocessor=_folded).build_analyzer()
+        return functools.partial(
+            tokenise, ngrams=self.ngrams, stem_length=self.stem_length, stop_words=frozenset(self.stop_words)
+        )
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        settings = self.tokeniser, self.ngrams, self.stem_length, self.stop_words, self.vocabulary
+        return hashlib.sha256(repr(settings).encode()).hexdigest()
+
+    def counts(self, texts: Iterable[Any]) -> Any:
+        return _vectoriser(analyzer=self._analyser, vocabulary=self.vocabulary).transform(texts)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()
+
+
+class LineEncoder(TextEncoder):
+    """Its training texts were the lines of a file, so a new file is read by line too."""

@@ -1,0 +1,73 @@
+"""Splits text in any script into tokens."""
+
+import functools
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from mmjax._errors import InputError
+
+# A token that ends in this stands for all words that start so.
+STEM_MARK = "…"
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&[\p{L}\p{N}]]"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+# Persian and the Indic scripts have joiners within their words.
+_PIECE = rf"{_LETTER}[{_LETTER}\p{{M}}_\u200c\u200d]*"
+# A run of a script without spaces; or a word, as "don't" and "c++" are too, an emoji, or a mark of mood.
+_TOKEN = (
+    rf"((?:{_UNSPACED}\p{{M}}*)+)|({_PIECE}(?:'{_PIECE})*(?:(?:\+\+|#)(?!\w))?|\p{{Emoji_Presentation}}|\p{{So}}|[!?])"
+)
+_CHARACTER = r"\P{M}\p{M}*"
+
+
+@functools.cache
+def _compiled(pattern: str) -> Any:
+    import regex
+
+    return regex.compile(pattern, regex.V1)
+
+
+def normalised(text: str) -> str:
+    # The lower case of Turkish İ is an i with a second dot. A soft hyphen is no end of a word.
+    return unicodedata.normalize("NFKC", text).lower().replace("i\u0307", "i").replace("’", "'").replace("\xad", "")
+
+
+def _ngrams(items: Sequence[str], longest: int, joint: str) -> Iterator[str]:
+    yield from items
+    for size in range(2, min(longest, len(items)) + 1):
+        yield from map(joint.join, zip(*(items[start:] for start in range(size)), strict=False))
+
+
+@functools.lru_cache(maxsize=2**16)
+def stem(word: str, length: int) -> str | None:
+    """The word's first characters, each with its marks; None if it has fewer."""
+    start = _compiled(rf"(?:\p{{L}}\p{{M}}*){{{length}}}").match(word)
+    return start and start[0] + STEM_MARK
+
+
+def tokenise(text: str, ngrams: int, stem_length: int, stop_words: frozenset[str]) -> list[str]:
+    """Words, their n-grams and their stems. Where there are no spaces, characters and their pairs at least."""
+    found = _compiled(_TOKEN).findall(normalised(text))
+    words = [word for _, word in found if word and word not in stop_words]
+    tokens = list(_ngrams(words, ngrams, " "))
+    for run in (run for run, _ in found if run):
+        grams = _ngrams(_compiled(_CHARACTER).findall(run), max(ngrams, 2), "")
+        tokens += [gram for gram in grams if gram not in stop_words]
+    if stem_length:
+        tokens += filter(None, (stem(word, stem_length) for word in words))
+    return tokens
+
+
+def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:
+    """From a language's ISO 639-1 code, from scikit-learn's "english", or from the words themselves."""
+    if isinstance(stop_words, str):
+        import stopwordsiso
+
+        code = "en" if stop_words.lower() == "english" else stop_words.lower()
+        if not stopwordsiso.has_lang(code):
+            raise InputError(
+                f"There is no stop list for {stop_words!r}. Give the words themselves, as a list or with read as a "
+                f"file, or one of these languages: {', '.join(sorted(stopwordsiso.langs()))}."
+            )
+        stop_words = stopwordsiso.stopwords(code)
+    return tuple(sorted({normalised(word).strip() for word in (() if stop_words is None else stop_words)}))

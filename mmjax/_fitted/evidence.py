@@ -1,0 +1,69 @@
+"""Shares a prediction's margin among the document's words."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from mmjax.inference._compiling import Stage
+from mmjax.inference._predict import Result
+from mmjax.inference._updates.program import Program
+from mmjax.inference._updates.tracing import Sites
+
+
+class WordEvidence(NamedTuple):
+    """One word's part of a margin: positive if it spoke for the prediction.
+
+    Attributes:
+        word: The word, or its id where there is no vocabulary.
+        topic: The topic through which it said most; None if it said more through the feature block "words".
+    """
+
+    word: Any
+    margin: float
+    topic: int | None
+
+
+@Stage
+def _table(program: Program, params: Sites) -> Any:
+    updates: Any = program.tokens(params)
+    return updates.table
+
+
+class WordShares:
+    """A topic's term goes to the words in proportion to count × φ, and the histogram's terms to their own words."""
+
+    def __init__(self, result: Result, weights: Sites, vocabulary: tuple[str, ...] | None) -> None:
+        self.preparation, self.vocabulary = result.preparation, vocabulary
+        self.table = np.asarray(_table(result.program, result.params), np.float64)
+        self.on_words = np.asarray(weights["words"]) if "words" in weights else None
+
+    def _through_topics(self, ids: Any, counts: Any, log_mix: Any, terms: Any) -> Float[np.ndarray, "words topics"]:
+        weighting = self.preparation.weighting
+        phi = np.exp(log_mix - log_mix.max()) * self.table[ids]
+        weights = counts if weighting is None else weighting.damped(counts) * weighting.idf[ids]
+        mass = phi * (weights / phi.sum(1))[:, None]
+        return terms * mass / (mass.sum(0) + 1e-300)
+
+    def _direct(self, ids: Any, counts: Any, contrast: Any) -> Float[np.ndarray, "words"]:
+        if self.on_words is None or self.preparation.idf is None:
+            return np.zeros(len(ids))
+        values = np.sqrt(counts) * self.preparation.idf[ids]
+        scale = self.preparation.features["words"].scale / (np.linalg.norm(values) or 1)
+        return values * scale * (self.on_words[ids] @ contrast)
+
+    def __call__(
+        self, ids: Any, counts: Any, log_mix: Any, terms: Any, contrast: Any
+    ) -> tuple[tuple[WordEvidence, ...], float]:
+        """The known words, the most helpful first, and how much of their parts went through the histogram."""
+        known = np.asarray(self.preparation.known_words)[ids]
+        ids, counts = ids[known], np.float64(counts[known])
+        through, direct = (
+            self._through_topics(ids, counts, np.float64(log_mix), terms),
+            self._direct(ids, counts, contrast),
+        )
+        totals = through.sum(1) + direct
+        along = np.sign(totals)[:, None] * np.column_stack([direct, through])
+        words = [self.vocabulary[word] for word in ids] if self.vocabulary else ids.tolist()
+        found = map(WordEvidence, words, totals.tolist(), [int(way) - 1 if way else None for way in along.argmax(1)])
+        return tuple(sorted(found, key=lambda each: -each.margin)), float(direct.sum())

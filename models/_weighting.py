@@ -1,0 +1,80 @@
+"""Weighted words: the scale that the program gives each word's site, in place of its count."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from mmjax._data.arrays import module_for
+from mmjax._data.blocks import Blocks
+
+WEIGHTINGS = ("auto", "tfidf", "length", "none")
+# Data is sparse if a word of one document stands in less than this share of the others. Texts have 0.05 to 0.3
+# even with their stop words, and the codewords of dense SIFT 0.8 or more. There, rarity says nothing.
+_SPARSE_OVERLAP = 0.4
+# Every document's length under "tfidf". Only its ratio to α, τ and the smoothing matters.
+_TFIDF_LENGTH = 150.0
+# Rows that were scaled down have lost their length, and get this many tokens for each distinct word.
+_TOKENS_PER_WORD = 16.0
+
+
+class WordFacts(NamedTuple):
+    """Sums over the training documents, which add up over mini-batches.
+
+    Attributes:
+        frequencies: The documents that have each word.
+        tokens: Their total length, to which a giant among them adds no more than a long one.
+    """
+
+    documents: Float[Array, ""]
+    frequencies: Float[Array, "words"]
+    tokens: Float[Array, ""]
+
+    def idf(self) -> Float[Array, "words"]:
+        return 1 + jnp.log((1 + self.documents) / (1 + self.frequencies))
+
+    def tokens_per_word(self) -> Float[Array, ""]:
+        """At least 1 for true counts."""
+        return self.tokens / self.frequencies.sum()
+
+    def is_sparse(self) -> Bool[Array, ""]:
+        shares = self.frequencies / self.documents
+        return (shares**2).sum() < _SPARSE_OVERLAP * shares.sum()
+
+
+def root(values: Any) -> Any:
+    """The square root, with a slope of 0 at 0, where the true one is infinite."""
+    xp = module_for(values)
+    return xp.where(values > 0, xp.sqrt(xp.where(values > 0, values, 1)), 0)
+
+
+class Weighting(eqx.Module):
+    """A count c of word w becomes √c · idf(w) if `is_tfidf`, and each document is then scaled to `length`.
+
+    So a document's weights depend on itself and these constants alone, and not on its scale.
+
+    Attributes:
+        unit: The weighted tokens that one token of the training data stands for.
+    """
+
+    is_tfidf: Bool[Array, ""]
+    idf: Float[Array, "words"]
+    length: Float[Array, ""]
+    unit: Float[Array, ""]
+
+    @classmethod
+    def learn(cls, name: str, facts: WordFacts) -> "Weighting":
+        is_tfidf = facts.is_sparse() if name == "auto" else jnp.array(name == "tfidf")
+        mean_length, are_counts = facts.tokens / facts.documents, facts.tokens_per_word() > 0.999
+        plain = jnp.where(are_counts, mean_length, _TOKENS_PER_WORD * facts.frequencies.sum() / facts.documents)
+        length = jnp.where(is_tfidf, _TFIDF_LENGTH, plain)
+        return cls(is_tfidf, jnp.where(is_tfidf, facts.idf(), 1), length, length / mean_length)
+
+    def damped(self, counts: Any) -> Any:
+        return module_for(self, counts).where(self.is_tfidf, root(counts), counts)
+
+    def __call__(self, blocks: Blocks) -> Blocks:
+        blocks = blocks.with_counts(self.damped(blocks.counts)).scaled(jnp.ones(blocks.document.size), self.idf)
+        lengths = blocks.lengths()
+        return blocks.scaled(self.length / jnp.where(lengths > 0, lengths, self.length), jnp.ones_like(self.idf))
