@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -23,6 +24,8 @@ from mmjax.inference._heads.calibration import calibrate_tags
 C_VALUES = [0.3, 1.0, 3.0]
 # LIBLINEAR's loss is C · violation², and ours at the default softness a third of that.
 _AS_LIBLINEAR = 1 / 3
+# The logistic loss needs larger weights for the same margin.
+_AS_LOGISTIC = 10.0
 _DENSE_UP_TO = 400
 
 
@@ -55,6 +58,10 @@ def _svm(C: float, X: Any, y: np.ndarray) -> LinearSVC:
         return LinearSVC(C=C * _AS_LIBLINEAR, dual=True, tol=1e-2, random_state=0).fit(X, y)
 
 
+def logistic(C: float, X: Any, y: np.ndarray) -> LogisticRegression:
+    return LogisticRegression(C=C * _AS_LOGISTIC, max_iter=500).fit(X, y)
+
+
 def _pairs(split: Split, X: list[Any], y: list[np.ndarray]) -> list[tuple[Any, ...]]:
     """Each (training X, training y, validation X, validation y)."""
     if split.validation is not None:
@@ -66,12 +73,12 @@ def _parts(split: Split) -> list[Corpus]:
     return [part for part in (split.train, split.validation, split.test) if part is not None]
 
 
-def svm_accuracy(split: Split, features: str | list[np.ndarray]) -> float:
+def svm_accuracy(split: Split, features: str | list[np.ndarray], fit: Any = _svm) -> float:
     """`features` names blocks, or gives a matrix for each part."""
     X = design(_parts(split), features) if isinstance(features, str) else features
     y: Any = [part.labels for part in _parts(split)]
-    C = max(C_VALUES, key=lambda C: sum(_svm(C, a, b).score(c, d) for a, b, c, d in _pairs(split, X, y)))
-    return _svm(C, X[0], y[0]).score(X[-1], y[-1])
+    C = max(C_VALUES, key=lambda C: sum(fit(C, a, b).score(c, d) for a, b, c, d in _pairs(split, X, y)))
+    return fit(C, X[0], y[0]).score(X[-1], y[-1])
 
 
 def _tag_scores(C: float, X: Any, tags: np.ndarray, new: Any) -> np.ndarray:

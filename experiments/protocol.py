@@ -63,7 +63,7 @@ def make_split(root: Path, seed: int, training_masks: bool = False, **image_opti
         return Split(train, None, test, seed)
     images, test_images = layouts.load(root)
     if not training_masks:
-        images = dataclasses.replace(images, items=tuple(dataclasses.replace(item, mask=None) for item in images.items))
+        images = images.without_masks()
     if test_images is not None:
         encoder = learn_encoder(images, **image_options)
         return Split(encoder.encode(images), None, encoder.encode(test_images), seed)

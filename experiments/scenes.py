@@ -8,15 +8,17 @@ import numpy as np
 
 import mmjax
 from experiments import common
-from experiments.baselines import svm_accuracy
+from experiments.baselines import logistic, svm_accuracy
 from experiments.protocol import make_split
 from mmjax._figures import BLUE, ORANGE, panels
 
 VARIANTS = {
     "max-margin": mmjax.Scene(),
+    "max-margin, no global features": mmjax.Scene(features=()),
     "maximum likelihood": mmjax.SceneMLE(),
-    "no global features": mmjax.SceneMLE(features=()),
+    "maximum likelihood, no global features": mmjax.SceneMLE(features=()),
 }
+_MARGINS = (32.0, 2048.0)
 
 
 def curves(axis: Any, results: common.Results, rows: list[str], columns: dict[int, str], label: str) -> None:
@@ -51,25 +53,32 @@ def _terms_figure(models: dict[str, mmjax.Fitted], test: mmjax.Corpus) -> Any:
 @common.seeds_option(3)
 @common.out_option
 @click.option("--objects", default="30,60", show_default=True)
-@click.option("--dino", is_flag=True, help="Use DINOv2 in place of SIFT and GIST.")
+@click.option("--dino", is_flag=True, help="Use DINOv2's patch vectors and class token in place of SIFT and GIST.")
 @click.option("--tune", is_flag=True, help="Tune the scene models, as the SVM always is.")
 def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bool) -> None:
     common.start()
-    results, features = common.Results(), "words,dino" if dino else "words,gist"
+    results, features = common.Results(), "dino" if dino else "words,gist"
     columns = {int(size): f"{size} objects" for size in objects.split(",")}
     for seed in range(seeds):
-        split, fits = make_split(folder, seed, features=features, regions=True), {}
-        alone = svm_accuracy(split, features)
+        options: dict[str, Any] = {"features": features, "patches": "dino" if dino else None}
+        split, whole, fits = make_split(folder, seed, regions=True, **options), make_split(folder, seed, **options), {}
+        alone = {"SVM": svm_accuracy(split, features), "logistic regression": svm_accuracy(split, features, logistic)}
         for size, column in columns.items():
             for row, variant in VARIANTS.items():
                 model = variant.replace(num_topics=size)
                 fits[row] = split.tuned(model, None) if tune else mmjax.fit(model, split.train, seed)
                 results.add(row, column, fits[row].score(split.test))
-            results.add("global features alone (tuned SVM)", column, alone)
+            for margin in _MARGINS:
+                score = mmjax.fit(mmjax.Scene(size, margin=margin), split.train, seed).score(split.test)
+                results.add(f"max-margin, Δℓ = {margin:g}", column, score)
+            slda = mmjax.fit(mmjax.SLDA(size, places="none"), whole.train, seed)
+            results.add("multi-class sLDA", column, slda.score(whole.test))
+            for kind, score in alone.items():
+                results.add(f"global features alone, tuned {kind}", column, score)
     name = folder.name + ("-dino" if dino else "")
     results.print(f"{name}, accuracy (%)")
     figure, ((axis,),) = panels(1, 1, 5, 3.6)
-    curves(axis, results, list(results.values), columns, "scene accuracy (%)")
+    curves(axis, results, list(VARIANTS), columns, "scene accuracy (%)")
     common.save(figure, out, f"scenes-{name}.png")
     common.save(
         _terms_figure({row: fits[row] for row in ("maximum likelihood", "max-margin")}, split.test),

@@ -28,15 +28,23 @@ def main(images: Path, seeds: int, topics: int, dino: bool, paper: str | None) -
     results, grid = common.Results(), {"C": C_VALUES}
     for seed in range(seeds):
         split = make_split(images, seed)
-        results.add("sLDA", "accuracy", split.tuned(mmjax.SLDA(topics), {"C": [1, 3, 10]}).score(split.test))
+        results.add(
+            "sLDA", "accuracy", split.tuned(mmjax.SLDA(topics, places="none"), {"C": [1, 3, 10]}).score(split.test)
+        )
         for row, features in SVM_ROWS.items():
             results.add(row, "accuracy", svm_accuracy(split, features))
         for row, features in MMLDA_ROWS.items():
-            results.add(row, "accuracy", split.tuned(mmjax.MMLDA(topics, features=features), grid).score(split.test))
+            results.add(
+                row,
+                "accuracy",
+                split.tuned(mmjax.MMLDA(topics, features=features, places="none"), grid).score(split.test),
+            )
         if dino:
             split = make_split(images, seed, features="words,dino")
             results.add("SVM + DINOv2", "accuracy", svm_accuracy(split, "words,dino"))
-            results.add("MMLDA + DINOv2", "accuracy", split.tuned(mmjax.MMLDA(topics), grid).score(split.test))
+            results.add(
+                "MMLDA + DINOv2", "accuracy", split.tuned(mmjax.MMLDA(topics, places="none"), grid).score(split.test)
+            )
     results.print(
         images.name, dict(zip(["sLDA", *SVM_ROWS, *MMLDA_ROWS], PUBLISHED[paper], strict=True)) if paper else None
     )

@@ -28,12 +28,12 @@ def _run(results: common.Results, split: Split, topics: int, svm_rows: dict[str,
         record(row, scores["plain"])
         record(f"{row}, with our calibration", scores["calibrated"])
     models: dict[str, mmjax.TopicModel] = {
-        row: mmjax.MMLDATags(topics, features=features) for row, features in rows.items()
+        row: mmjax.MMLDATags(topics, features=features, places="none") for row, features in rows.items()
     }
     if split.train.classes:
         row, features = list(rows.items())[-1]
-        models[f"{row}, classes alone"] = mmjax.MMLDA(topics, features=features)
-        models[f"{row}, joint"] = mmjax.MMLDAJoint(topics, features=features)
+        models[f"{row}, classes alone"] = mmjax.MMLDA(topics, features=features, places="none")
+        models[f"{row}, joint"] = mmjax.MMLDAJoint(topics, features=features, places="none")
     for row, model in models.items():
         record(row, split.tuned(model, {"C": C_VALUES}).evaluate(split.test))
 

@@ -38,6 +38,7 @@ class Batch(eqx.Module):
     targets: Float[Array, "documents"]
     num_classes: int = eqx.field(static=True)
     raw_counts: Float[Array, "blocks ..."] | None = None
+    placed: Float[Array, "documents cells words"] | None = None
     axis: str | None = eqx.field(static=True, default=None)
 
     def __len__(self) -> int:
@@ -115,4 +116,4 @@ def arrange(data: Data, num_shards: int = 1) -> Batch:
         for name, response in RESPONSES.items()
     }
     columns = index, weight, rank.clip(0), 0 * weight, slots.features, slots.covariates
-    return Batch(blocks, *columns, **responses, num_classes=data.num_classes)
+    return Batch(blocks, *columns, **responses, num_classes=data.num_classes, placed=slots.placed)

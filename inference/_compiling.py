@@ -36,8 +36,11 @@ def _with_axis(tree: Any, axis: str | None) -> Any:
 
 
 def _in_working_precision(leaf: Any) -> Any:
-    """Corpora and files hold float32, and with x64 enabled everything is computed in float64."""
-    return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+    """Corpora and files hold float32, and with x64 enabled everything is computed in float64.
+
+    Vectors of 16 bits are widened a block at a time.
+    """
+    return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) and leaf.dtype.itemsize > 2 else leaf
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

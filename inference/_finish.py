@@ -1,6 +1,7 @@
 """After the loop: the heads' final solve, on documents inferred as new ones will be."""
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.calibration import calibrate_tags
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._predict import Result, infer
+from mmjax.inference._predict import Result, infer, with_places
 from mmjax.inference._state import State, Status, Task, all_finite
 from mmjax.inference._updates.tokens import WordUpdates, best_topics
 from mmjax.inference._updates.tracing import Sites
@@ -28,9 +29,10 @@ _OPEN_GAP = 0.05
 _REAL_SMOOTHING = 0.05
 
 
-def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array]:
-    """The training documents' z̄ and bounds, as they would be for new ones."""
-    return infer(task.program, params, task.batch, method.inference_steps)[:2]
+def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
+    """The training documents' z̄, bounds and z̄ by place, as they would be for new ones."""
+    inferred = infer(task.program, params, task.batch, method.inference_steps)
+    return inferred.topics, inferred.bounds, inferred.places
 
 
 def _cross_fit_folds(task: Task, state: State) -> Array:
@@ -87,6 +89,12 @@ def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int)
     return calibrate_tags(scores, documents.tags > 0, batch)
 
 
+def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
+    """A head's parameters, with zero weights for a block that the loop did not have."""
+    fresh = heads.start_head(head, documents, batch).params
+    return sites | {name: value | sites[name] for name, value in fresh.items() if isinstance(value, dict)}
+
+
 def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], batch: Batch) -> Array:
     one_class: Any = False
     if "labels" in scores:
@@ -101,7 +109,9 @@ def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], b
     return jnp.array([int(status) * applies for status, applies in conditions.items()]).max()
 
 
-def conclude(task: Task, method: Method, state: State, topics: Array, bounds: Array, by_fold: list[Array]) -> Result:
+def conclude(
+    task: Task, method: Method, state: State, topics: Array, bounds: Array, places: Array | None, by_fold: list[Array]
+) -> Result:
     """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave.
 
     The tilt leaks labels into the training documents' topics, which new documents never get. So by default
@@ -111,7 +121,10 @@ def conclude(task: Task, method: Method, state: State, topics: Array, bounds: Ar
     model, batch, shared = task.model, task.batch, state.shared
     bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
     scaling = heads.topic_scaling(topics, task, model.refit)
-    documents = heads.view(batch, topics, bounds, scaling, model.refit)
+    place_scaling = None if places is None else heads.topic_scaling(places, task, root=True)
+    documents = heads.view(with_places(batch, places, place_scaling), topics, bounds, scaling, model.refit)
+    if places is not None:
+        state = state.with_shared(heads=tuple(map(partial(_widened, documents, batch), model.heads, shared.heads)))
     fits = heads.fit_heads(task, state, documents, method.final_dual_steps, method.gap)
     calibration = None
     for head in model.heads:
@@ -133,6 +146,7 @@ def conclude(task: Task, method: Method, state: State, topics: Array, bounds: Ar
         inference_steps=method.inference_steps,
         recipe=task.program.recipe,
         real_topics=_real_topics(task, shared.params, topics),
+        place_scaling=place_scaling,
     )
     status = _status(state, fits, result.scores(documents), batch)
     return dataclasses.replace(result, status=status.astype(jnp.int32))

@@ -28,13 +28,13 @@ def make_task(program: Program, batch: Batch, earlier: WordFacts | None) -> tupl
     # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
     batch, model = jax.lax.optimization_barrier(batch), program.model
     facts = word_facts(batch) if earlier is None else jax.tree.map(jnp.add, word_facts(batch), earlier)
-    preparation = learn_preparation(batch, facts, "words" in (model.features or ()), model._weighting())
+    preparation = learn_preparation(batch, facts, model)
     weighting = preparation.weighting
     length = preparation.mean_length if weighting is None else weighting.length
-    stated, chosen = resolved(model, weighting, facts, length)
+    stated, chosen = resolved(model, weighting, facts, length, batch.num_classes)
     program = dataclasses.replace(program, model=in_weighted_tokens(stated, weighting))
     batch = preparation.apply(batch)
-    tokens = batch.total(batch.weight @ batch.blocks.by_document(batch.blocks.counts))
+    tokens = batch.total(batch.weight @ batch.blocks.by_document(jnp.abs(batch.blocks.counts)))
     trust = topic_trust(tokens / (model.num_topics * preparation.known_words.sum())) if batch.features else jnp.ones(())
     return Task(program, preparation, batch, facts, trust, None, jnp.ones(())), stated, chosen
 

@@ -11,6 +11,7 @@ from mmjax._data.corpus import Data
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._heads import solving as heads
+from mmjax.inference._places import topics_by_place
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._state import History
 from mmjax.inference._updates.guide import infer_by_gradient
@@ -18,7 +19,7 @@ from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel, Words
-from mmjax.models._heads.documents import Scaling
+from mmjax.models._heads.documents import BY_PLACE, Scaling, topic_features
 
 
 class Inferred(NamedTuple):
@@ -29,6 +30,7 @@ class Inferred(NamedTuple):
         mix: The mean of θ under the guide, which unlike z̄ gives every topic some weight.
         log_mix: What φ takes from the document.
         guide: The variational parameters.
+        places: z̄ in each place, if the heads see that.
     """
 
     topics: Float[Array, "documents topics"]
@@ -36,10 +38,22 @@ class Inferred(NamedTuple):
     mix: Float[Array, "documents topics"]
     log_mix: Float[Array, "documents topics"]
     guide: Sites
+    places: Float[Array, "documents _"] | None = None
 
 
 def infer(program: Program, params: Sites, batch: Batch, steps: int, differentiable: bool = False) -> Inferred:
     """Each document from its words and covariates alone."""
+    found = _whole(program, params, batch, steps, differentiable)
+    return found._replace(places=topics_by_place(program, params, batch, found.log_mix, found.topics))
+
+
+def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> Batch:
+    if places is None or scaling is None:
+        return batch
+    return dataclasses.replace(batch, features=batch.features | {BY_PLACE: scaling(topic_features(places, True))})
+
+
+def _whole(program: Program, params: Sites, batch: Batch, steps: int, differentiable: bool) -> Inferred:
     if program.recipe.mix == "other":
         (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
         lengths = counts.sum(-1, keepdims=True)
@@ -80,6 +94,7 @@ class Result(eqx.Module):
     recipe: Recipe = eqx.field(static=True)
     real_topics: Float[Array, "topics words"] | None = None
     chosen: dict[str, Any] = eqx.field(default_factory=dict)
+    place_scaling: Scaling | None = None
 
     @property
     def program(self) -> Program:
@@ -93,7 +108,7 @@ class Result(eqx.Module):
     def without_heads(self) -> "Result":
         preparation = dataclasses.replace(self.preparation, features={}, idf=None)
         return dataclasses.replace(
-            self, model=self.model.replace(heads=(), features=()), preparation=preparation, heads=()
+            self, model=self.model.replace(heads=(), features=(), places="none"), preparation=preparation, heads=()
         )
 
     def on_real_words(self) -> "Result":
@@ -110,15 +125,18 @@ class Result(eqx.Module):
 
     def batch(self, data: Data) -> Batch:
         """New documents, without their responses."""
-        inputs = Data(data.blocks, data.features, covariates=data.covariates, num_classes=self.num_classes)
+        inputs = Data(
+            data.blocks, data.features, covariates=data.covariates, placed=data.placed, num_classes=self.num_classes
+        )
         batch = self.preparation.apply(arrange(inputs))
         return dataclasses.replace(batch, tags=jnp.zeros((len(batch), self.num_tags), jnp.int8))
 
     def infer(self, batch: Batch, differentiable: bool = False) -> Inferred:
         return infer(self.program, self.params, batch, self.inference_steps, differentiable)
 
-    def documents(self, batch: Batch, topics: Array, bounds: Any) -> Documents:
-        return heads.view(batch, topics, bounds, self.topic_scaling, self.model.refit)
+    def documents(self, batch: Batch, inferred: Inferred) -> Documents:
+        batch = with_places(batch, inferred.places, self.place_scaling)
+        return heads.view(batch, inferred.topics, inferred.bounds, self.topic_scaling, self.model.refit)
 
     def scores(self, documents: Documents) -> dict[str, Array]:
         """Class scores, tag scores whose threshold is 0, and targets in their own units."""

@@ -1,14 +1,17 @@
 """What is learned from the training documents before the topics: known words, their weights and feature scales."""
 
 import dataclasses
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mmjax._data.blocks import Blocks, RegionBlocks
+from mmjax._data.blocks import Blocks
+from mmjax._data.vectors import VectorBlocks
 from mmjax.inference._batch import Batch
+from mmjax.models import TopicModel
 from mmjax.models._heads.documents import Scaling, WordFeatures
 from mmjax.models._weighting import Weighting, WordFacts, root
 
@@ -25,9 +28,11 @@ class Preparation(eqx.Module):
     targets: Scaling
     mean_length: Float[Array, ""]
     weighting: Weighting | None = None
+    centre: Float[Array, "dimensions"] | None = None
 
     def apply(self, batch: Batch) -> Batch:
-        blocks = batch.blocks.restricted(self.known_words)
+        blocks: Any = batch.blocks.restricted(self.known_words)
+        blocks = blocks if self.centre is None else blocks.centred(self.centre)
         features: dict[str, Array | WordFeatures] = {
             name: scaling(batch.features[name]) for name, scaling in self.features.items() if name != "words"
         }
@@ -42,23 +47,27 @@ class Preparation(eqx.Module):
 
 
 def word_facts(batch: Batch) -> WordFacts:
-    histogram, lengths = batch.blocks.histogram(), batch.blocks.lengths()
-    occurs = histogram.with_counts((histogram.counts > 0).astype(float))
+    blocks, lengths, size = batch.blocks, batch.blocks.lengths(), batch.weight.sum()
+    frequencies = jnp.full(blocks.num_words, size)
+    if not blocks.holds_vectors():
+        histogram = blocks.histogram()
+        frequencies = histogram.with_counts((histogram.counts > 0).astype(float)).transposed_dot(batch.weight[:, None])[
+            :, 0
+        ]
     filled = batch.keeping(lengths > 0)
     typical = jnp.exp(filled.mean(jnp.log(jnp.where(lengths > 0, lengths, 1))))
-    sums = (
-        batch.weight.sum(),
-        occurs.transposed_dot(batch.weight[:, None])[:, 0],
-        batch.weight @ lengths.clip(max=_GIANT * typical),
-    )
-    return WordFacts(*batch.total(sums))
+    vectors = None
+    if isinstance(blocks, VectorBlocks):
+        # An empty document counts as one at the mean.
+        vectors = size * filled.mean(blocks.means(unit=False))
+    return batch.total(WordFacts(size, frequencies, batch.weight @ lengths.clip(max=_GIANT * typical), vectors))
 
 
-def learn_preparation(batch: Batch, facts: WordFacts, with_words: bool, weighting: str) -> Preparation:
-    known = jnp.ones(batch.blocks.num_words, bool) if isinstance(batch.blocks, RegionBlocks) else facts.frequencies > 0
+def learn_preparation(batch: Batch, facts: WordFacts, model: TopicModel) -> Preparation:
+    known = facts.frequencies > 0 if batch.blocks.are_words else jnp.ones(batch.blocks.num_words, bool)
     features = {name: _block_scaling(block, batch) for name, block in batch.features.items()}
     idf = None
-    if with_words:
+    if "words" in (model.features or ()):
         idf = facts.idf()
         weighted = _weighted_histogram(batch.blocks.restricted(known), idf)
         mean = _word_mean(weighted, batch)
@@ -67,8 +76,13 @@ def learn_preparation(batch: Batch, facts: WordFacts, with_words: bool, weightin
     features = {name: Scaling(own.mean, own.scale * (2 / len(features)) ** 0.5) for name, own in features.items()}
     mean, deviation = _moments(batch.targets, batch, "targets")
     targets = Scaling(mean, 1 / jnp.where(deviation > 0, deviation, 1))
-    weights = None if weighting == "none" else Weighting.learn(weighting, facts)
-    return Preparation(known, features, idf, targets, batch.mean(batch.blocks.lengths()), weights)
+    weights = None if model._weighting() == "none" else Weighting.learn(model._weighting(), facts)
+    centre = (
+        facts.vectors / facts.documents
+        if facts.vectors is not None and getattr(model.emission, "centre", False)
+        else None
+    )
+    return Preparation(known, features, idf, targets, batch.mean(batch.blocks.lengths()), weights, centre)
 
 
 def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:

@@ -2,21 +2,26 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from mmjax._data.blocks import RegionBlocks
+from mmjax._data.vectors import VectorBlocks
 from mmjax.inference._batch import Batch
 from mmjax.inference._em import Expectations, Statistics
 from mmjax.inference._gradient_step import ascend, start_ascent
 from mmjax.inference._state import Task
 from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._vector_seeds import random_tokens, with_tags
 from mmjax.models._emissions import allowed_topics
+from mmjax.models._named_topics import names_topics
 from mmjax.models._parts import overrides
 from mmjax.models._tokens import Tokens
 
 _DOCUMENTS_PER_SEED = 20
 _BACKGROUND = 0.1
+_SHARPNESS = 20.0
 # Topics that all start equal would stay so, and EM would stay at chance.
 _STEPS_TO_THE_SEEDS = 100
 _RATE_TO_THE_SEEDS = 0.1
@@ -67,12 +72,24 @@ def _region_seeds(batch: Batch, num_topics: int, key: Array) -> tuple[Array, Arr
     return blocks.counts.reshape(-1, blocks.num_words).T @ weights, weights.reshape(uniform.shape)
 
 
+def _vector_seeds(task: Task, key: Array) -> tuple[Array, Array]:
+    """Directions, and for an emission without a closed form each token's share among them."""
+    batch, num_topics = task.batch, task.model.num_topics
+    seeds = random_tokens(batch, _candidates(batch, num_topics), key)
+    seeds = with_tags(batch, seeds) if names_topics(task.model) else seeds
+    tokens = Tokens.of(batch.blocks, num_topics)
+    weights = tokens.counts * batch.weight[tokens.document, None]
+    return seeds / batch.num_shards(), weights[..., None] * jax.nn.softmax(_SHARPNESS * tokens.observed @ seeds)
+
+
 def seeded(task: Task, params: Sites, key: Array) -> Sites:
-    """Starts each topic from the words of a few random documents, or regions."""
+    """Starts each topic from the words of a few random documents or regions, or from one vector."""
     program, batch, num_topics = task.program, task.batch, task.model.num_topics
-    counts, assignments = (_region_seeds if isinstance(batch.blocks, RegionBlocks) else _word_seeds)(
-        batch, num_topics, key
-    )
+    if isinstance(batch.blocks, VectorBlocks):
+        counts, assignments = _vector_seeds(task, key)
+    else:
+        seeds_of = _region_seeds if isinstance(batch.blocks, RegionBlocks) else _word_seeds
+        counts, assignments = seeds_of(batch, num_topics, key)
     counts = batch.total(counts)
     if not overrides(task.model.emission, "topics"):
         params = params | program.best_topics(counts, task.preparation.known_words)

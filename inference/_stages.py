@@ -29,7 +29,7 @@ run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT)
 without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (TASK, WHOLE))
-conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT), WHOLE)
+conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE)
 
 
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
@@ -56,7 +56,7 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
 
 
 def finish(task: Task, method: Method, state: State, devices: Devices = None) -> Result:
-    model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds), []
+    model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), []
     if model.refit and model.heads:
         inferred = label_free(task, method, state.shared.params, devices=devices)
         if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):

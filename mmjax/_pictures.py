@@ -1,27 +1,36 @@
-"""What a model sees in photographs: typical patches, topic maps, and labelled regions."""
+"""What a model sees in photographs: typical patches, topic maps, evidence and labelled regions."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, special
 
 from mmjax._data.collection import Item
 from mmjax._data.corpus import Corpus
+from mmjax._data.labels import positions
+from mmjax._data.places import NUM_CELLS, cells_at
+from mmjax._data.vectors import Bag
 from mmjax._errors import InputError
+from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.segmentation import best_at_size, token_likelihoods
 from mmjax._fitted.topics import word_probabilities
 from mmjax._io.vision.decode import SIDE, in_parallel, load_picture, load_upright
 from mmjax._io.vision.encoder import ImageEncoder
-from mmjax._io.vision.photo import Photo, patch_geometry
+from mmjax._io.vision.patches import in_bytes
+from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.region_features import resample
 
 Rgb = UInt8[np.ndarray, "height width 3"]
 PATCH_SIDE = 56
 _MAP_CELLS = 16
 _IMAGES_TO_SEARCH = 300
+# The scene model has no φ for one patch, so its maps take this times the patch's cosines as logits.
+_SHARPNESS = 10.0
 
 
 def colours(count: int) -> UInt8[np.ndarray, "count 3"]:
@@ -46,24 +55,65 @@ def thumbnail(item: Item, side: int = 320) -> Image.Image:
     return image
 
 
-def topic_map(
-    encoder: ImageEncoder, item: Item, topics: np.ndarray, mix: np.ndarray
-) -> Float[np.ndarray, "cells cells topics"]:
-    """The mean φ of the patches around each cell of a grid."""
-    phi = topics.T[encoder.words(Photo(item, encoder.dino))] * (mix + 1e-6)
-    cells = (patch_geometry(encoder.dino is not None)[0] * _MAP_CELLS / SIDE).astype(int)
-    sums = np.zeros((_MAP_CELLS, _MAP_CELLS, len(topics)), np.float32)
-    np.add.at(sums, (cells[:, 0], cells[:, 1]), phi / phi.sum(1, keepdims=True))
-    sums = ndimage.gaussian_filter(sums, (0.7, 0.7, 0))
-    return sums / sums.sum(-1, keepdims=True)
+def patch_topics(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarray, "patches topics"]:
+    """φ of each patch, from its own codeword or vector and its picture's topic mix."""
+    encoder: Any = fitted._encoder
+    photo, result = Photo(item, encoder.dino), fitted._result
+    if not encoder.patches:
+        logs = np.log(word_probabilities(result).T[encoder.words(photo)] + 1e-30)
+    elif encoder.quantiser:
+        logs = _SHARPNESS * encoder.directions(photo) @ np.asarray(fitted.topic_word)[:, -result.segments[-1] :].T
+    else:
+        logs = token_likelihoods(result, Bag(in_bytes(encoder.directions(photo))))[0]
+    return special.softmax(logs + np.log(mix + 1e-6), 1)
+
+
+def _on_grid(encoder: ImageEncoder, values: Float[np.ndarray, "patches _"]) -> Float[np.ndarray, "cells cells _"]:
+    """The mean of the patches around each cell. Codewords are noisy, and are blurred more."""
+    cells = (encoder.centres() * _MAP_CELLS).astype(int)
+    sums = np.zeros((_MAP_CELLS, _MAP_CELLS, values.shape[1] + 1), np.float32)
+    np.add.at(sums, (cells[:, 0], cells[:, 1]), np.column_stack([values, np.ones(len(values))]))
+    sums = ndimage.gaussian_filter(sums, (0.3, 0.3, 0) if encoder.patches == "dino" else (0.7, 0.7, 0))
+    return sums[..., :-1] / sums[..., -1:]
+
+
+def topic_map(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarray, "cells cells topics"]:
+    encoder: Any = fitted._encoder
+    return _on_grid(encoder, patch_topics(fitted, item, mix))
+
+
+def evidence_map(fitted: Fitted, item: Item, why: Explanation) -> Float[np.ndarray, "cells cells"]:
+    """Each topic's part of the margin, shared among the patches that have the topic. GIST has no place in it."""
+    encoder: Any = fitted._encoder
+    phi = patch_topics(fitted, item, why.mix)
+    if "bounds" in why.blocks:
+        prediction, rival = fitted.topic_weights()[positions([why.prediction, why.rival], fitted.classes)]  # type: ignore[list-item]
+        return _on_grid(encoder, phi @ (prediction - rival)[:, None])[..., 0]
+    by_place = np.reshape(list(why.places.values()), (-1, phi.shape[1]))
+    values = phi / (phi.sum(0) + 1e-9) @ ((why.topics - by_place.sum(0)) * why._is_evidence)
+    place = cells_at(encoder.centres()) * len(by_place) // NUM_CELLS
+    for index, parts in enumerate(by_place * why._is_there):
+        values[place == index] += phi[place == index] / (phi[place == index].sum(0) + 1e-9) @ parts
+    if "words" in why.blocks:
+        words, margins = encoder.words(Photo(item, encoder.dino)), np.zeros(len(encoder.codebook))
+        margins[[word.word for word in why.words]] = [word.margin for word in why.words]
+        # A word's part has what it said through the topics already.
+        values = (margins / np.bincount(words, minlength=len(margins)).clip(1))[words]
+    return _on_grid(encoder, values[:, None])[..., 0]
+
+
+def lit(image: Image.Image, strength: Float[np.ndarray, "cells cells"]) -> Rgb:
+    """The picture in colour where `strength` is near its largest, and dark and grey where it is 0 or less."""
+    share = (strength / max(0.7 * strength.max(), 1e-30)).clip(0, 1)
+    mask = Image.fromarray((255 * share).astype(np.uint8)).resize(image.size, Image.Resampling.BICUBIC)
+    return np.asarray(Image.composite(image, image.convert("L").point(lambda grey: grey // 3).convert("RGB"), mask))
 
 
 def typical_patches(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, count: int) -> list[Rgb]:
     """For each topic, a strip of the patches where it is strongest, each from another photograph."""
-    encoder, items = photographs(fitted, corpus)
-    topics = word_probabilities(fitted._result)
+    items, topics = photographs(fitted, corpus)[1], range(mixes.shape[1])
     rows = np.unique(np.argsort(-mixes, axis=0)[: max(count, _IMAGES_TO_SEARCH // len(topics))])
-    maps = np.stack(in_parallel(lambda row: topic_map(encoder, items[row], topics, mixes[row]), rows))
+    maps = np.stack(in_parallel(lambda row: topic_map(fitted, items[row], mixes[row]), rows))
     maps = maps.reshape(len(rows), -1, len(topics))
     chosen = np.argsort(-maps.max(1), axis=0)[:count]
     strips = np.zeros((len(topics), PATCH_SIDE, len(chosen), PATCH_SIDE + 2, 3), np.uint8) + 255
@@ -77,28 +127,27 @@ def typical_patches(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, count: in
 
 
 def overlay(image: Image.Image, indices: Int[np.ndarray, "_ _"], palette: np.ndarray) -> Rgb:
-    """Tints the image by a map of indices, and draws the borders between them."""
+    """Tints the image by a map of indices, but not where it is -1, and draws the borders between them."""
     indices = resample(indices, (image.height, image.width))
     blended = np.array(Image.blend(image, Image.fromarray(palette[indices]), 0.55))
+    blended[indices < 0] = np.asarray(image)[indices < 0]
     blended[1:][indices[1:] != indices[:-1]] = 255
     blended[:, 1:][indices[:, 1:] != indices[:, :-1]] = 255
     return blended
 
 
 def main_topic_map(fitted: Fitted, corpus: Corpus, row: int, mix: np.ndarray) -> Int[np.ndarray, "_ _"]:
-    encoder, items = photographs(fitted, corpus)
-    coarse = topic_map(encoder, items[row], word_probabilities(fitted._result), mix)
-    return ndimage.zoom(coarse, (8, 8, 1), order=1, grid_mode=True, mode="nearest").argmax(-1)
+    return best_at_size(topic_map(fitted, photographs(fitted, corpus)[1][row], mix), (SIDE, SIDE))
 
 
 def object_maps(fitted: Fitted, corpus: Corpus) -> Iterator[tuple[Item, np.ndarray]]:
     """Yields, for each photograph, its item and a map of indices into the model's objects."""
     items = photographs(fitted, corpus)[1]
-    for item, objects in zip(items, fitted._trained_annotator().annotate(fitted._result, corpus), strict=True):
-        yield item, objects[Photo(item, None).regions()["map"]]
+    for item, at_size in zip(items, fitted._trained_annotator().maps(fitted._result, corpus), strict=True):
+        yield item, at_size((SIDE, SIDE))
 
 
 def commonest(indices: np.ndarray, count: int = 5) -> list[int]:
     """The indices that cover most of a map, and at least a fiftieth."""
-    sizes = np.bincount(indices.ravel())
+    sizes = np.bincount(indices[indices >= 0])
     return [int(index) for index in np.argsort(-sizes)[:count] if sizes[index] > indices.size / 50]

@@ -15,6 +15,7 @@ from mmjax._fitted.topics import top_word_ids, word_probabilities
 __all__ = [
     "confusion",
     "correlations",
+    "evidence",
     "history",
     "patches",
     "regions",
@@ -122,5 +123,15 @@ def topic_maps(fitted: Fitted, data: Any, count: int = 6) -> Figure:
 
 
 def regions(fitted: Fitted, data: Any, count: int = 6) -> Figure:
-    """The objects that a scene model finds in the first `count` photographs."""
+    """The objects that the model finds in the first `count` photographs."""
     return _overlays(list(_pictures.object_maps(fitted, fitted._corpus(data)[:count])), list(fitted.object_names))
+
+
+def evidence(fitted: Fitted, data: Any, count: int = 6) -> Figure:
+    """The first `count` photographs, lit where the topics spoke for their predictions."""
+    corpus = fitted._corpus(data)[:count]
+    pairs = list(zip(_pictures.photographs(fitted, corpus)[1], fitted.explain(corpus), strict=True))
+    shown = [_pictures.lit(_pictures.thumbnail(item), _pictures.evidence_map(fitted, item, why)) for item, why in pairs]
+    return picture_grid(
+        shown, [f"{item.name}: {fitted._class_title(why.prediction)}" for item, why in pairs], 3, 3.2, 3.4
+    )

@@ -1,6 +1,6 @@
 """What is assumed: priors, emissions and heads as pieces of NumPyro programs, and their named compositions."""
 
-from mmjax.models._emissions import Emission, Regions, Words
+from mmjax.models._emissions import Emission, Regions, Vectors, Words
 from mmjax.models._heads.documents import Documents
 from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
 from mmjax.models._heads.interface import Head, Penalty
@@ -51,5 +51,6 @@ __all__ = [
     "SoftmaxResponse",
     "TagHinge",
     "TopicModel",
+    "Vectors",
     "Words",
 ]

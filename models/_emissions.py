@@ -1,4 +1,4 @@
-"""What a token emits: one word, or a region's categorical features and bag of codewords."""
+"""What a token emits: one word, a vector, or a region's categorical features and patches."""
 
 import abc
 from typing import Any
@@ -17,6 +17,7 @@ from mmjax._arguments import hyperparameter
 from mmjax._errors import InputError
 from mmjax.models._parts import overrides
 from mmjax.models._tokens import Tokens
+from mmjax.models._von_mises_fisher import VonMisesFisher, unit
 from mmjax.models._weighting import WEIGHTINGS
 
 _PATCHES_PER_SAMPLED_REGION = 20
@@ -108,18 +109,65 @@ class Words(Emission):
         numpyro.factor("smoothing", self.smoothing * jnp.where(known, each, 0).sum())
 
 
+def _directions(num_topics: int, dimensions: int) -> Float[Array, "topics dimensions"]:
+    # Unconstrained, as NumPyro has no map onto the sphere.
+    return unit(jnp.asarray(numpyro.param("directions", jnp.full((num_topics, dimensions), dimensions**-0.5))))
+
+
+class Vectors(Emission):
+    """x ~ von Mises–Fisher(m[z], κ): a topic is a direction m. `tokens.observed` holds unit vectors.
+
+    Args:
+        concentration: κ. A token's log likelihood is κ times its cosine with the topic.
+        centre: Subtracts the training documents' mean vector before scaling each to unit length.
+        named: In a model of tags, ties the first topics to them, so that it can say where each tag is.
+    """
+
+    concentration: Float[Array, ""]
+    centre: bool = eqx.field(static=True, default=True)
+    named: bool = eqx.field(static=True, default=True)
+
+    def __init__(self, concentration: ArrayLike = 10.0, centre: bool = True, named: bool = True) -> None:
+        self.concentration = hyperparameter("concentration", concentration)
+        self.centre = centre
+        self.named = named
+
+    def topics(self, num_topics: int, segments: tuple[int, ...]) -> Any:
+        return _directions(num_topics, segments[0])
+
+    def model(self, topics: Float[Array, "topics dimensions"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
+        numpyro.sample("vectors", VonMisesFisher(topics[z], self.concentration), obs=tokens.observed)
+
+
 class Regions(Emission):
     """r_m ~ Categorical(β_m[o]) for each feature type m, and x ~ Categorical(η[o]) for each patch.
 
     A region's patches are far from independent, so their log density is scaled by `patch_weight`.
+    With a `concentration` they are unit vectors, each von Mises–Fisher around its object's direction.
     """
 
     smoothing: Float[Array, ""]
     patch_weight: Float[Array, ""]
+    concentration: Float[Array, ""] | None = None
 
-    def __init__(self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.5) -> None:
+    def __init__(
+        self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.5, concentration: ArrayLike | None = None
+    ) -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
         self.patch_weight = hyperparameter("patch_weight", patch_weight)
+        self.concentration = hyperparameter("concentration", concentration)
+
+    def topics(self, num_topics: int, segments: tuple[int, ...]) -> Any:
+        if self.concentration is None:
+            return super().topics(num_topics, segments)
+        return jnp.concatenate([super().topics(num_topics, segments[:-1]), _directions(num_topics, segments[-1])], -1)
+
+    def _log_weights(self, topics: Array, segments: tuple[int, ...], floor: float = 1e-30) -> Array:
+        """A region's log density is its counts times these, up to a constant for each vector."""
+        logs = jnp.log(jnp.maximum(topics, floor))
+        if self.concentration is not None:
+            logs = jnp.where(np.arange(sum(segments)) < sum(segments[:-1]), logs, self.concentration * topics)
+        return logs * self.word_weights(segments)
 
     def word_weights(self, segments: tuple[int, ...]) -> Float[Array, "words"]:
         return jnp.where(np.arange(sum(segments)) < sum(segments[:-1]), 1.0, self.patch_weight)
@@ -131,22 +179,33 @@ class Regions(Emission):
         for index, (probabilities, one_hot) in enumerate(zip(feature_topics, seen, strict=False)):
             level = None if one_hot is None else one_hot.argmax(-1)
             numpyro.sample(f"feature_{index}", dist.Categorical(probabilities[z]), obs=level)
-        if tokens.observed is None:
-            patches = dist.Multinomial(_PATCHES_PER_SAMPLED_REGION, patch_topics[z])
-            numpyro.sample("patches", patches)
+        if tokens.observed is not None:
+            weights = self._log_weights(topics, tokens.segments)[:, -tokens.segments[-1] :]
+            numpyro.factor("patches", jnp.einsum("...w,...w", seen[-1], weights[z]))
+        elif self.concentration is None:
+            numpyro.sample("patches", dist.Multinomial(_PATCHES_PER_SAMPLED_REGION, patch_topics[z]))
         else:
-            numpyro.factor(
-                "patches", self.patch_weight * jnp.einsum("...w,...w", seen[-1], jnp.log(patch_topics + 1e-30)[z])
-            )
+            each = VonMisesFisher(patch_topics[z][..., None, :], self.concentration)
+            numpyro.sample("patches", each.expand((*z.shape, _PATCHES_PER_SAMPLED_REGION)).to_event(1))
 
     def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
-        weights = self.smoothing * known * self.word_weights(vocabulary.segments)
-        numpyro.factor("smoothing", (jnp.log(topics + 1e-30) @ weights).sum())
+        segments = vocabulary.segments
+        is_word = known & (np.arange(sum(segments)) < sum(segments if self.concentration is None else segments[:-1]))
+        numpyro.factor("smoothing", self.smoothing * (self._log_weights(topics, segments) @ is_word).sum())
+
+
+def emits_vectors(emission: Emission) -> bool:
+    return isinstance(emission, Vectors) or (isinstance(emission, Regions) and emission.concentration is not None)
+
+
+def owners(num_objects: int, num_topics: int, has_masks: bool = True) -> Int[np.ndarray, "topics"]:
+    """Topic k belongs to object k mod `num_objects`. The last topics belong to none, which is -1.
+
+    Without masks nothing would tell an object's topics from each other, so each has one.
+    """
+    each = max(1, int(_SHARE_OF_OBJECTS * num_topics / num_objects + 0.5)) if has_masks else 1
+    return np.where(np.arange(num_topics) < each * num_objects, np.arange(num_topics) % num_objects, -1)
 
 
 def allowed_topics(objects: Int[Array, "..."], num_objects: int, num_topics: int) -> Bool[Array, "... topics"]:
-    """Topic k belongs to object k mod `num_objects`. The last topics belong to none."""
-    owned = num_objects * max(1, int(_SHARE_OF_OBJECTS * num_topics / num_objects + 0.5))
-    topic = jnp.arange(num_topics)
-    owner = jnp.where(topic < owned, topic % num_objects, -2)
-    return (objects[..., None] < 0) | (objects[..., None] == owner)
+    return (objects[..., None] < 0) | (objects[..., None] == owners(num_objects, num_topics))

@@ -13,7 +13,7 @@ from mmjax._arguments import feature_names, hyperparameter, positive_integer
 from mmjax._errors import MAX_TOPICS, check_limit
 
 # Hyperparameters that may be None, with their number of axes.
-_OPTIONAL_ARRAYS = {"tau": 0, "class_weight": 1, "cost": 2}
+_OPTIONAL_ARRAYS = {"tau": 0, "concentration": 0, "class_weight": 1, "cost": 2}
 
 
 def is_ours(kind: type) -> bool:

@@ -14,6 +14,8 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from mmjax._arguments import Features, feature_names
+from mmjax._data.blocks import Blocks
+from mmjax._data.places import PLACES
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 from mmjax.models._emissions import Emission, Words
@@ -25,7 +27,11 @@ from mmjax.models._tokens import Tokens
 
 # The names that the composed program uses itself.
 RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood")
-_HELD_BY = {"prior": ("num_topics", "alpha"), "emission": ("smoothing",), "heads": ("C", "tau")}
+_HELD_BY = {
+    "prior": ("num_topics", "alpha", "variance", "shrinkage"),
+    "emission": ("smoothing",),
+    "heads": ("C", "tau"),
+}
 
 
 class Inputs(NamedTuple):
@@ -55,6 +61,8 @@ class TopicModel(eqx.Module):
         features: The blocks that heads see beside the topics: "words" for the histogram, or names of the
             corpus's blocks. None takes all that the corpus has, and for photographs the histogram too.
         refit: Fits the heads again at the end, on topic mixes inferred without labels. False is the paper's way.
+        places: Lets the refitted heads see z̄ in each of three "bands" or nine "cells" of a picture too. "auto" takes
+            the cells where the data has positions, and "none" is the paper's way.
     """
 
     prior: Prior
@@ -62,6 +70,7 @@ class TopicModel(eqx.Module):
     heads: tuple[Head, ...]
     features: tuple[str, ...] | None = eqx.field(static=True)
     refit: bool = eqx.field(static=True)
+    places: str = eqx.field(static=True, default="none")
     # Which hyperparameters of a named model were not given. As leaves, the flags cause no compilation.
     _open: dict[str, Any] | None = eqx.field(default=None, repr=False)
     _has_open_topics: bool = eqx.field(static=True, default=False, repr=False)
@@ -73,12 +82,14 @@ class TopicModel(eqx.Module):
         heads: Sequence[Head | Callable[[Documents], Any]] = (),
         features: Features = None,
         refit: bool = True,
+        places: str = "none",
     ) -> None:
         self.prior = Dirichlet() if prior is None else prior
         self.emission = Words() if emission is None else emission
         self.heads = tuple(head if isinstance(head, Head) else Penalty(head) for head in heads)
         self.features = None if features is None else feature_names(features)
         self.refit = refit
+        self.places = places
         self._open = None
         self._has_open_topics = False
 
@@ -86,6 +97,8 @@ class TopicModel(eqx.Module):
         for name, part, kind in (("prior", self.prior, Prior), ("emission", self.emission, Emission)):
             if not isinstance(part, kind):
                 raise InputError(f"{name} is {part!r}. Give an instance of mmjax.models.{kind.__name__}.")
+        if self.places not in ("auto", *PLACES):
+            raise InputError(f"places is {self.places!r}. Use one of auto, {', '.join(PLACES)}.")
         predicted = [head.predicts for head in self.heads if head.predicts]
         if len(set(predicted)) < len(predicted) or set(predicted) - set(RESPONSES):
             raise InputError(f"The heads predict {predicted}. Give at most one each for labels, tags and targets.")
@@ -116,6 +129,9 @@ class TopicModel(eqx.Module):
         is_open = self._open and {name: name not in given and flag for name, flag in self._open.items()}
         flags = {"_open": is_open, "_has_open_topics": self._has_open_topics and "num_topics" not in given}
         return updated(self, {"prior": prior, "emission": emission, "heads": tuple(heads)} | values | flags)
+
+    def _suited_to(self, blocks: Blocks) -> Self:
+        return self
 
     def _closed(self) -> Self:
         """A copy that the rules for defaults leave alone."""

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.blocks import Blocks, RegionBlocks, SparseBlocks
+from mmjax._data.vectors import VectorBlocks
 
 
 class Tokens(eqx.Module):
     """Rows of tokens, each with a multiplicity.
 
-    `observed` holds a word id for each token, or a region's counts on a further axis, or None to sample.
-    `segments` are the sizes of the vocabularies.
+    `observed` holds a word id for each token, or on a further axis its unit vector or a region's counts;
+    or None to sample. `segments` are the sizes of the vocabularies.
     """
 
     document: Int[Array, "rows"]
@@ -32,7 +33,11 @@ class Tokens(eqx.Module):
         size = blocks.document.size
         counts = blocks.counts.reshape(-1, *blocks.counts.shape[2:])
         if isinstance(blocks, RegionBlocks):
-            return cls(jnp.arange(size), (counts.sum(-1) > 0).astype(float), counts, size, blocks.segments, num_topics)
+            occupied = blocks.occupied.reshape(size, -1).astype(float)
+            return cls(jnp.arange(size), occupied, counts, size, blocks.segments, num_topics)
+        if isinstance(blocks, VectorBlocks):
+            directions = blocks.directions().reshape(*counts.shape, -1)
+            return cls(blocks.row_documents().ravel(), counts, directions, size, (blocks.num_words,), num_topics)
         if isinstance(blocks, SparseBlocks):
             words = blocks.words.reshape(counts.shape)
             return cls(blocks.row_documents().ravel(), counts, words, size, (blocks.num_words,), num_topics)

@@ -1,29 +1,70 @@
 """The named models. Each is a composition of parts; `TopicModel` and the parts document the arguments."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
-from mmjax.models._emissions import Regions, Words
+import equinox as eqx
+import jax
+
+from mmjax._data.arrays import is_traced
+from mmjax._data.blocks import Blocks
+from mmjax._data.vectors import VectorBlocks
+from mmjax._errors import InputError
+from mmjax.models._emissions import Regions, Vectors, Words
 from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
 from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
-from mmjax.models._parts import updated
+from mmjax.models._parts import field_names, updated
 from mmjax.models._priors import Dirichlet, LogisticNormal
 from mmjax.models._program import TopicModel
+
+# At this, a region's vectors outweigh its colour, texture, location and shape.
+_CONCENTRATION_IN_REGIONS = 20.0
 
 
 class _Variant(TopicModel):
     """Further keywords, such as `alpha`, `smoothing` or `refit`, go to the parts that have them."""
 
+    def replace(self, **values: Any) -> Self:
+        """As `TopicModel.replace`. A keyword of `Vectors` brings that emission, as a corpus of vectors does."""
+        if type(self.emission) is Words and "emission" not in values and set(values) & field_names(Vectors):
+            return self._on_vectors().replace(**values)
+        return super().replace(**values)
+
+    def _on_vectors(self) -> Self:
+        emission: Any = self.emission
+        usual = type(emission)()
+        if getattr(emission, "weighting", "auto") in ("tfidf", "length") or (
+            not is_traced(emission) and not eqx.tree_equal(jax.tree.leaves(emission), jax.tree.leaves(usual))
+        ):
+            raise InputError(
+                "smoothing, weighting and patch_weight are for words, and these tokens are vectors. Leave them out."
+            )
+        return updated(self, {"emission": Vectors()})
+
+    def _suited_to(self, blocks: Blocks) -> Self:
+        """With the emission that these tokens need, unless it has one of the user's own."""
+        emission: Any = self.emission
+        if isinstance(blocks, VectorBlocks) and type(emission) in (Words, Regions):
+            return self._on_vectors()
+        if blocks.holds_vectors() and type(emission) is Regions and emission.concentration is None:
+            return self.replace(concentration=_CONCENTRATION_IN_REGIONS)
+        return self
+
     def _compose(self, *parts: Any, **values: Any) -> None:
-        self._become(TopicModel(*parts).replace(**values))
+        self._become(TopicModel(*parts))
+        self._become(self.replace(**values))
 
     def _supervised(self, prior: Any, num_topics: int | None, *others: Any, **values: Any) -> None:
         """Its words are weighted, and what is not given follows the data."""
-        model = TopicModel(prior(), Words(weighting="auto"), *others)
-        model = updated(
-            model, {"_open": dict.fromkeys(("alpha", "smoothing", "C", "tau"), True), "_has_open_topics": True}
-        )
-        self._become(model.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
+        model = TopicModel(prior(), Words(weighting="auto"), *others).replace(places="auto")
+        is_open = dict.fromkeys(("alpha", "smoothing", "C", "tau"), True)
+        self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
+        self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
+
+    def _scene(self, num_topics: int, head: Any, **values: Any) -> None:
+        model = TopicModel(LogisticNormal(num_topics, per_category=True), Regions(), [head])
+        self._become(updated(model, {"_open": dict.fromkeys(("variance", "shrinkage"), True)}))
+        self._become(self.replace(**values))
 
     def _become(self, model: TopicModel) -> None:
         for field in dataclasses.fields(model):
@@ -104,11 +145,11 @@ class Scene(_Variant):
     """The upstream scene model of Zhu, Li, Fei-Fei and Xing, learned by max-margin."""
 
     def __init__(self, num_topics: int = 60, **options: Any) -> None:
-        self._compose(LogisticNormal(num_topics, per_category=True), Regions(), [SceneHinge()], **options)
+        self._scene(num_topics, SceneHinge(), **options)
 
 
 class SceneMLE(_Variant):
     """The upstream scene model, learned by maximum likelihood. `features=()` drops the global features."""
 
     def __init__(self, num_topics: int = 60, **options: Any) -> None:
-        self._compose(LogisticNormal(num_topics, per_category=True), Regions(), [SceneLikelihood(C=100.0)], **options)
+        self._scene(num_topics, SceneLikelihood(C=100.0), **options)

@@ -25,11 +25,13 @@ class WordFacts(NamedTuple):
     Attributes:
         frequencies: The documents that have each word.
         tokens: Their total length, to which a giant among them adds no more than a long one.
+        vectors: Their mean vectors, if the tokens are vectors.
     """
 
     documents: Float[Array, ""]
     frequencies: Float[Array, "words"]
     tokens: Float[Array, ""]
+    vectors: Float[Array, "dimensions"] | None = None
 
     def idf(self) -> Float[Array, "words"]:
         return 1 + jnp.log((1 + self.documents) / (1 + self.frequencies))

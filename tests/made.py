@@ -63,6 +63,28 @@ def regions(size=30, seed=0, with_objects=False, **options):
     return mmjax.Corpus.from_regions(levels, bags, sizes=(5, 7), **given)
 
 
+def planted_directions(dimensions=16):
+    """Five objects and a background, at right angles."""
+    return np.linalg.qr(np.random.default_rng(7).normal(size=(dimensions, 6)))[0].T
+
+
+def patches(size=60, seed=0, background=False):
+    """Pictures of 4 × 4 vectors, with one object above another. Gives the vectors, objects, labels and tags."""
+    generator, labels = np.random.default_rng(seed), np.arange(size) % CLASSES
+    pairs = np.c_[labels, generator.integers(3, 5, size)]
+    objects = np.take_along_axis(pairs, (np.arange(16) >= generator.integers(5, 12, (size, 1))).astype(int), 1)
+    if background:
+        objects[:, ::2] = 5
+    vectors = planted_directions()[objects] + generator.normal(0, 0.12, (size, 16, 16))
+    return vectors, objects, labels, [["abcde"[code] for code in pair] for pair in pairs]
+
+
+def vectors(size=60, seed=0, **options):
+    values, _, labels, tags = patches(size, seed)
+    given = responses(labels) | {"tags": tags, "positions": np.indices((4, 4)).reshape(2, -1).T} | options
+    return mmjax.Corpus.from_vectors(values, **given)
+
+
 def ldac(matrix, first=0):
     return "".join(" ".join([str(np.count_nonzero(row)), *_pairs(row, first)]) + "\n" for row in matrix)
 

@@ -52,6 +52,9 @@ def pytest_generate_tests(metafunc):
     if "names" in metafunc.fixturenames:
         exhaustive = metafunc.config.getoption("--exhaustive")
         cases = [(p, e, "+".join(s)) for p in PRIORS for e in ("words", "regions") for s in head_sets(p, exhaustive)]
+        cases += [
+            (p, "vectors", "+".join(s)) for p in PRIORS for s in head_sets(p, exhaustive)[: None if exhaustive else 1]
+        ]
         metafunc.parametrize(("prior", "emission", "names"), cases)
 
 
@@ -116,12 +119,15 @@ def test_combination_trains_and_has_numpyros_bound(prior, emission, names):
     chosen = [HEADS[name] for name in names.split("+") if name]
     if emission == "regions":
         corpus = made.regions()
+    elif emission == "vectors":
+        corpus = made.vectors(30)
     else:
         matrix, labels = made.counts(30)
         # A head that is not linear in z̄ needs one site for each token.
         is_linear = not any(head.needs_covariance for head in chosen)
         corpus = mmjax.Corpus.from_counts(matrix if is_linear else matrix > 0, **made.responses(labels))
-    check_bound(mmjax.TopicModel(PRIORS[prior], m.Regions() if emission == "regions" else m.Words(), chosen), corpus)
+    emissions = {"regions": m.Regions(), "words": m.Words(), "vectors": m.Vectors(30.0, named=False)}
+    check_bound(mmjax.TopicModel(PRIORS[prior], emissions[emission], chosen), corpus)
 
 
 def test_sparse_kernel_with_further_features_has_numpyros_bound():

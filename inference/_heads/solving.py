@@ -51,7 +51,7 @@ def assignment_covariance(posterior: Posterior) -> Float[Array, "documents topic
     return (weight[..., None, None] * spread).sum(1)
 
 
-def topic_scaling(topics: Float[Array, "documents topics"], task: Task, root: bool) -> Scaling:
+def topic_scaling(topics: Float[Array, "documents _"], task: Task, root: bool) -> Scaling:
     batch = task.batch
     features = topic_features(topics, root)
     mean = batch.mean(features)
@@ -118,7 +118,11 @@ def update_heads(
     documents = view(batch, local.topics, local.bounds, scaling, root, covariance)
     params, solvers, duals, losses, _ = zip(*fit_heads(task, state, documents, steps, None), strict=True)
     state = state.with_shared(heads=params, solvers=solvers, topic_scaling=scaling).with_local(duals=duals)
-    return state, factor_gradients(model, head_sites(model, state, documents), documents, batch), sum(losses)
+    sites = tuple(
+        own | ({"weights": head.for_tilt(own["weights"])} if has_duals(head) else {})
+        for head, own in zip(model.heads, head_sites(model, state, documents), strict=True)
+    )
+    return state, factor_gradients(model, sites, documents, batch), sum(losses)
 
 
 def fit_head(

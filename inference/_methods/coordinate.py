@@ -20,6 +20,8 @@ from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.reading import read_program
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Dirichlet, TopicModel
+from mmjax.models._emissions import owners
+from mmjax.models._named_topics import confinement, names_topics
 
 # Restarting a document's guide lets sparse text escape its first topics. With this many tokens for each
 # distinct word there is no such trap, and continuing is faster.
@@ -47,6 +49,15 @@ def _limited_pull(own: Array, pull: Array, batch: Batch) -> Float[Array, "docume
     return jnp.where(pull < 0, pull * jnp.minimum(1, positive / (2 * negative + 1e-30)), pull)
 
 
+def _confinement(task: Task) -> Any:
+    model, batch = task.model, task.batch
+    if not names_topics(model):
+        return 0.0
+    emission: Any = model.emission
+    owner = owners(batch.tags.shape[1], model.num_topics, batch.blocks.has_objects())
+    return confinement(batch.tags, batch.mean((batch.tags > 0).astype(float), "tags"), owner, emission.concentration)
+
+
 def weighted_e_step(
     task: Task, params: Sites, local: Local, guide: Sites, steps: Any
 ) -> tuple[em.Posterior, Any, Array]:
@@ -57,14 +68,14 @@ def weighted_e_step(
     pull = _limited_pull(own, weight * local.pull, batch) if model.prior.has_categories else 0 * own
     second_moment = any(head.needs_covariance for head in model.heads)
 
-    def infer(**options: Any) -> tuple[em.Posterior, Any]:
-        return em.e_step(task.program, params, batch, steps, guide=guide, tilt=local.tilt, **options)
+    def infer(tilt: Array = local.tilt, **options: Any) -> tuple[em.Posterior, Any]:
+        return em.e_step(task.program, params, batch, steps, guide=guide, tilt=tilt, **options)
 
-    if batch.blocks.has_objects():
-        # Object labels shape the topics, but the heads must not see bounds that had their help.
-        posterior, pulled = infer(weights=pull, second_moment=second_moment)
-        confined, gathered = infer(weights=own, use_objects=True)
-        gathered, bounds = jax.tree.map(jnp.add, gathered, pulled), confined.bounds
+    if batch.blocks.has_objects() or names_topics(model):
+        # Objects and tags shape the topics, but the heads must not see what had their help.
+        posterior, pulled = infer(weights=pull if model.prior.has_categories else None, second_moment=second_moment)
+        confined, gathered = infer(local.tilt + _confinement(task), weights=own, use_objects=batch.blocks.has_objects())
+        gathered, bounds = gathered if pulled is None else jax.tree.map(jnp.add, gathered, pulled), confined.bounds
     else:
         posterior, gathered = infer(weights=own + pull, second_moment=second_moment)
         bounds = posterior.bounds
@@ -82,6 +93,14 @@ def require_local_updates(method: Method, program: Program) -> None:
             f"{type(method).__name__} needs a Dirichlet mix or the softmax of normal logits, with a free guide of "
             f"that family, and {type(model.prior).__name__} with {type(model.emission).__name__} has neither. "
             "Use method='svi'."
+        )
+
+
+def require_free_topics(method: Method, program: Program) -> None:
+    if names_topics(program.model):
+        raise InputError(
+            f"{type(method).__name__} does not confine a document to its tags' topics. "
+            "Use method='coordinate', or named=False."
         )
 
 

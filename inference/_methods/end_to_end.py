@@ -4,18 +4,29 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from mmjax._data.blocks import Blocks
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._methods.coordinate import require_closed_form
+from mmjax.inference._methods.coordinate import require_closed_form, require_free_topics
 from mmjax.inference._methods.interface import Info, Method, Number, count_field, length_field, number_field
 from mmjax.inference._state import State, Task
 from mmjax.inference._updates.ascent import Ascent, cosine
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tokens import LOWEST_PROBABILITY
 from mmjax.inference._updates.tracing import Sites
+from mmjax.models._von_mises_fisher import unit
+
+
+def _free(name: str, topics: Array) -> Array:
+    """With entries of about 1, which suits Adam's steps."""
+    return topics * topics.shape[-1] ** 0.5 if name == "directions" else jnp.log(topics)
+
+
+def _constrained(name: str, free: Array) -> Array:
+    return unit(free) if name == "directions" else jnp.maximum(jax.nn.softmax(free), LOWEST_PROBABILITY)
 
 
 class EndToEnd(Method):
@@ -39,6 +50,7 @@ class EndToEnd(Method):
 
     def check(self, program: Program, blocks: Blocks) -> None:
         require_closed_form(self, program)
+        require_free_topics(self, program)
         model = program.model
         if not model.heads:
             raise InputError(
@@ -58,14 +70,14 @@ class EndToEnd(Method):
 
     def start(self, task: Task, state: State) -> State:
         names = set(state.shared.params) - set(task.program.recipe.prior_params)
-        return state.with_shared(kept=Ascent.at({name: jnp.log(state.shared.params[name]) for name in names}))
+        return state.with_shared(kept=Ascent.at({name: _free(name, state.shared.params[name]) for name in names}))
 
     def step(self, task: Task, state: State[Ascent, None]) -> tuple[State, Info]:
         program, batch, shared, known = task.program, task.batch, state.shared, task.preparation.known_words
         mix = program.mix(shared.params, batch.covariates)
 
         def topics_at(logits: Sites) -> Sites:
-            return {name: jnp.maximum(jax.nn.softmax(value), LOWEST_PROBABILITY) for name, value in logits.items()}
+            return {name: _constrained(name, value) for name, value in logits.items()}
 
         def infer(logits: Sites) -> Any:
             params = shared.params | topics_at(logits)

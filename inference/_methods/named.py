@@ -11,6 +11,8 @@ from mmjax.inference._methods.end_to_end import EndToEnd
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._methods.svi import SVI
 from mmjax.inference._updates.program import Program
+from mmjax.models import Emission, Vectors
+from mmjax.models._emissions import emits_vectors
 
 METHODS: dict[str, type[Method]] = {
     "coordinate": CoordinateAscent,
@@ -22,6 +24,9 @@ METHODS: dict[str, type[Method]] = {
 _ITERATIONS_WITHOUT_HEADS = 100
 # Under the weighting "tfidf", a strong tilt and a large α settle in few steps.
 _FOR_TEXT = {"iterations": 8, "inner_steps": 3, "damping": 0.3, "gap": 0.02}
+# A vector says so much that its topic hardly waits for its document's.
+_FOR_VECTORS = {"iterations": 8, "inner_steps": 2, "inference_steps": 3, "damping": 0.3}
+_FOR_REGIONS_OF_VECTORS = {"iterations": 10, "inner_steps": 4, "inference_steps": 12}
 
 
 def resolve_method(
@@ -39,9 +44,11 @@ def resolve_method(
     return method if iterations is None else dataclasses.replace(method, iterations=iterations)
 
 
-def for_text(method: Method, has_iterations: bool) -> Method:
-    """A method that was asked for by name, with the settings for weighted text."""
+def quicker(method: Method, has_iterations: bool, emission: Emission) -> Method:
+    """A method that was asked for by name, with the settings for weighted text or for vectors."""
     if type(method) is not CoordinateAscent:
         return method
-    settings: dict[str, Any] = _FOR_TEXT | ({"iterations": method.iterations} if has_iterations else {})
-    return dataclasses.replace(method, **settings)
+    settings: dict[str, Any] = _FOR_TEXT
+    if emits_vectors(emission):
+        settings = _FOR_VECTORS if isinstance(emission, Vectors) else _FOR_REGIONS_OF_VECTORS
+    return dataclasses.replace(method, **settings | ({"iterations": method.iterations} if has_iterations else {}))

@@ -10,6 +10,7 @@ from numpyro.infer import Trace_ELBO
 from mmjax._data.blocks import Blocks
 from mmjax._errors import MAX_PARAMETERS, InputError, check_limit
 from mmjax.inference._heads import solving as heads
+from mmjax.inference._methods.coordinate import require_free_topics
 from mmjax.inference._methods.interface import Info, Method, Number, count_field, length_field, number_field
 from mmjax.inference._programs import bound_programs
 from mmjax.inference._state import State, Task
@@ -57,6 +58,7 @@ class SVI(Method):
             raise InputError(
                 "SVI infers each document under one prior, not under each category's. Use method='coordinate'."
             )
+        require_free_topics(self, program)
         if blocks.has_objects():
             raise InputError("SVI does not confine regions to their objects' topics. Use method='coordinate'.")
         if keyword(program.model.prior.guide, "counts"):

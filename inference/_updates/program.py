@@ -5,6 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float
 
@@ -18,12 +19,15 @@ from mmjax.inference._updates.tokens import (
     DensityUpdates,
     RegionUpdates,
     TokenUpdates,
+    VectorUpdates,
     WordUpdates,
     best_topics,
 )
 from mmjax.inference._updates.tracing import Sites, Trace
-from mmjax.models import Regions, TopicModel
+from mmjax.models import Regions, TopicModel, Vectors
+from mmjax.models._emissions import emits_vectors
 from mmjax.models._tokens import Tokens
+from mmjax.models._von_mises_fisher import log_normaliser, unit
 
 
 def mix_distribution(trace: Trace, size: int) -> tuple[Array, Array, Array | None]:
@@ -77,7 +81,7 @@ class Program(eqx.Module):
 
     def word_distributions(self, params: Sites, known: Bool[Array, "words"]) -> Float[Array, "topics words"]:
         """β, or under a likelihood of the user's own, each topic's distribution over the known words."""
-        if self.recipe.tokens == "words" or isinstance(self.model.emission, Regions):
+        if self.recipe.tokens == "words" or isinstance(self.model.emission, Regions | Vectors):
             return self.topics(params)
         each_once = Tokens.vocabulary(self.segments, self.model.num_topics)
         return jax.nn.softmax(jnp.where(known, self.log_likelihood(params, each_once)[0].T, -jnp.inf))
@@ -91,10 +95,18 @@ class Program(eqx.Module):
             return WordUpdates.of_density(
                 self.log_likelihood(params, Tokens.vocabulary(self.segments, num_topics), topics)[0]
             )
-        table = jnp.maximum(topics.T, LOWEST_PROBABILITY)
+        if kind == "vectors":
+            return VectorUpdates(
+                emission.concentration * topics.T, log_normaliser(emission.concentration, topics.shape[1])
+            )
         if kind == "regions":
-            return RegionUpdates(jnp.log(table) * emission.word_weights(self.segments)[:, None])
-        return WordUpdates(table)
+            is_signed = np.arange(topics.shape[1]) >= topics.shape[1] - self.dimensions()
+            return RegionUpdates(emission._log_weights(topics, self.segments, LOWEST_PROBABILITY).T, is_signed[:, None])
+        return WordUpdates(jnp.maximum(topics.T, LOWEST_PROBABILITY))
+
+    def dimensions(self) -> int:
+        """How many of the last columns of the topics are a vector's, and no words."""
+        return self.segments[-1] if emits_vectors(self.model.emission) else 0
 
     def trace(self, params: Sites, key: Array | None = None) -> Trace:
         """The model's parameter sites, found with one made-up document."""
@@ -127,7 +139,12 @@ class Program(eqx.Module):
         return {"alpha": best_alpha(params["alpha"], statistics)}
 
     def best_topics(self, word_topic: Any, known: Bool[Array, "words"]) -> Sites:
-        return best_topics(word_topic, getattr(self.model.emission, "smoothing", 0.0), known, self.segments)
+        """Equation 5 for words, and for vectors the direction of their sum."""
+        smoothing, size = getattr(self.model.emission, "smoothing", 0.0), len(word_topic) - self.dimensions()
+        segments = self.segments[: len(self.segments) - bool(self.dimensions())]
+        words = best_topics(word_topic[:size], smoothing, known[:size], segments) if size else {}
+        # A topic that has lost all its tokens still needs a direction.
+        return words | ({"directions": unit(word_topic[size:].T + 1e-12)} if self.dimensions() else {})
 
 
 def made_up_tokens(model: TopicModel, segments: tuple[int, ...]) -> Tokens:
@@ -137,5 +154,7 @@ def made_up_tokens(model: TopicModel, segments: tuple[int, ...]) -> Tokens:
     if isinstance(model.emission, Regions):
         levels = [jax.nn.one_hot(ids % size, size) for size in segments]
         observed = jnp.concatenate([*levels[:-1], 1 + levels[-1]], -1)
+    if isinstance(model.emission, Vectors):
+        observed = unit(jnp.cos((1 + ids[..., None]) * (1 + jnp.arange(segments[0]))))
     counts = jnp.ones((2, 3)) if observed.ndim == 3 else 2.0 + ids
     return Tokens(jnp.arange(2), counts, observed, 2, segments, model.num_topics)

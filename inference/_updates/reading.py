@@ -13,7 +13,7 @@ from mmjax.inference._updates import probes, tracing
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.recipe import MixKind, Recipe, TokenKind
 from mmjax.inference._updates.sites import Facts, Outlines, names, outline
-from mmjax.models import Regions, TopicModel
+from mmjax.models import Regions, TopicModel, Vectors
 from mmjax.models._parts import keyword, overrides
 
 # By the families of the prior's one latent site and of its guide.
@@ -81,10 +81,13 @@ def _refuse(model: TopicModel, found: Outlines, findings: dict[str, probes.Findi
 
 
 def _token_kind(model: TopicModel, findings: dict[str, probes.Findings]) -> TokenKind:
-    is_regions = isinstance(model.emission, Regions)
+    emission = model.emission
+    ours: TokenKind = (
+        "regions" if isinstance(emission, Regions) else "vectors" if isinstance(emission, Vectors) else "words"
+    )
     if "emission" not in findings:
-        return "regions" if is_regions else "words"
-    return "table" if findings["emission"]["by_id"] and not is_regions else "density"
+        return ours
+    return "table" if findings["emission"]["by_id"] and ours == "words" else "density"
 
 
 def _recipe(model: TopicModel, facts: Facts) -> Recipe:

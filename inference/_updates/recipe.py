@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Literal
 
 MixKind = Literal["dirichlet", "normal", "other"]
-TokenKind = Literal["words", "regions", "table", "density"]
+TokenKind = Literal["words", "vectors", "regions", "table", "density"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,8 +13,8 @@ class Recipe:
 
     Attributes:
         mix: The local step. "other" trains with SVI, and infers by gradient ascent on the guide.
-        tokens: "words" and "regions" are our own likelihoods. "table" is any other that depends on a word's id
-            alone, and "density" any at all.
+        tokens: "words", "vectors" and "regions" are our own likelihoods. "table" is any other that depends on a
+            word's id alone, and "density" any at all.
         own_marginal: Whether the emission sums the tokens' topics out in a way of its own.
         closed_prior: Whether the prior's parameters have a closed-form update.
         closed_topics: Likewise for the emission's.

@@ -83,10 +83,20 @@ class WordUpdates(TokenUpdates):
         return jnp.where(word_topic > 0, word_topic * log_likelihood, 0).sum(), 0.0
 
 
+def _sums(values: Float[Array, "... columns"], phi: Float[Array, "... topics"]) -> Float[Array, "columns topics"]:
+    # In this order the small factor is the one that gets transposed.
+    by_topic = jax.lax.optimization_barrier(phi.reshape(-1, phi.shape[-1]).T)
+    return jax.lax.optimization_barrier(by_topic @ values.reshape(-1, values.shape[-1])).T
+
+
 class RegionUpdates(TokenUpdates):
-    """A region is a token whose log likelihood is a sum over its words, of the weighted log β in `table`."""
+    """A region is a token whose log likelihood is a sum over its words, of the weighted log β in `table`.
+
+    `is_signed` flags the rows that are a vector's dimensions.
+    """
 
     table: WordTopic
+    is_signed: Any
 
     def log_likelihood(self, block: Blocks) -> Array:
         return block.counts @ self.table
@@ -98,13 +108,35 @@ class RegionUpdates(TokenUpdates):
         return jnp.zeros_like(self.table)
 
     def collect(self, total: Any, block: Any, kernel: Any, weighted_e: PerTopic, norms: Array) -> tuple[Any, Any]:
-        phi = kernel.assignments(weighted_e, norms)
-        # In this order the small factor is the one that gets transposed.
-        by_topic = jax.lax.optimization_barrier(phi.reshape(-1, phi.shape[-1]).T)
-        return total + jax.lax.optimization_barrier(by_topic @ block.counts.reshape(-1, len(total))).T, None
+        return total + _sums(block.counts, kernel.assignments(weighted_e, norms)), None
 
     def expected_log_likelihood(self, word_topic: Any, assignments: Any, blocks: Blocks) -> tuple[Any, Any]:
-        return (jnp.maximum(word_topic, 0) * self.table).sum(), 0.0
+        return (jnp.where(self.is_signed, word_topic, jnp.maximum(word_topic, 0)) * self.table).sum(), 0.0
+
+
+class VectorUpdates(TokenUpdates):
+    """A token's log likelihood is its direction times `table`, less `normaliser`. The statistics are Σ φ x."""
+
+    table: Float[Array, "dimensions topics"]
+    normaliser: Float[Array, ""]
+
+    def log_likelihood(self, block: Any) -> Array:
+        return block.directions() @ self.table
+
+    def kernel(self, block: Any, use_objects: bool = False) -> Any:
+        return DensityKernel.of(block, block.counts, self.log_likelihood(block), use_objects)
+
+    def zero_counts(self) -> WordTopic:
+        return jnp.zeros_like(self.table)
+
+    def collect(self, total: Any, block: Any, kernel: Any, weighted_e: PerTopic, norms: Array) -> tuple[Any, Any]:
+        return total + _sums(block.directions(), kernel.assignments(weighted_e, norms)), None
+
+    def offset(self, blocks: Blocks) -> Array | float:
+        return -self.normaliser * blocks.lengths()[:, None]
+
+    def expected_log_likelihood(self, word_topic: Any, assignments: Any, blocks: Blocks) -> tuple[Any, Any]:
+        return (word_topic * self.table).sum(), 0.0
 
 
 class DensityUpdates(TokenUpdates):

@@ -39,9 +39,7 @@ def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
                 f"Give {kind}, or a CSV index of them."
             )
         return source
-    if with_masks and fitted.object_names:
-        return source
-    return dataclasses.replace(source, items=tuple(dataclasses.replace(item, mask=None) for item in source.items))
+    return source if with_masks and fitted.object_names else source.without_masks()
 
 
 def read_whole(fitted: Fitted, given: dict[str, Any]) -> Corpus:

@@ -30,7 +30,7 @@ def _listed(words: list[WordEvidence]) -> str:
 
 
 def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json: bool) -> Iterator[dict[str, Any]]:
-    top_words, names = fitted.top_words(3, "distinctive"), fitted.topic_names or (None,) * fitted.model.num_topics
+    top_words, names = fitted._words_shown(3), fitted.topic_names or (None,) * fitted.model.num_topics
 
     def row(name: str, document: dict[str, Any], why: Explanation) -> dict[str, Any]:
         about = {"input": name, "prediction": why.prediction, "rival": why.rival, "margin": why.margin}
@@ -46,6 +46,7 @@ def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json:
                     "mix": float(why.mix[k]),
                     "margin": float(why.topics[k]),
                     "words": top_words[k],
+                    "place": why.where(k),
                 }
                 for k in main
             ]
@@ -60,6 +61,9 @@ def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json:
                 | document
             )
         titles = [fitted._topic_title(k) + (f" ({', '.join(top_words[k])})" if fitted.vocabulary else "") for k in main]
+        titles = [
+            title + (f", at the {why.where(k)}" if why.where(k) else "") for title, k in zip(titles, main, strict=True)
+        ]
         if isinstance(document["truth"], list):
             document["truth"] = ";".join(map(str, document["truth"]))
         shares = {f"share_{block}": share for block, share in why.shares.items()}

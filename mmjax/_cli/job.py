@@ -10,7 +10,7 @@ from mmjax._cli.options import MODELS
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
-from mmjax._io.read import encode, learn_encoder, locate, refuse_text_options
+from mmjax._io.read import encode, learn_encoder, locate, refuse_options
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._training.splits import held_out
 from mmjax._training.stream import fit_spool, spooled
@@ -28,7 +28,9 @@ class Job:
 
     def _model(self, name: str) -> models.TopicModel:
         switches = {
-            key: self.given[key] for key in ("learn_alpha", "refit", "weighting") if self.given[key] is not None
+            key: self.given[key]
+            for key in ("learn_alpha", "refit", "weighting", "places")
+            if self.given[key] is not None
         }
         model = getattr(models, MODELS[name])(**self.hyperparameters, **switches)
         if self.given["features"] is None or not model.heads:
@@ -44,8 +46,9 @@ class Job:
         names = ("tags", "split", "vocabulary", "format", "skip_damaged")
         source = locate(given["data"], given["labels"], response=response, **{name: given[name] for name in names})
         if isinstance(source, CountFiles):
-            refuse_text_options(self._text_options(), "These are counts")
-        return source
+            refuse_options(self._text_options() | {"patches": given["patches"]}, "These are counts")
+            return source
+        return source.without_masks() if given["no_masks"] else source
 
     def _text_options(self) -> dict[str, Any]:
         return {name: self.given[name] for name in ("stop_words", "ngrams", "stem_length", "min_df", "max_df")}
@@ -69,6 +72,8 @@ class Job:
             is_scene = isinstance(model.emission, models.Regions)
             if is_scene and whole.kind == "texts":
                 raise InputError("The scene model needs images, and these are texts. Try --model mmctm.")
+            if not is_scene and "tags" not in model._responses():
+                parts = [part.without_masks() for part in parts]
             encoder = learn_encoder(
                 parts[0],
                 self._text_options(),
@@ -76,6 +81,7 @@ class Job:
                 codewords=self.given["codewords"],
                 regions=is_scene,
                 dino=self.given["dino"],
+                patches=self.given["patches"],
             )
             parts = [encode(part, encoder) for part in parts]
         if self.given["balanced"] and parts[0].classes:

@@ -47,14 +47,17 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     fitted = applying.load_model(model, given, plot)
     corpus = applying.read_whole(fitted, given) if given["data"] else None
     columns: dict[str, Any] = {"topic": range(fitted.model.num_topics)}
+    has_words = not fitted._result.program.dimensions()
     if fitted.topic_names:
         columns["name"] = [name or "" for name in fitted.topic_names]
     if corpus is not None:
         columns["share"] = fitted.transform(corpus).mean(0).tolist()
+    if corpus is not None and has_words:
         columns["npmi"] = fitted.coherence(corpus, ranking=ranking).tolist()
     if fitted.classes or fitted.tag_names:
         columns["speaks_for"] = fitted._speaks_for()
-    columns["words"] = fitted.top_words(top, ranking)
+    if has_words:
+        columns["words"] = fitted.top_words(top, ranking)
     if corpus is not None and typical:
         shown = [excerpt(text, 200 if as_json else 60) for text in corpus.texts] if corpus.texts else corpus.names
         columns["typical"] = [[shown[row] for row in rows] for rows in fitted.typical_documents(corpus, typical)]
@@ -86,14 +89,23 @@ def _shown(value: Any) -> str:
 @options.responses
 @click.option("--top", type=COUNT, default=3, show_default=True, help="Topics to name for each document.")
 @click.option("--words", type=COUNT, default=5, show_default=True, help="Words to name for and against.")
+@click.option(
+    "--overlays", type=PATH, metavar="FOLDER", help="Write each photograph here, lit where its evidence lies."
+)
 @options.as_json
-def explain(model: Path, top: int, words: int, as_json: bool, **given: Any) -> None:
+def explain(model: Path, top: int, words: int, overlays: Path | None, as_json: bool, **given: Any) -> None:
     """Split each prediction's margin among the feature blocks, the topics and the words, as CSV."""
     start_jax()
     from mmjax._cli import applying, explaining
 
     fitted = applying.load_model(model, given)
-    rows = explaining.rows(fitted, applying.read_parts(fitted, given), top, words, as_json)
+    parts = applying.read_parts(fitted, given)
+    if overlays is not None:
+        from mmjax._cli import mask_files
+
+        parts = list(parts)
+        mask_files.write_evidence(fitted, parts[0], overlays)
+    rows = explaining.rows(fitted, parts, top, words, as_json)
     if as_json:
         output.print_json(list(rows))
     else:

@@ -12,7 +12,11 @@ from mmjax._errors import InputError
 from mmjax._storage.atomic import check_writable
 
 _HYPERPARAMETERS = {
-    "num_topics": (("--topics",), COUNT, "The number of topics. Default: 40 or two a class, and 60 for scenes."),
+    "num_topics": (
+        ("--topics",),
+        COUNT,
+        "The number of topics. Default: 40 or two a class; 100 on patches; 60 for scenes.",
+    ),
     "C": (("--C", "-C"), float, "How much a head's loss counts against the size of its weights."),
     "tau": (("--tau",), float, "How much the heads shape the topics. Default: by the data."),
     "softness": (("--softness",), float, "How far a hinge's corner is rounded. 0 is the papers' hinge."),
@@ -20,6 +24,7 @@ _HYPERPARAMETERS = {
     "smoothing": (("--smoothing",), float, "The pseudo-count of each word in each topic."),
     "shrinkage": (("--shrinkage",), float, "For logistic normal priors, the pseudo-count behind the covariance."),
     "patch_weight": (("--patch-weight",), float, "For scenes, the weight of a region's patches."),
+    "concentration": (("--concentration",), float, "With --patches, how closely a patch keeps to its topic."),
     "margin": (("--margin",), float, "For --model scene, the margin in nats."),
     "epsilon": (("--epsilon",), float, "For --model medlda-regression, the error that is free."),
     "min_count": (("--min-tag-count",), COUNT, "Drop tags of fewer documents. Default: 3."),
@@ -75,9 +80,18 @@ def _training_options(as_lists: bool) -> options.Decorator:
             "--min-df", type=options.count_or_share, metavar="N|SHARE", help="Drop tokens of fewer texts. Default: 2."
         ),
         click.option("--max-df", type=options.count_or_share, metavar="N|SHARE", help="Drop tokens of more texts."),
+        click.option("--codewords", type=COUNT, help="For images, the size of the codebook. Default: 250."),
         click.option(
-            "--codewords", type=COUNT, default=250, show_default=True, help="For images, the size of the codebook."
+            "--patches",
+            type=click.Choice(["dino", "sift"]),
+            help="Fit topics on the patch vectors themselves, with no codebook and by default no features.",
         ),
+        click.option(
+            "--places",
+            type=click.Choice(["auto", "none", "bands", "cells"]),
+            help="Let the head see the topics in 3 bands or 9 cells of a picture. Default: cells.",
+        ),
+        click.option("--no-masks", is_flag=True, help="Train without the index's masks."),
         click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True),
     )
 
@@ -135,6 +149,8 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
     if chosen_by_rule := ", ".join(f"{name} {value}" for name, value in fitted.chosen.items()):
         say(f"By the data: {chosen_by_rule}.")
     say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
+    if fitted._encoder and fitted._encoder.kind == "images" and not (given["patches"] or given["dino"]):
+        say("--patches dino (an 88 MB download) makes topics that are objects, decide better and find tags' pixels.")
     if held is not None:
         output.print_scores(fitted.evaluate(held))
 

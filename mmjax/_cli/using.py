@@ -18,7 +18,7 @@ from mmjax._storage.atomic import replacing
 @click.option("--top", type=COUNT, metavar="K", help="Add the best K labels or tags, with their scores.")
 @click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
 @click.option(
-    "--masks", type=PATH, metavar="FOLDER", help="For a scene model trained with masks, write each image's mask here."
+    "--masks", type=PATH, metavar="FOLDER", help="For a model that labels pixels, write each image's mask here."
 )
 @click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
 def predict(

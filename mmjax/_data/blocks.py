@@ -5,6 +5,7 @@ empty. The block axis is also the one that is split over devices.
 """
 
 import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -14,7 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
-from mmjax._data.arrays import is_traced, module_for, pad_axis
+from mmjax._data.arrays import is_traced, module_for, pad_axis, round_up
+from mmjax._errors import InputError
 
 
 class Blocks(eqx.Module):
@@ -26,6 +28,14 @@ class Blocks(eqx.Module):
 
     # The documents that fill a block on a CPU, where that does not depend on their lengths.
     full_slots: ClassVar[int] = 1
+    # Whether a token is one word, so that the data says which words are known.
+    are_words: ClassVar[bool] = True
+
+    def _arrays(self) -> Iterator[tuple[str, Any, int]]:
+        """Each array's name, itself, and the value that pads it."""
+        for field in dataclasses.fields(self):
+            if not field.metadata.get("static") and (array := getattr(self, field.name)) is not None:
+                yield field.name, array, -1 if field.name in ("document", "objects") else 0
 
     def vocabularies(self) -> tuple[int, ...]:
         """The sizes of the vocabularies that share the word axis."""
@@ -34,12 +44,19 @@ class Blocks(eqx.Module):
     def has_objects(self) -> bool:
         return False
 
+    def holds_vectors(self) -> bool:
+        return False
+
     def inner_size(self) -> int:
         """The size of the axis that grows with a document, if the layout has one."""
         return 0
 
     def with_inner_size(self, size: int) -> Self:
         return self
+
+    def common_inner_size(self) -> int:
+        """One that most new documents fit in, so that predictions share their code."""
+        return round_up(self.inner_size(), 48)
 
     def with_words(self, size: int, first: int = 0) -> Self:
         """Moves to a vocabulary of `size` words, which starts at the present word `first`."""
@@ -53,14 +70,10 @@ class Blocks(eqx.Module):
     def resized(self, num_blocks: int, num_slots: int | None = None) -> Self:
         """Adds empty blocks and slots."""
         grown = {}
-        for field in dataclasses.fields(self):
-            array = getattr(self, field.name)
-            if field.metadata.get("static") or array is None:
-                continue
-            fill = -1 if field.name in ("document", "objects") else 0
-            if num_slots and (field.name == "document" or not isinstance(self, SparseBlocks)):
+        for name, array, fill in self._arrays():
+            if num_slots and (name == "document" or not isinstance(self, RowBlocks)):
                 array = pad_axis(array, num_slots, 1, fill)
-            grown[field.name] = pad_axis(array, num_blocks, 0, fill)
+            grown[name] = pad_axis(array, num_blocks, 0, fill)
         return dataclasses.replace(self, **grown)
 
     def by_document(self, values: Float[Array, "blocks ..."]) -> Float[Array, "documents"]:
@@ -73,6 +86,8 @@ class Blocks(eqx.Module):
 
     def histogram(self) -> "Blocks":
         """The documents as plain word counts."""
+        if self.holds_vectors():
+            raise InputError("This needs words, and the tokens here are vectors. Use transform, explain or the report.")
         return self
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
@@ -115,38 +130,50 @@ class DenseBlocks(Blocks):
     full_slots = 128
 
 
-class SparseBlocks(Blocks):
-    """A document's non-zeros fill as many rows of fixed width as it needs; `slot` says whose a row is."""
+class RowBlocks(Blocks):
+    """A document's tokens fill as many adjacent rows of fixed width as they need; `slot` says whose a row is."""
 
-    words: Int[Array, "blocks rows width"]
     slot: Int[Array, "blocks rows"]
+
+    def _by_row(self, change: Callable[[Any, int], Any]) -> dict[str, Any]:
+        """Every array with a row axis, changed by a function of it and of the value that pads it."""
+        return {name: change(array, fill) for name, array, fill in self._arrays() if name != "document"}
 
     def row_documents(self) -> Int[Array, "blocks rows"]:
         num_blocks, num_slots = self.document.shape
-        return self.slot + num_slots * jnp.arange(num_blocks)[:, None]
+        return self.slot + num_slots * module_for(self).arange(num_blocks)[:, None]
 
     def inner_size(self) -> int:
         return self.counts.shape[1]
 
     def with_inner_size(self, size: int) -> Self:
-        grown = {name: pad_axis(getattr(self, name), size, 1) for name in ("words", "counts", "slot")}
-        return dataclasses.replace(self, **grown)
-
-    def with_words(self, size: int, first: int = 0) -> Self:
-        """Ids past the vocabulary stay, for `restricted` to drop."""
-        return dataclasses.replace(self, words=(self.words - first).clip(0) if first else self.words, num_words=size)
+        return dataclasses.replace(self, **self._by_row(lambda array, fill: pad_axis(array, size, 1, fill)))
 
     def joined(self, size: int) -> Self:
         xp = module_for(self)
         slot = xp.take_along_axis(xp.asarray(self.document), xp.asarray(self.slot), 1).clip(0).reshape(1, -1)
-        words, counts = (array.reshape(1, -1, array.shape[-1]) for array in (self.words, self.counts))
-        return dataclasses.replace(self, document=xp.arange(size)[None], counts=counts, words=words, slot=slot)
+        rows = self._by_row(lambda array, _: array.reshape(1, -1, *array.shape[2:]))
+        return dataclasses.replace(self, **rows | {"document": xp.arange(size)[None], "slot": slot})
 
     def by_document(self, values: Float[Array, "blocks rows width"]) -> Float[Array, "documents"]:
         if not is_traced((self, values)):
-            rows = np.asarray(self.slot) + self.document.shape[1] * np.arange(len(self.slot))[:, None]
-            return module_for().bincount(rows.ravel(), values.sum(-1).ravel(), self.document.size)
+            return module_for().bincount(np.ravel(self.row_documents()), values.sum(-1).ravel(), self.document.size)
         return jax.ops.segment_sum(values.sum(-1).ravel(), self.row_documents().ravel(), self.document.size)
+
+    def num_empty(self) -> int:
+        document = np.asarray(self.document)
+        filled = np.take_along_axis(document, np.asarray(self.slot), 1)[np.asarray(self.counts)[..., 0] > 0]
+        return int((document >= 0).sum()) - len(np.unique(filled))
+
+
+class SparseBlocks(RowBlocks):
+    """A token is a non-zero count."""
+
+    words: Int[Array, "blocks rows width"]
+
+    def with_words(self, size: int, first: int = 0) -> Self:
+        """Ids past the vocabulary stay, for `restricted` to drop."""
+        return dataclasses.replace(self, words=(self.words - first).clip(0) if first else self.words, num_words=size)
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
         inside = self.words < len(known)
@@ -172,11 +199,6 @@ class SparseBlocks(Blocks):
     def scaled(self, by_document: Float[Array, "documents"], by_word: Float[Array, "words"]) -> Self:
         return self.with_counts(self.counts * by_document[self.row_documents(), None] * by_word[self.words])
 
-    def num_empty(self) -> int:
-        document = np.asarray(self.document)
-        filled = np.take_along_axis(document, np.asarray(self.slot), 1)[np.asarray(self.counts)[..., 0] > 0]
-        return int((document >= 0).sum()) - len(np.unique(filled))
-
     def used_words(self) -> np.ndarray:
         return np.flatnonzero(np.bincount(np.asarray(self.words)[np.asarray(self.counts) > 0]))
 
@@ -192,21 +214,27 @@ class RegionBlocks(Blocks):
     """`counts` has the shape (blocks, slots, regions, words).
 
     The word axis joins several vocabularies, whose sizes are `segments`: one for each categorical feature,
-    and last the patches' codewords. Padding is not `occupied`. `objects` is -1 where there is no label.
+    and last the patches' codewords or, if `has_vectors`, the sum of their unit vectors.
+    Padding is not `occupied`. `objects` is -1 where there is no label.
     """
 
     occupied: Bool[Array, "blocks slots regions"]
     objects: Int[Array, "blocks slots regions"] | None
     segments: tuple[int, ...] = eqx.field(static=True)
     num_objects: int = eqx.field(static=True)
+    has_vectors: bool = eqx.field(static=True, default=False)
 
     full_slots = 32
+    are_words = False
 
     def vocabularies(self) -> tuple[int, ...]:
         return self.segments
 
     def has_objects(self) -> bool:
         return self.objects is not None
+
+    def holds_vectors(self) -> bool:
+        return self.has_vectors
 
     def inner_size(self) -> int:
         return self.counts.shape[2]
@@ -224,7 +252,7 @@ class RegionBlocks(Blocks):
         return self
 
     def histogram(self) -> Blocks:
-        codewords = self.counts[..., -self.segments[-1] :].sum(-2)
+        codewords = super().histogram().counts[..., -self.segments[-1] :].sum(-2)
         return DenseBlocks(self.document, codewords, self.segments[-1])
 
     def to_csr(self) -> sp.csr_array:

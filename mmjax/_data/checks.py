@@ -9,9 +9,10 @@ import scipy.sparse as sp
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.labels import check_length
-from mmjax._errors import MAX_COUNT, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
+from mmjax._data.places import cells_at
+from mmjax._errors import MAX_COUNT, MAX_DIMENSIONS, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
 
-_RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none")
+_RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none", "topics by place")
 _FLOAT32_SAFE = 1e15
 
 
@@ -95,6 +96,45 @@ def checked_targets(targets: Any, num_documents: int) -> Any:
     if (np.abs(values) >= _FLOAT32_SAFE).any():
         raise InputError(f"targets must be finite and below {_FLOAT32_SAFE:g}. Mark a missing one with NaN.")
     return values.astype(np.float32)
+
+
+def checked_vectors(vectors: Any) -> list[np.ndarray]:
+    """Each document's tokens × dimensions. Small types stay small, and the others become float32."""
+    if is_traced(vectors):
+        raise InputError("Vectors cannot be traced here. Make the corpus outside, and pass it in.")
+    try:
+        bags = [np.asarray(bag) for bag in vectors]
+        filled = [bag for bag in bags if bag.size]
+        kind = np.result_type(*{bag.dtype for bag in filled})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"vectors must hold an array of tokens × dimensions for each document: {error}") from None
+    width = filled[0].shape[-1] if filled[0].ndim else 0
+    for row, bag in enumerate(bags):
+        if bag.size and (bag.dtype.kind not in "fiu" or bag.shape[1:] != (width,) or width < 2):
+            raise InputError(
+                f"Document {row} has vectors of the shape {bag.shape} and type {bag.dtype}. Give each document "
+                "numbers as tokens × dimensions, with the same two or more dimensions for all."
+            )
+        if bag.size and not float(np.abs(bag).max()) < _FLOAT32_SAFE:
+            raise InputError(f"Document {row} has a vector that is not finite, or past {_FLOAT32_SAFE:g}. Drop it.")
+    check_limit("The number of dimensions", width, MAX_DIMENSIONS, "Project the vectors on fewer.")
+    return [bag.reshape(-1, width).astype(kind if kind.itemsize <= 2 else np.float32, copy=False) for bag in bags]
+
+
+def checked_cells(positions: Any, sizes: Sequence[int]) -> list[np.ndarray]:
+    """From each document's positions, or from one array of them for all."""
+    positions = [positions] * len(sizes) if getattr(positions, "ndim", 3) == 2 else positions
+    check_length("arrays of positions", len(positions), len(sizes))
+    cells = []
+    for row, (places, size) in enumerate(zip(positions, sizes, strict=True)):
+        places = _as_numbers(places, "positions") if size else np.zeros((0, 2))
+        if places.shape != (size, 2) or not (np.isfinite(places) & (places >= 0)).all():
+            raise InputError(
+                f"Document {row} has {size} tokens, and positions of the shape {places.shape}. Give a finite "
+                "row and column from 0 for each token."
+            )
+        cells.append(cells_at(places))
+    return cells
 
 
 def checked_regions(

@@ -36,6 +36,9 @@ class Collection:
     def subset(self, rows: Sequence[int] | Any) -> "Collection":
         return dataclasses.replace(self, items=tuple(self.items[row] for row in rows))
 
+    def without_masks(self) -> "Collection":
+        return dataclasses.replace(self, items=tuple(dataclasses.replace(item, mask=None) for item in self.items))
+
     def with_responses(self, columns: dict[str, list[Any]]) -> "Collection":
         """Sets what `responses` returns."""
         fields = {"labels": "label", "tags": "tags", "targets": "target"}

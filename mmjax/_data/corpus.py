@@ -17,11 +17,15 @@ from mmjax._data.collection import Collection, Encoder, Item
 from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions
 from mmjax._data.texts import TextEncoder, as_texts
+from mmjax._data.vectors import Bag, VectorBlocks, pack_vectors
 from mmjax._errors import InputError
 
 
 class Data(eqx.Module):
-    """The arrays of a corpus, which is all that compiled code sees. -1 and NaN mark what is not known."""
+    """The arrays of a corpus, which is all that compiled code sees. -1 and NaN mark what is not known.
+
+    `placed` counts a photograph's codewords in each cell of it.
+    """
 
     blocks: Blocks
     features: dict[str, Float[Array, "documents _"]]
@@ -30,7 +34,11 @@ class Data(eqx.Module):
     targets: Float[Array, "documents"] | None = None
     covariates: Float[Array, "documents covariates"] | None = None
     weights: Float[Array, "documents"] | None = None
+    placed: Float[Array, "documents cells words"] | None = None
     num_classes: int = eqx.field(static=True, default=0)
+
+    def has_places(self) -> bool:
+        return self.placed is not None or getattr(self.blocks, "cells", None) is not None
 
     def at(self, rows: Any, blocks: Blocks) -> "Data":
         """These rows of everything that has one for each document, beside other blocks."""
@@ -62,8 +70,8 @@ NO_ORIGIN = Origin()
 class Corpus(eqx.Module):
     """Documents to fit a model on or to predict for.
 
-    Make one with `mmjax.read`, `Corpus.from_counts`, `from_texts` or `from_regions`. It is a pytree, so it can be
-    passed into compiled functions. `corpus[rows]` selects documents.
+    Make one with `mmjax.read`, `Corpus.from_counts`, `from_texts`, `from_vectors` or `from_regions`. It is a pytree,
+    so it can be passed into compiled functions. `corpus[rows]` selects documents.
     """
 
     _data: Data
@@ -114,7 +122,7 @@ class Corpus(eqx.Module):
                 f"The vocabulary has {len(vocabulary)} words for {matrix.shape[1]} columns. Give one for each."
             )
         blocks = pack_dense(matrix) if is_traced(matrix) else pack_counts(matrix, layout)
-        corpus = _annotated(blocks, matrix.shape[0], labels, tags, targets, features, covariates, weights)
+        corpus = annotated(blocks, matrix.shape[0], labels, tags, targets, features, covariates, weights)
         return dataclasses.replace(corpus, vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
 
     @classmethod
@@ -182,17 +190,55 @@ class Corpus(eqx.Module):
             objects: For each image, a label for each region; None for a region or an image without any.
         """
         counts, segments = checks.checked_regions(categorical, codewords, sizes)
-        codes, names = (None, ()) if objects is None else _encode_objects(objects, codewords, counts.shape[1])
-        blocks = pack_regions(counts, segments, codes, len(names))
-        corpus = _annotated(blocks, len(counts), labels, tags, targets, features, covariates, weights)
+        columns = {"tags": tags, "targets": targets, "features": features, "covariates": covariates, "weights": weights}
+        return cls._of_regions(counts, segments, list(map(len, codewords)), objects, False, labels=labels, **columns)
+
+    @classmethod
+    def _of_regions(
+        cls, counts: Any, segments: tuple[int, ...], sizes: list[int], objects: Any, has_vectors: bool, **columns: Any
+    ) -> "Corpus":
+        rows, names = ([], ()) if objects is None else _encode_objects(objects, sizes, "regions")
+        codes = np.stack([pad_axis(row, counts.shape[1], fill=UNLABELLED) for row in rows]) if rows else None
+        blocks = pack_regions(counts, segments, codes, len(names), has_vectors)
+        return dataclasses.replace(annotated(blocks, len(counts), **columns), object_names=names)
+
+    @classmethod
+    def from_vectors(
+        cls,
+        vectors: Sequence[Any],
+        labels: Any = None,
+        *,
+        positions: Any = None,
+        objects: Sequence[Any] | None = None,
+        tags: Any = None,
+        targets: Any = None,
+        features: Any = None,
+        covariates: Any = None,
+        weights: Any = None,
+    ) -> "Corpus":
+        """Makes a corpus whose tokens are embeddings. The arguments not listed are those of `from_counts`.
+
+        Args:
+            vectors: For each document, an array of tokens × dimensions. 8-bit and 16-bit types are kept as they are.
+            positions: For each document or for all, an array of each token's row and column: as shares of the
+                picture, or in any larger unit.
+            objects: For each document, a label for each token; None for a token or a document without any.
+        """
+        arrays = checks.checked_vectors(vectors)
+        sizes, nothing = list(map(len, arrays)), [None] * len(arrays)
+        cells = nothing if positions is None else checks.checked_cells(positions, sizes)
+        codes, names = (nothing, ()) if objects is None else _encode_objects(objects, sizes, "tokens")
+        blocks = pack_vectors(map(Bag, arrays, cells, codes), sizes, len(names))
+        corpus = annotated(blocks, len(arrays), labels, tags, targets, features, covariates, weights)
         return dataclasses.replace(corpus, object_names=names)
 
     def __len__(self) -> int:
         return self._size
 
     def __repr__(self) -> str:
+        kind = "dimensions" if isinstance(self._data.blocks, VectorBlocks) else "words"
         return (
-            f"Corpus({len(self)} documents, {self.num_words} words, {len(self.classes)} classes, "
+            f"Corpus({len(self)} documents, {self.num_words} {kind}, {len(self.classes)} classes, "
             f"{len(self.tag_names)} tags, features={list(self.features)})"
         )
 
@@ -204,7 +250,9 @@ class Corpus(eqx.Module):
         if isinstance(blocks, RegionBlocks):
             objects = None if blocks.objects is None else blocks.in_corpus_order(blocks.objects)[rows]
             counts = blocks.in_corpus_order(blocks.counts)[rows]
-            blocks = pack_regions(counts, blocks.segments, objects, blocks.num_objects)
+            blocks = pack_regions(counts, blocks.segments, objects, blocks.num_objects, blocks.has_vectors)
+        elif isinstance(blocks, VectorBlocks):
+            blocks = blocks.selected(rows)
         else:
             blocks = pack_counts(self.counts[rows])
         data: Any = self._data.at(rows, blocks)
@@ -296,8 +344,15 @@ def _count_tags(data: Data) -> tuple[int, ...]:
     return () if data.tags is None else tuple((np.asarray(data.tags) > 0).sum(0).tolist())
 
 
-def _annotated(
-    blocks: Blocks, size: int, labels: Any, tags: Any, targets: Any, features: Any, covariates: Any, weights: Any
+def annotated(
+    blocks: Blocks,
+    size: int,
+    labels: Any = None,
+    tags: Any = None,
+    targets: Any = None,
+    features: Any = None,
+    covariates: Any = None,
+    weights: Any = None,
 ) -> Corpus:
     if is_traced((labels, tags, targets)):
         raise InputError("Labels, tags and targets cannot be traced here. Make the corpus outside, and pass it in.")
@@ -315,15 +370,11 @@ def _annotated(
     return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data))
 
 
-def _encode_objects(
-    objects: Sequence[Any], codewords: Sequence[Any], width: int
-) -> tuple[np.ndarray, tuple[Label, ...]]:
-    check_length("object lists", len(objects), len(codewords))
-    sizes = [np.shape(bag)[0] for bag in codewords]
+def _encode_objects(objects: Sequence[Any], sizes: list[int], what: str) -> tuple[list[Any], tuple[Label, ...]]:
+    check_length("object lists", len(objects), len(sizes))
     rows = [[None] * size if row is None else list(row) for row, size in zip(objects, sizes, strict=True)]
     for image, (row, size) in enumerate(zip(rows, sizes, strict=True)):
         if len(row) != size:
-            raise InputError(f"Image {image} has {len(row)} objects for {size} regions. Give one for each.")
+            raise InputError(f"Image {image} has {len(row)} objects for {size} {what}. Give one for each.")
     codes, names = encode_labels([label for row in rows for label in row], sum(sizes))
-    padded = [pad_axis(row, width, fill=UNLABELLED) for row in np.split(codes, np.cumsum(sizes)[:-1])]
-    return np.stack(padded), names
+    return np.split(codes, np.cumsum(sizes)[:-1]), names

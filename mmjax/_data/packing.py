@@ -77,26 +77,30 @@ def _ranks(sizes: np.ndarray) -> np.ndarray:
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
-def _pack_sparse(counts: sp.csr_array, width: int, rows: np.ndarray) -> SparseBlocks:
+def place_rows(rows: np.ndarray, width: int) -> tuple[Any, Any, np.ndarray]:
+    """For documents of so many rows: the `document` and `slot` of their blocks, and each one's first row of all."""
     (num_blocks, num_rows, num_slots), block_of = _sparse_shape(rows, width)
     order = np.argsort(block_of, kind="stable")
     rows_used = np.bincount(block_of, rows, num_blocks).astype(np.int64)
-
     slot_of = _ranks(np.bincount(block_of, minlength=num_blocks))
-    document: Any = np.full((num_blocks, num_slots), -1, np.int32)
+    document = np.full((num_blocks, num_slots), -1, np.int32)
     document[block_of[order], slot_of] = order
-    row_position = np.repeat(np.arange(num_blocks), rows_used) * num_rows + _ranks(rows_used)
-    slot: Any = np.zeros((num_blocks, num_rows), np.int32)
-    slot.flat[row_position] = np.repeat(slot_of, rows[order])
 
+    row_position = np.repeat(np.arange(num_blocks), rows_used) * num_rows + _ranks(rows_used)
+    slot = np.zeros((num_blocks, num_rows), np.int32)
+    slot.flat[row_position] = np.repeat(slot_of, rows[order])
     first_row = np.empty(len(rows), np.int64)
     first_row[order] = row_position[np.cumsum(rows[order]) - rows[order]]
-    sizes = np.diff(counts.indptr)
+    return document, slot, first_row
+
+
+def _pack_sparse(counts: sp.csr_array, width: int, rows: np.ndarray) -> SparseBlocks:
+    (document, slot, first_row), sizes = place_rows(rows, width), np.diff(counts.indptr)
     position = np.repeat(first_row * width, sizes) + _ranks(sizes)
-    words: Any = np.zeros((num_blocks, num_rows, width), np.int32)
+    words: Any = np.zeros((*slot.shape, width), np.int32)
     values: Any = np.zeros(words.shape, np.float32)
     words.reshape(-1)[position], values.reshape(-1)[position] = counts.indices, counts.data
-    return SparseBlocks(document, values, counts.shape[1], words, slot)
+    return SparseBlocks(document, values, counts.shape[1], slot, words)
 
 
 def pack_dense(counts: Any) -> DenseBlocks:
@@ -117,7 +121,7 @@ def pack_counts(counts: sp.csr_array, layout: str = "auto", width: int | None = 
 
 
 def pack_regions(
-    counts: np.ndarray, segments: tuple[int, ...], objects: np.ndarray | None, num_objects: int
+    counts: np.ndarray, segments: tuple[int, ...], objects: np.ndarray | None, num_objects: int, has_vectors: bool
 ) -> RegionBlocks:
     capacity = RegionBlocks.full_slots
     return RegionBlocks(
@@ -128,4 +132,5 @@ def pack_regions(
         objects=None if objects is None else _in_order(objects.astype(np.int32), capacity, -1),
         segments=segments,
         num_objects=num_objects,
+        has_vectors=has_vectors,
     )

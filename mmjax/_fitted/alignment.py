@@ -20,7 +20,12 @@ def in_terms_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, 
         if encoder is None or origin.encoder.fingerprint == encoder.fingerprint:
             return corpus
         again = encode(origin.collection, encoder)
-        data = dataclasses.replace(corpus._data, blocks=again._data.blocks, features=corpus.features | again.features)
+        data = dataclasses.replace(
+            corpus._data,
+            blocks=again._data.blocks,
+            placed=again._data.placed,
+            features=corpus.features | again.features,
+        )
         return dataclasses.replace(
             corpus, _data=data, vocabulary=again.vocabulary, object_names=again.object_names, _origin=again._origin
         )

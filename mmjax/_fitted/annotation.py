@@ -1,6 +1,8 @@
 """Labels regions by their nearest labelled neighbours in topic space (Zhu et al., appendix A.3)."""
 
+import functools
 import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import equinox as eqx
@@ -16,7 +18,9 @@ from mmjax._data.labels import Label, positions
 from mmjax._errors import InputError
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import inputs_for
-from mmjax._fitted.scoring import per_name
+from mmjax._fitted.scoring import object_scores
+from mmjax._io.vision.photo import Photo
+from mmjax._io.vision.region_features import resample
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._predict import Inferred, Result
 
@@ -153,6 +157,15 @@ class Annotator(eqx.Module):
         codes[occupied] = self.label(latents)
         return codes
 
+    def named(self, result: Result, corpus: Corpus) -> list[list[Label | None]]:
+        return [[self.names[code] for code in row if code >= 0] for row in self.annotate(result, corpus)]
+
+    def maps(self, result: Result, corpus: Corpus) -> Iterator[Callable[[tuple[int, ...]], np.ndarray]]:
+        """For each photograph, a function from a size to its map of indices into `names`."""
+        collection: Any = corpus._origin.collection
+        for item, objects in zip(collection.items, self.annotate(result, corpus), strict=True):
+            yield functools.partial(resample, objects.astype(np.int16)[Photo(item, None).regions()["map"]])
+
     def evaluate(self, result: Result, corpus: Corpus) -> dict[str, Any]:
         predicted = positions(self.names, corpus.object_names)[self.annotate(result, corpus)]
         return score_regions(corpus, predicted, region_objects(corpus) >= 0)
@@ -172,16 +185,6 @@ def score_regions(corpus: Corpus, predicted: Int[np.ndarray, "images regions"], 
     if not scored.any():
         raise InputError("No region has an object to score against. Give masks that are not all void.")
     truth, predicted, names = region_objects(corpus)[scored], predicted[scored], corpus.object_names
-    flags = np.eye(len(names) + 1, dtype=bool)[:, :-1]
-    scores = {
-        "object_accuracy": float((truth == predicted).mean()),
-        "per_object": per_name(names, flags[truth], flags[predicted]),
-    }
-    if corpus._origin.object_pixels is not None:
-        pixels = corpus._origin.object_pixels[scored]
-        region, actual = np.nonzero(pixels)
-        counts = pixels[region, actual].astype(np.int64)
-        is_right = (actual == predicted[region]) & (actual < len(names))
-        scores["pixel_accuracy"] = float(counts[is_right].sum() / counts.sum())
-        scores["per_object_pixels"] = per_name(names, flags[actual], flags[predicted[region]], counts)
-    return scores
+    chosen = np.eye(len(names) + 1, dtype=np.int64)[predicted]
+    pixels = None if corpus._origin.object_pixels is None else corpus._origin.object_pixels[scored].T @ chosen
+    return object_scores(names, (truth == np.arange(len(names))[:, None]) @ chosen, pixels)

@@ -12,12 +12,14 @@ from jaxtyping import Array, Float
 
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
+from mmjax._data.places import PLACES
 from mmjax._errors import InputError
 from mmjax._fitted.evidence import WordEvidence, WordShares
 from mmjax._fitted.inferring import Measure
 from mmjax._fitted.topics import topic_weights, word_counts
 from mmjax.inference._batch import Batch
 from mmjax.inference._predict import Inferred, Result
+from mmjax.models._heads.documents import BY_PLACE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Explanation:
         words: Each known word's part of the margin, the most helpful first. Empty for regions.
         remainder: The other parts, so that these and the words sum to the margin: "absent topics", of which the
             document has less than is usual, "absent words", and the blocks that hold no words.
+        places: By the name of each band or cell that the head sees, what each topic added by lying there. It is part
+            of `topics`.
     """
 
     prediction: Label
@@ -45,7 +49,9 @@ class Explanation:
     mix: Float[np.ndarray, "topics"]
     words: tuple[WordEvidence, ...] = ()
     remainder: dict[str, float] = dataclasses.field(default_factory=dict)
+    places: dict[str, Float[np.ndarray, "topics"]] = dataclasses.field(default_factory=dict)
     _is_evidence: Any = dataclasses.field(default=True, repr=False)
+    _is_there: Any = dataclasses.field(default=True, repr=False)
 
     @property
     def shares(self) -> dict[str, float]:
@@ -59,6 +65,11 @@ class Explanation:
         helped = np.flatnonzero((sizes > 0) & self._is_evidence)
         return helped[np.argsort(-sizes[helped], kind="stable")][:count].tolist()
 
+    def where(self, topic: int) -> str | None:
+        """The place where the topic helped most by being there, if it did anywhere."""
+        parts = (np.reshape(list(self.places.values()), (-1, len(self.topics))) * self._is_there)[:, topic]
+        return list(self.places)[parts.argmax()] if parts.max(initial=0) > 0 else None
+
     def words_for(self, count: int = 5) -> list[WordEvidence]:
         return [word for word in self.words[:count] if word.margin > 0]
 
@@ -69,7 +80,7 @@ class Explanation:
 @cache
 def _parts(response: str) -> Measure:
     def measure(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
-        documents = result.documents(batch, inferred.topics, inferred.bounds)
+        documents = result.documents(batch, inferred)
         weights = result.heads[result.head_index(response)]["weights"]
         scores = result.scores(documents)[response]
         best, second = jax.lax.top_k(jnp.pad(scores, ((0, 0), (0, 1)), constant_values=-jnp.inf), 2)[1].T
@@ -87,12 +98,18 @@ def _parts(response: str) -> Measure:
         rest = "bounds" if result.model.prior.has_categories and response == "labels" else "intercept"
         blocks[rest] = margin - sum(part for name, part in blocks.items() if name != rest)
         topics = documents._inputs()["topics"] * (contrast @ weights["topics"].T if "topics" in weights else 0)
+        # Below its usual share, a topic's term comes from its absence, which no word is to thank for.
+        is_present, places = documents._inputs()["topics"] > 0, {}
+        if BY_PLACE in weights:
+            seen = documents.features[BY_PLACE].reshape(len(batch), -1, topics.shape[1])
+            places = {"places": seen * (contrast @ weights[BY_PLACE].T).reshape(seen.shape), "is_there": seen > 0}
+            topics += places["places"].sum(1)
+            blocks["topics"] += blocks.pop(BY_PLACE)
         about = {"best": best, "second": second, "margin": margin, "value": scores[:, 0], "lengths": batch.lengths}
         parts = {f"block {name}": part for name, part in blocks.items()}
-        # Below its usual share, a topic's term comes from its absence, which no word is to thank for.
-        is_present = (documents._inputs()["topics"] > 0) & (batch.lengths[:, None] > 0)
+        is_present &= batch.lengths[:, None] > 0
         for_words = {"is_present": is_present, "log_mix": inferred.log_mix, "contrast": contrast}
-        return about | parts | for_words | {"topics": topics, "mix": documents.topics}
+        return about | parts | for_words | places | {"topics": topics, "mix": documents.topics}
 
     return measure
 
@@ -111,7 +128,7 @@ def explain(
     measured, has_words = run(corpus, _parts(response)), result.recipe.tokens in ("words", "table")
     parts = {name.removeprefix("block "): part for name, part in measured.items() if name.startswith("block ")}
     shares = WordShares(result, weights, vocabulary) if has_words else None
-    counts = word_counts(corpus._data.blocks, result.segments[-1])
+    counts: Any = word_counts(corpus._data.blocks, result.segments[-1]) if has_words else None
     # In the scene model, a topic helps if the predicted category expects more of it than its rival does.
     expected = topic_weights(result, response) if "bounds" in parts else None
 
@@ -132,8 +149,8 @@ def explain(
                     remainder[f"absent {block}"] = remainder.pop(block) - shared_out
         prediction = float(own["value"]) if response == "targets" else names[own["best"]]
         rival = names[own["second"]] if response == "labels" else None
-        return Explanation(
-            prediction, rival, float(own["margin"]), blocks, own["topics"], own["mix"], words, remainder, is_evidence
-        )
+        places = dict(zip(PLACES[result.model.places], own.get("places", ()), strict=True))
+        shown = prediction, rival, float(own["margin"]), blocks, own["topics"], own["mix"], words, remainder, places
+        return Explanation(*shown, is_evidence, own.get("is_there", True))
 
     return list(map(explanation, range(len(corpus))))

@@ -12,7 +12,6 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
-from mmjax._data.blocks import RegionBlocks
 from mmjax._data.collection import Encoder
 from mmjax._data.corpus import Corpus, as_collection
 from mmjax._data.labels import Label, positions
@@ -27,12 +26,15 @@ from mmjax._fitted.explain import Explanation, explain
 from mmjax._fitted.inputs import inputs_for, warn_of_empty, warn_of_scale
 from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
+from mmjax._fitted.segmentation import Segmenter
 from mmjax._io.encoders import describe_encoder, restore_encoder
 from mmjax._io.read import encode, is_path, is_texts, read
 from mmjax._storage import migrations, model_file, schema
 from mmjax.inference import History, Status
 from mmjax.inference._predict import Result
 from mmjax.models import TopicModel
+
+_ANNOTATORS: dict[str, Any] = {"regions": Annotator.restore, "patches": Segmenter}
 
 
 class Fitted(eqx.Module):
@@ -51,7 +53,7 @@ class Fitted(eqx.Module):
     tag_names: tuple[Label, ...] = eqx.field(static=True)
     vocabulary: tuple[str, ...] | None = eqx.field(static=True)
     _encoder: Encoder | None = eqx.field(static=True)
-    _annotator: Annotator | None
+    _annotator: Annotator | Segmenter | None
     topic_names: Names = eqx.field(static=True, default=())
     class_names: Names = eqx.field(static=True, default=())
 
@@ -112,7 +114,7 @@ class Fitted(eqx.Module):
 
     @property
     def topic_word(self) -> Float[Array, "topics words"]:
-        """β, over the real words even where they were weighted.
+        """β, over the real words even where they were weighted; for vectors, each topic's direction.
 
         For regions, the distributions of each feature type and of the codewords stand side by side.
         """
@@ -168,16 +170,13 @@ class Fitted(eqx.Module):
             scores |= self._scoring(response).summarise(measured[response], corpus)
         if self._annotator is not None and has_masks:
             scores |= self._annotator.evaluate(self._result, corpus)
-        if not responses and not isinstance(corpus._data.blocks, RegionBlocks):
+        if not responses and corpus._data.blocks.are_words:
             scores["perplexity"] = self.perplexity(corpus)
         return scores
 
-    def annotate(self, data: Any) -> list[list[Label]]:
-        """The object of each region of each image, from a scene model that was trained with objects."""
-        corpus = self._corpus(data)
-        names = self._trained_annotator().names
-        codes = self._trained_annotator().annotate(self._result, corpus)
-        return [[names[code] for code in row if code >= 0] for row in codes]
+    def annotate(self, data: Any) -> list[list[Label | None]]:
+        """The object of each image's regions, or of its patches row by row, with None for what no tag names."""
+        return self._trained_annotator().named(self._result, self._corpus(data))
 
     def top_words(self, count: int = 10, ranking: str = "plain") -> list[list[Any]]:
         """Each topic's top words, or their ids where there is no vocabulary.
@@ -191,7 +190,7 @@ class Fitted(eqx.Module):
     def typical_documents(self, data: Any, count: int = 3) -> Int[np.ndarray, "topics count"]:
         """For each topic, the rows of `data` that have the most of it."""
         corpus = self._corpus(data)
-        return _topics.typical_rows(np.asarray(self.transform(corpus)), np.diff(corpus.counts.indptr), count)
+        return _topics.typical_rows(np.asarray(self.transform(corpus)), corpus._data.blocks, count)
 
     def with_names(self, topics: Any = None, classes: Any = None) -> "Fitted":
         """A copy that shows these names in the commands, plots and report, and saves them. Labels stay as they are.
@@ -247,6 +246,7 @@ class Fitted(eqx.Module):
     def _described(self) -> schema.Description:
         if np.ndim(self._result.status):
             raise InputError("This holds a batch of models. Pick one with jax.tree.map(lambda x: x[i], fitted).")
+        kind = "patches" if isinstance(self._annotator, Segmenter) else "regions"
         return schema.describe(self._result) | {
             "classes": self.classes,
             "tag_names": self.tag_names,
@@ -254,13 +254,13 @@ class Fitted(eqx.Module):
             "topic_names": self.topic_names,
             "class_names": self.class_names,
             "encoder": self._encoder and describe_encoder(self._encoder),
-            "annotator": self._annotator and self._annotator.arguments(),
+            "annotator": self._annotator and {"kind": kind, "arguments": self._annotator.arguments()},
         }
 
     @classmethod
     def _restored(cls, stored: schema.Description, model: TopicModel | None = None) -> "Fitted":
         encoder = stored["encoder"] and restore_encoder(**stored["encoder"])
-        annotator = stored["annotator"] and Annotator.restore(**stored["annotator"])
+        annotator = stored["annotator"] and _ANNOTATORS[stored["annotator"]["kind"]](**stored["annotator"]["arguments"])
         names = stored["classes"], stored["tag_names"], stored["vocabulary"]
         return cls(
             schema.restore(stored, model), *names, encoder, annotator, stored["topic_names"], stored["class_names"]
@@ -288,6 +288,12 @@ class Fitted(eqx.Module):
     def _class_title(self, label: Any) -> Any:
         (place,) = positions([label], self.classes) if self.class_names else (len(self.classes),)
         return (*self.class_names, None)[min(place, len(self.class_names))] or label
+
+    def _words_shown(self, count: int) -> list[list[Any]]:
+        """What the commands and the report show of each topic. Vectors have no words."""
+        return (
+            [[]] * self.model.num_topics if self._result.program.dimensions() else self.top_words(count, "distinctive")
+        )
 
     def _topic_title(self, topic: int) -> str:
         name = self.topic_names[topic] if self.topic_names else None
@@ -318,9 +324,12 @@ class Fitted(eqx.Module):
                 found += [name for name in best if name not in found]
         return names
 
-    def _trained_annotator(self) -> Annotator:
+    def _trained_annotator(self) -> Annotator | Segmenter:
         if self._annotator is None:
-            raise InputError("This model cannot label regions. Fit a scene model on data with masks, outside jit.")
+            raise InputError(
+                "This model cannot label regions. Outside jit, fit a model of tags on patches (--model mmlda-tags "
+                "--patches dino), or a scene model on data with masks."
+            )
         return self._annotator
 
     def _corpus(self, data: Any) -> Corpus:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mmjax._cores import in_this_precision, resolve_devices
-from mmjax._data.arrays import is_traced, power_of_two, round_up
+from mmjax._data.arrays import is_traced, power_of_two
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Data
 from mmjax.inference._batch import Batch, in_corpus_order
@@ -22,7 +22,7 @@ _BLOCKS_PER_PIECE = 16
 
 
 def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
-    scores = result.scores(result.documents(batch, inferred.topics, inferred.bounds))
+    scores = result.scores(result.documents(batch, inferred))
     return scores | {"topics": inferred.topics, "bounds": inferred.bounds, "lengths": batch.lengths}
 
 
@@ -45,7 +45,7 @@ def _measured_under_trace(result: Result, data: Data, *, measure: Measure, size:
 
 def _standard_shape(blocks: Blocks, num_words: int) -> Blocks:
     """Rounds the sizes up, so that a slightly different corpus compiles nothing."""
-    blocks = blocks.with_words(num_words).with_inner_size(round_up(blocks.inner_size(), 48))
+    blocks = blocks.with_words(num_words).with_inner_size(blocks.common_inner_size())
     return blocks.resized(len(blocks.document), power_of_two(max(blocks.document.shape[1], 8)))
 
 
@@ -55,13 +55,15 @@ def measure_documents(measure: Measure, result: Result, data: Data, size: int) -
     result = dataclasses.replace(result, history=jax.tree.map(lambda _: None, result.history))
     if is_traced((result, data)) or is_traced(jax.numpy.zeros(())):
         return _measured_under_trace(result, data, measure=measure, size=size)
-    blocks = _standard_shape(jax.device_get(data.blocks), len(result.preparation.known_words))
+    blocks, num_words = jax.device_get(data.blocks), len(result.preparation.known_words)
     step = min(power_of_two(len(blocks.document)), _BLOCKS_PER_PIECE)
     starts = range(0, len(blocks.document), step)
     result = jax.device_put(result)
 
     def piece(start: int) -> dict[str, Any]:
-        part = jax.tree.map(lambda array: array[start : start + step], blocks).resized(step)
+        part: Any = _standard_shape(jax.tree.map(lambda array: array[start : start + step], blocks), num_words).resized(
+            step
+        )
         rows = part.document.ravel()
         part = dataclasses.replace(part, document=np.arange(rows.size, dtype=np.int32).reshape(step, -1))
         measured = jax.device_get(_measured(result, data.at(rows, part), measure=measure))

@@ -1,5 +1,6 @@
 """Checks that a corpus has what a model reads."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from mmjax._data.corpus import Corpus, Data
 from mmjax._errors import InputError, warn
 from mmjax.inference._predict import Result
 from mmjax.models import Regions, TopicModel
+from mmjax.models._emissions import emits_vectors
 
 
 def check_tokens(model: TopicModel, corpus: Corpus) -> None:
@@ -17,6 +19,21 @@ def check_tokens(model: TopicModel, corpus: Corpus) -> None:
         raise InputError("This model needs regions. Read images with regions=True, or use Corpus.from_regions.")
     if has_regions and not isinstance(model.emission, Regions):
         raise InputError("This corpus holds regions. Use the emission Regions(), or read it without regions=True.")
+    if emits_vectors(model.emission) and not corpus._data.blocks.holds_vectors():
+        raise InputError("This model needs vectors. Read images with patches='dino', or use Corpus.from_vectors.")
+    if corpus._data.blocks.holds_vectors() and not emits_vectors(model.emission):
+        raise InputError("This corpus holds vectors. Use the emission Vectors(), or Regions with a concentration.")
+
+
+def with_places_for(model: TopicModel, data: Data, corpus: Corpus) -> Data:
+    if model.places == "none":
+        return data
+    if not corpus._data.has_places():
+        raise InputError(
+            f"The model sees its topics in {model.places}, and the data has no positions. Give photographs, or vectors "
+            "with `positions=`; or fit with places='none'."
+        )
+    return dataclasses.replace(data, placed=corpus._data.placed)
 
 
 def feature_blocks(model: TopicModel, corpus: Corpus) -> dict[str, Any]:
@@ -60,9 +77,10 @@ def inputs_for(result: Result, corpus: Corpus) -> Data:
     """What a fitted model reads of new documents."""
     check_tokens(result.model, corpus)
     blocks, features = corpus._data.blocks, feature_blocks(result.model, corpus)
-    if isinstance(blocks, RegionBlocks) and blocks.segments != result.segments:
-        raise InputError(f"The regions' vocabularies are {blocks.segments}, but the model has {result.segments}.")
+    if not blocks.are_words and blocks.vocabularies() != result.segments:
+        raise InputError(f"The tokens have the sizes {blocks.vocabularies()}, but the model has {result.segments}.")
     for name, block in features.items():
         if block.shape[1] != (width := result.preparation.features[name].mean.shape[-1]):
             raise InputError(f"The feature block '{name}' has {block.shape[1]} columns, but training had {width}.")
-    return Data(blocks, features, covariates=covariates_for(result, corpus.covariates))
+    data = Data(blocks, features, covariates=covariates_for(result, corpus.covariates))
+    return with_places_for(result.model, data, corpus)

@@ -73,9 +73,18 @@ def sample_corpus(
         _draw(program, result.params, topic_word(result), (categories, covariates), key, length=length)
     )
     labels = label_array(classes)[np.asarray(categories)] if by_category else None
+    if "vectors" in sites:
+        centre = result.preparation.centre
+        # Only the directions are modelled. Around the centre, the model reads them back as they were drawn.
+        vectors = sites["vectors"] if centre is None else centre + sites["vectors"] * max(np.linalg.norm(centre), 1)
+        return Corpus.from_vectors(list(vectors), labels, covariates=covariates)
     if "patches" in sites:
         sizes = result.segments[:-1]
         levels = np.moveaxis(np.reshape([sites[f"feature_{i}"] for i in range(len(sizes))], (-1, size, length)), 0, -1)
+        if result.program.dimensions():
+            flags = [np.eye(count, dtype=np.float32)[levels[..., index]] for index, count in enumerate(sizes)]
+            counts, given = np.concatenate([*flags, sites["patches"].sum(-2)], -1), {"covariates": covariates}
+            return Corpus._of_regions(counts, result.segments, [length] * size, None, True, labels=labels, **given)
         return Corpus.from_regions(list(levels), list(sites["patches"]), labels, sizes=sizes, covariates=covariates)
     entries = np.ones(size * length), (np.repeat(np.arange(size), length), sites["words"].ravel())
     return Corpus.from_counts(

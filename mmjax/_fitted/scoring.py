@@ -165,3 +165,20 @@ def per_name(names: tuple[Label, ...], truth: Any, predicted: Any, weights: Any 
         for name, row, occurs in zip(names, table, truth.any(0), strict=True)
         if occurs
     }
+
+
+def object_scores(names: Names, parts: np.ndarray, pixels: np.ndarray | None) -> dict[str, Any]:
+    """From counts of regions or patches, and of pixels, by true and predicted object. Any further one is no object."""
+
+    def table(counts: np.ndarray) -> tuple[float, dict[str, dict[str, float]]]:
+        (truth, predicted), flags = np.nonzero(counts), np.eye(len(names) + 1, dtype=bool)[:, :-1]
+        right = counts.diagonal()[: len(names)].sum() / counts.sum()
+        return float(right), per_name(names, flags[truth], flags[predicted], counts[truth, predicted])
+
+    scores: dict[str, Any] = dict(zip(("object_accuracy", "per_object"), table(parts), strict=True))
+    if pixels is not None and pixels.any():
+        scores["pixel_accuracy"], scores["per_object_pixels"] = table(pixels)
+        scores["mean_iou"] = float(
+            np.mean([row["f1"] / (2 - row["f1"]) for row in scores["per_object_pixels"].values()])
+        )
+    return scores

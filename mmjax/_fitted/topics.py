@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from mmjax._arguments import positive_integer
 from mmjax._data.arrays import module_for
-from mmjax._data.blocks import Blocks, RegionBlocks
+from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus, Data
 from mmjax._data.packing import pack_counts
 from mmjax._data.tokens import STEM_MARK
@@ -23,10 +23,11 @@ from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
-from mmjax.models import Regions
-from mmjax.models._tokens import Tokens
+from mmjax.models._heads.documents import BY_PLACE
 
 _ENTRIES_AT_ONCE = 200_000
+# A word is distinctive only of the topics where it scores highest: one in so many.
+_TOPICS_FOR_EACH_USE = 5
 
 
 _topics = Stage(Program.topics)
@@ -37,7 +38,8 @@ def topic_word(result: Result) -> Float[Array, "topics words"]:
     if result.real_topics is not None:
         return result.real_topics
     if result.recipe.closed_topics:
-        parts = [result.params[f"beta_{index}"] for index in range(len(result.segments))]
+        names = (f"beta_{index}" for index in range(len(result.segments)))
+        parts = [result.params[name if name in result.params else "directions"] for name in names]
         return module_for(parts).concatenate(parts, -1)
     return _word_distributions(result.program, result.params, result.preparation.known_words)
 
@@ -50,15 +52,23 @@ def are_identical(result: Result) -> bool:
 
 def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
     """β; for regions, the distribution over codewords."""
+    if result.program.dimensions():
+        raise InputError("This needs words, and these topics are directions of vectors. Use explain or the report.")
     return np.asarray(topic_word(result))[:, -result.segments[-1] :]
 
 
 def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Float[np.ndarray, "topics words"]:
     """Each word's term in the divergence of its topic from the mean topic. Stems come last, as they are no words."""
     topics = word_probabilities(dataclasses.replace(result, real_topics=None)).astype(np.float64) + 1e-30
-    scores = topics * np.log(topics / topics.mean(0)) if len(topics) > 1 else topics
+    # An unused topic is nearly flat, and would make every common word look distinctive of the others.
+    sizes = np.maximum(result.topic_scaling.mean, 1e-6) ** (1 + result.model.refit)
+    scores = topics * np.log(topics / np.average(topics, 0, sizes)) if len(topics) > 1 else topics
+    most = max(len(topics) // _TOPICS_FOR_EACH_USE, 2)
+    is_shared = scores < np.sort(scores, 0)[-min(most, len(topics))]
     is_stem = np.array([word.endswith(STEM_MARK) for word in vocabulary]) if vocabulary else False
-    return np.where(result.preparation.known_words[-topics.shape[1] :], scores - 1e3 * is_stem, -np.inf)
+    return np.where(
+        result.preparation.known_words[-topics.shape[1] :], scores - 1e2 * is_shared - 1e3 * is_stem, -np.inf
+    )
 
 
 def top_word_ids(
@@ -71,8 +81,9 @@ def top_word_ids(
     return np.argsort(-scores, axis=1, kind="stable")[:, : min(positive_integer("count", count), num_known)]
 
 
-def typical_rows(mixes: np.ndarray, sizes: np.ndarray, count: int) -> Int[np.ndarray, "topics count"]:
+def typical_rows(mixes: np.ndarray, blocks: Blocks, count: int) -> Int[np.ndarray, "topics count"]:
     """The documents with the most of each topic. One of a few words is pure by chance, and so counts for less."""
+    sizes = np.diff(blocks.to_csr().indptr) if blocks.are_words else np.ones(len(mixes))
     credit = sizes / (sizes + np.median(sizes) / 2 + 1e-9)
     return np.argsort(-(mixes * credit[:, None]).T, axis=1, kind="stable")[:, : positive_integer("count", count)]
 
@@ -121,8 +132,8 @@ def _mean_mix(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Arr
 
 
 def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
-    if isinstance(corpus._data.blocks, RegionBlocks) or len(result.segments) > 1:
-        raise InputError("Perplexity is defined for words, not regions. Use score or evaluate.")
+    if not corpus._data.blocks.are_words or len(result.segments) > 1:
+        raise InputError("Perplexity is defined for words, not regions or vectors. Use score or evaluate.")
     known = np.asarray(result.preparation.known_words)
     seen, held_out = split_tokens(sp.csr_array(word_counts(corpus._data.blocks, len(known)) * known), seed)
     # The heads play no part, so their features need not be there.
@@ -184,4 +195,8 @@ def topic_weights(result: Result, response: str) -> Float[np.ndarray, "outputs t
     if not isinstance(weights, dict) or "topics" not in weights:
         return None
     on_topics = np.asarray(weights["topics"]).T
+    if result.place_scaling is not None:
+        # A topic that grows everywhere grows in each place.
+        by_place = np.reshape(weights[BY_PLACE], (-1, *on_topics.shape[::-1])).sum(0).T
+        on_topics = on_topics + by_place * result.place_scaling.scale / result.topic_scaling.scale
     return on_topics - on_topics.mean(0) if response == "labels" else on_topics

@@ -108,7 +108,7 @@ def locate(
     return collection
 
 
-def refuse_text_options(options: dict[str, Any], reason: str) -> None:
+def refuse_options(options: dict[str, Any], reason: str) -> None:
     if given := [name for name, value in options.items() if value is not None]:
         raise InputError(f"{reason}, so {', '.join(given)} would change nothing. Leave that out.")
 
@@ -116,8 +116,9 @@ def refuse_text_options(options: dict[str, Any], reason: str) -> None:
 def learn_encoder(collection: Collection, text_options: dict[str, Any] | None = None, **image_options: Any) -> Any:
     options = dict(text_options or {})
     if collection.kind == "images":
-        refuse_text_options(options, "These are images")
+        refuse_options(options, "These are images")
         return ImageEncoder.learn(collection, **image_options)
+    refuse_options({"patches": image_options.get("patches")}, "These are texts")
     stop_words = options.get("stop_words")
     if isinstance(stop_words, os.PathLike) or (isinstance(stop_words, str) and Path(stop_words).is_file()):
         options["stop_words"] = [word for line in read_list(Path(stop_words)) for word in line.split()]
@@ -148,7 +149,8 @@ def read(
     response: str | None = None,
     shard: tuple[int, int] | None = None,
     features: str | Sequence[str] | None = None,
-    codewords: int = 250,
+    codewords: int | None = None,
+    patches: str | None = None,
     regions: bool = False,
     dino: PathLike | None = None,
     skip_damaged: bool = False,
@@ -170,7 +172,8 @@ def read(
         response: Whether labels in files are "labels", "tags" or "targets", where their look does not tell.
         shard: (i, n) reads every nth document of a count file from the ith, for one of n processes.
         features: For images, what heads see beside the topics: "words", "gist", "dino". Default: words and gist.
-        codewords: For images, the size of the codebook.
+        codewords: For images, the size of the codebook. Default: 250.
+        patches: "dino" or "sift" makes the tokens patch vectors, with no codebook and by default no features.
         regions: Segments the images, for the scene model.
         dino: A folder or a Hugging Face name with DINOv2's weights. Default: facebook/dinov2-small.
         skip_damaged: Leaves damaged images out, and lists them in a warning.
@@ -184,7 +187,7 @@ def read(
         "max_df": max_df,
     }
     if like is not None:
-        refuse_text_options(text_options, "The tokens come from `like`")
+        refuse_options(text_options | {"patches": patches}, "The tokens come from `like`")
     encoder = None if like is None else like._origin.encoder if isinstance(like, Corpus) else like._encoder
     source = locate(
         path,
@@ -198,7 +201,7 @@ def read(
         skip_damaged=skip_damaged,
     )
     if isinstance(source, CountFiles):
-        refuse_text_options(text_options, "These are counts")
+        refuse_options(text_options | {"patches": patches}, "These are counts")
         return source.read(shard or (0, 1))
     if shard is not None:
         if like is None:
@@ -206,7 +209,7 @@ def read(
         source = source.subset(range(shard[0], len(source), shard[1]))
     if like is None:
         encoder = learn_encoder(
-            source, text_options, features=features, codewords=codewords, regions=regions, dino=dino
+            source, text_options, features=features, codewords=codewords, regions=regions, dino=dino, patches=patches
         )
     elif dino is not None and isinstance(encoder, ImageEncoder):
         encoder = encoder.with_weights(dino)

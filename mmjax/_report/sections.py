@@ -18,6 +18,7 @@ _HEADLINES = {
     "top5_f1": "top-5 F1",
     "object_accuracy": "regions right",
     "pixel_accuracy": "pixels right",
+    "mean_iou": "mean IoU",
 }
 _NUMBERS = {"r2": "R²", "rmse": "root mean squared error", "perplexity": "perplexity"}
 _ENDINGS = {
@@ -36,13 +37,13 @@ _MOST_TOPICS = 300
 
 def _topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
     strips = _pictures.typical_patches(fitted, corpus, mixes, 6) if has_photographs else [None] * mixes.shape[1]
-    texts, typical = corpus.texts, typical_rows(mixes, np.diff(corpus.counts.indptr), _TYPICAL_TEXTS)
+    texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     columns = {
         "number": range(mixes.shape[1]),
         "title": map(fitted._topic_title, range(mixes.shape[1])),
         "share": mixes.mean(0).tolist(),
         "strip": strips,
-        "words": fitted.top_words(10, "distinctive"),
+        "words": fitted._words_shown(10),
         "speaks_for": fitted._speaks_for(),
         "typical": [[excerpt(texts[row], 160) for row in rows] if texts else [] for rows in typical],
     }
@@ -73,7 +74,7 @@ def _mistakes(fitted: Fitted, corpus: Corpus, response: str) -> list[dict[str, A
     rows = [row for row in np.argsort(-size)[:_MISTAKES] if size[row] > 0]
     if not rows:
         return []
-    collection, names, words = corpus._origin.collection, corpus.names, fitted.top_words(3, "distinctive")
+    collection, names, words = corpus._origin.collection, corpus.names, fitted._words_shown(3)
     mistakes = []
     for row, explanation in zip(rows, fitted.explain(corpus[rows], response), strict=True):
         item = None if collection is None else collection.items[row]

@@ -35,6 +35,7 @@ def _model(model: Description) -> Description:
         **parts,
         "features": model["features"],
         "refit": model["refit"],
+        "places": "none",
         "open": None,
         "open_topics": False,
     }
@@ -49,7 +50,7 @@ def _from_version_1(fitted: Description) -> Description:
         tokeniser = {"tokeniser": "scikit-learn"} if "vocabulary" in encoder else {}
         encoder = {"kind": _ENCODERS[encoder["record"]], "arguments": _fields(encoder) | quantiser | tokeniser}
     if annotator:
-        annotator = _fields(annotator.pop("references")) | annotator
+        annotator = {"kind": "regions", "arguments": _fields(annotator.pop("references")) | annotator}
     # Any prior of the user's own was inferred by gradient ascent, and any emission as ours are.
     mix = {"Dirichlet": "dirichlet", "LogisticNormal": "normal"}.get(model["prior"]["record"], "other")
     has_regions = model["emission"]["record"] == "Regions" or len(result["segments"]) > 1
@@ -65,6 +66,7 @@ def _from_version_1(fitted: Description) -> Description:
         "head_params": result["heads"],
         "sites": None,
         "weighting": None,
+        "centre": None,
         "real_topics": None,
         "chosen": {},
         "topic_names": (),
@@ -84,6 +86,7 @@ def _from_version_1(fitted: Description) -> Description:
             "topics": _fields(result["topic_scaling"]),
             "features": {name: _fields(scaling) for name, scaling in preparation["features"].items()},
             "targets": _fields(preparation["targets"]),
+            "places": None,
             "tag_scores": _fields(result["tag_calibration"]),
         },
         "history": _fields(result["history"]),

@@ -90,6 +90,7 @@ def describe_model(model: models.TopicModel) -> Part:
         "heads": tuple(map(describe_part, model.heads)),
         "features": model.features,
         "refit": model.refit,
+        "places": model.places,
         "open": model._open and {name: bool(flag) for name, flag in model._open.items()},
         "open_topics": model._has_open_topics,
     }
@@ -105,4 +106,6 @@ def restore_model(stored: Part, given: models.TopicModel | None) -> models.Topic
     model = empty.replace(
         prior=prior, emission=emission, heads=tuple(heads), features=stored["features"], refit=stored["refit"]
     )
-    return updated(model, {"_open": stored["open"], "_has_open_topics": stored["open_topics"]})
+    return updated(
+        model, {"places": stored["places"], "_open": stored["open"], "_has_open_topics": stored["open_topics"]}
+    )

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mmjax._errors import InputError
-from mmjax._storage.parts import describe_model, restore_model
+from mmjax._storage.parts import describe_model, restore_model, restore_part
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
@@ -22,7 +22,7 @@ from mmjax.inference._updates.reading import read_program
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel
-from mmjax.models._heads.documents import Scaling
+from mmjax.models._heads.documents import BY_PLACE, Scaling
 from mmjax.models._heads.interface import is_own
 from mmjax.models._weighting import Weighting
 
@@ -72,12 +72,14 @@ def describe(result: Result) -> Description:
         },
         "words": {"known": preparation.known_words, "idf": preparation.idf, "mean_length": preparation.mean_length},
         "weighting": _weighting(preparation.weighting),
+        "centre": preparation.centre,
         "real_topics": result.real_topics,
         "chosen": plain(result.chosen),
         "scalings": {
             "topics": _scaling(result.topic_scaling),
             "features": {name: _scaling(scaling) for name, scaling in preparation.features.items()},
             "targets": _scaling(preparation.targets),
+            "places": _scaling(result.place_scaling),
             "tag_scores": _scaling(result.tag_calibration),
         },
         "history": {"bound": history.bound, "movement": history.movement, "head_loss": history.head_loss},
@@ -109,7 +111,8 @@ def _head_sites(head: Any, num_topics: int, stored: Description) -> list[tuple[s
     sizes, scalings = stored["sizes"], stored["scalings"]
 
     def declared() -> Sites:
-        features = {name: jnp.zeros((2, np.shape(own["mean"])[-1])) for name, own in scalings["features"].items()}
+        blocks = scalings["features"] | ({BY_PLACE: scalings["places"]} if scalings["places"] else {})
+        features = {name: jnp.zeros((2, np.shape(own["mean"])[-1])) for name, own in blocks.items()}
         bounds = jnp.zeros((2, sizes["classes"] if head.needs_bounds else 1))
         responses = jnp.zeros(2, int), jnp.zeros((2, sizes["tags"])), jnp.zeros(2)
         scaling = Scaling(jnp.zeros(num_topics), jnp.ones(()))
@@ -160,6 +163,10 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
     if given is not None:
         if not isinstance(given, TopicModel):
             raise InputError(f"model is {given!r}. {_REMEDY}")
+        # A named model took its emission from the corpus.
+        emission = stored["model"]["emission"]
+        if "kind" in emission and not is_own(given.emission) and type(given) is not TopicModel:
+            given = given.replace(emission=restore_part(emission, None))
         _matched(given, stored, every_head=True)
     model = restore_model(stored["model"], given)
     recipe, params, heads = _matched(model, stored, every_head=False)
@@ -171,12 +178,19 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         real_topics=stored["real_topics"],
         chosen=stored["chosen"],
         preparation=Preparation(
-            words["known"], features, words["idf"], Scaling(**scalings["targets"]), words["mean_length"], weighting
+            words["known"],
+            features,
+            words["idf"],
+            Scaling(**scalings["targets"]),
+            words["mean_length"],
+            weighting,
+            stored["centre"],
         ),
         params=params,
         heads=heads,
         topic_scaling=Scaling(**scalings["topics"]),
         tag_calibration=scalings["tag_scores"] and Scaling(**scalings["tag_scores"]),
+        place_scaling=scalings["places"] and Scaling(**scalings["places"]),
         history=History(**stored["history"]),
         iterations=stored["iterations"],
         status=stored["status"],

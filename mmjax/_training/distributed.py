@@ -11,11 +11,12 @@ from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding
 
 from mmjax._data.arrays import pad_axis
-from mmjax._data.blocks import Blocks, RegionBlocks, SparseBlocks
+from mmjax._data.blocks import Blocks, RowBlocks
 from mmjax._data.corpus import Corpus, Data
 from mmjax._data.labels import ordered, positions
 from mmjax._data.packing import pack_counts
 from mmjax._data.recoding import recoded
+from mmjax._data.vectors import VectorBlocks
 from mmjax._errors import InputError
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import SPLIT, mesh_of
@@ -35,18 +36,25 @@ def all_equal(value: int) -> bool:
 
 
 def _common_layout(corpus: Corpus, object_names: tuple[Any, ...]) -> Blocks:
-    blocks = corpus._data.blocks
-    width = blocks.counts.shape[2] if isinstance(blocks, SparseBlocks) else 0
+    blocks: Any = corpus._data.blocks
+    width = blocks.counts.shape[2] if isinstance(blocks, RowBlocks) else 0
     widths, sizes = zip(*_from_all([width, blocks.num_words]), strict=True)
-    if isinstance(blocks, RegionBlocks):
+    if width != max(widths):
+        is_vectors = isinstance(blocks, VectorBlocks)
+        blocks = (
+            blocks.selected(range(len(corpus)), max(widths))
+            if is_vectors
+            else pack_counts(corpus.counts, "sparse", max(widths))
+        )
+    if not blocks.are_words:
         if len(set(sizes)) > 1:
-            raise InputError(f"The processes' regions have {sizes} words. Read them all with one codebook, by like=.")
+            raise InputError(
+                f"The processes' tokens have the sizes {sizes}. Read them all with one codebook, by like=."
+            )
         if object_names:
             codes = np.full(blocks.counts.shape[:3], -1) if blocks.objects is None else np.asarray(blocks.objects)
             objects = np.append(positions(corpus.object_names, object_names), -1).astype(np.int32)[codes]
             blocks = dataclasses.replace(blocks, objects=objects, num_objects=len(object_names))
-    elif width != max(widths):
-        blocks = pack_counts(corpus.counts, "sparse", max(widths))
     blocks = blocks.with_words(max(sizes))
     num_blocks, num_slots, inner = np.max(_from_all([*blocks.document.shape, blocks.inner_size()]), 0).tolist()
     return blocks.with_inner_size(inner).resized(num_blocks, num_slots)

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jaxtyping import Array
 
+from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
+from mmjax._data.vectors import VectorBlocks, most_bytes
 from mmjax._fitted.fitted import Fitted
 from mmjax._training.driver import drive
 from mmjax._training.prepare import as_training_corpus
+from mmjax._training.stream import can_stream, fit_in_batches
 from mmjax._training.trainer import Trainer, as_fitted
 from mmjax.inference._methods.interface import Method
 from mmjax.models import TopicModel
@@ -42,6 +46,15 @@ def fit(
             corpus alone, so keep in it whatever should not be forgotten.
     """
     corpus = as_training_corpus(model, corpus, start if getattr(start, "_encoder", None) else None)
+    blocks = corpus._data.blocks
+    is_plain = method is None and iterations is None and devices is None and start is None and can_stream(model)
+    if (
+        isinstance(blocks, VectorBlocks)
+        and isinstance(blocks.vectors, np.memmap)
+        and is_plain
+        and not is_traced((model, key))
+    ):
+        return fit_in_batches(model, corpus, key, max(len(corpus) * most_bytes() // (2 * blocks.vectors.nbytes), 1))
     trainer = Trainer(model, corpus, method, iterations=iterations, devices=devices)
     result = drive(trainer._prepared, trainer.init(key, start), None if checkpoint is None else Path(checkpoint))
     return as_fitted(trainer._prepared, result)

@@ -83,15 +83,16 @@ class Padding:
         return params | {"beta_0": (self.inward if inward else self.outward)(params["beta_0"], 1, LOWEST_PROBABILITY)}
 
     def apply(self, program: Program, data: Data) -> tuple[Program, Data]:
-        blocks, labels = data.blocks, data.labels
+        blocks, labels, placed = data.blocks, data.labels, data.placed
         if self._moves_words:
             blocks = blocks.with_words(self.padded_words, self.first_word)
+            placed = None if placed is None else self.inward(placed, 2)
         if self.class_places is not None:
             labels = np.array([*self.class_places, -1], np.int32)[np.asarray(labels)]
         # The recipe keeps the user's shapes for checks on the host, and they must not reach compiled code.
         recipe = dataclasses.replace(program.recipe, shapes=())
         program = dataclasses.replace(program, recipe=recipe, segments=blocks.vocabularies())
-        return program, dataclasses.replace(data, blocks=_standard_blocks(blocks), labels=labels)
+        return program, dataclasses.replace(data, blocks=_standard_blocks(blocks), labels=labels, placed=placed)
 
     def undo(self, result: Result) -> Result:
         heads, old = list(result.heads), result.preparation

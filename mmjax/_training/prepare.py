@@ -21,10 +21,12 @@ from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
 from mmjax.inference._compiling import Devices
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.named import for_text, resolve_method
+from mmjax.inference._methods.named import quicker, resolve_method
 from mmjax.inference._state import Task, select
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.models import Regions, TopicModel
+from mmjax.models._emissions import emits_vectors
+from mmjax.models._named_topics import names_topics
 from mmjax.models._weighting import WordFacts
 
 
@@ -34,7 +36,7 @@ class Prepared(eqx.Module):
     Attributes:
         model: As resolved, in raw tokens.
         chosen: The defaults that followed the data; NaN for what was given.
-        with_objects: The corpus, if it has objects to learn to annotate from.
+        with_objects: The corpus, if it has objects or tags to learn to annotate from.
         most_iterations: A bound on the method's that is known even under `jit`, if there is one.
     """
 
@@ -58,7 +60,10 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
     if not isinstance(model, TopicModel):
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
     if is_path(data):
-        return read(data, like=like, features=model.features, regions=isinstance(model.emission, Regions))
+        patches = "dino" if emits_vectors(model.emission) and like is None else None
+        return read(
+            data, like=like, features=model.features, regions=isinstance(model.emission, Regions), patches=patches
+        )
     if is_texts(data):
         return Corpus.from_texts(data)
     return data if isinstance(data, Corpus) else Corpus.from_counts(data)
@@ -114,8 +119,11 @@ def prepare(
     if model._has_open_topics:
         chosen["num_topics"] = np.int32(stated.num_topics)
     if is_named and model._open is not None:
-        quick = for_text(method, iterations is not None)
-        method = select(task.is_text, quick, method) if is_traced(task.is_text) else quick if task.is_text else method
+        quick, applies = (
+            quicker(method, iterations is not None, stated.emission),
+            task.is_text | emits_vectors(stated.emission),
+        )
+        method = select(applies, quick, method) if is_traced(applies) else quick if applies else method
         names = ("iterations",) * (iterations is None) + ("inner_steps", "damping", "gap")
         chosen |= {name: module_for(method).asarray(getattr(method, name)) for name in names if hasattr(method, name)}
     return Prepared(
@@ -124,7 +132,7 @@ def prepare(
         model=stated,
         chosen=chosen,
         most_iterations=most_iterations,
-        with_objects=corpus if corpus.object_names else None,
+        with_objects=corpus if data.blocks.has_objects() or names_topics(stated) else None,
         size=len(corpus),
         recipe=program.recipe,
         padding=padding,

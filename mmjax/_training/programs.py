@@ -29,8 +29,9 @@ from mmjax.inference._state import Task
 from mmjax.inference._updates import tracing
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
-from mmjax.models import Documents, TopicModel
+from mmjax.models import Documents, Regions, TopicModel
 from mmjax.models._defaults import in_weighted_tokens
+from mmjax.models._named_topics import names_topics
 
 Programs = tuple[Callable[[], None], Callable[[], None]]
 
@@ -67,7 +68,8 @@ def _starting_from(values: Sites, functions: Programs) -> Programs:
 
 
 def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
-    program, data, _, _ = checked(model, corpus)
+    # Places are seen by the refit alone, which is no part of the program.
+    program, data, _, _ = checked(model.replace(places="none"), corpus)
     task, params, bounds = _at_the_start(program, _in_corpus_order(data, len(corpus)))
 
     def see(topics: Array) -> Documents:
@@ -91,7 +93,7 @@ def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
         local = {name: values[np.arange(len(corpus)), own] for name, values in local.items()}
 
     def see(topics: Array) -> Documents:
-        return result.documents(batch, topics, inferred.bounds)
+        return result.documents(batch, inferred._replace(topics=topics))
 
     program = dataclasses.replace(result.program, model=in_weighted_tokens(result.model, result.preparation.weighting))
     functions = bound_programs(program, batch, result.preparation.known_words, see, inferred.bounds)
@@ -107,6 +109,7 @@ def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
     heads compare are constants.
     """
     corpus = model._corpus(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
-    if corpus.object_names:
-        warn("The programs do not confine regions to their objects' topics, as `fit` does.")
+    whole = model.model if isinstance(model, Fitted) else model._suited_to(corpus._data.blocks)
+    if names_topics(whole) or (corpus.object_names and isinstance(whole.emission, Regions)):
+        warn("The programs do not confine tokens to the topics of their objects and tags, as `fit` does.")
     return _of_fitted(model, corpus) if isinstance(model, Fitted) else _of_model(model, corpus)

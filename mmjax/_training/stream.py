@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -66,7 +66,7 @@ class StreamedFit:
     diverged: bool = False
 
     def __post_init__(self) -> None:
-        if self.model.prior.has_categories or isinstance(self.model.emission, Regions) or not self.model.refit:
+        if not can_stream(self.model):
             raise InputError(
                 "Streaming keeps no state per document, which categories, regions and refit=False need. Use fit."
             )
@@ -137,6 +137,30 @@ class StreamedFit:
         batches = np.int32(len(self.records))
         return as_fitted(own, dataclasses.replace(result, history=History(*history), iterations=batches, status=status))
 
+    def run(
+        self, fetch: Callable[[Any], Corpus], size: int, batch_size: int, epochs: int | None, sample: int
+    ) -> Fitted:
+        generator, per_epoch = np.random.default_rng(self.key_data), -(-size // batch_size)
+        epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
+        with _progress.bar("Training", epochs * per_epoch) as advance, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\d+ of the documents have no", MmjaxWarning)
+            for _ in range(epochs):
+                for rows in np.array_split(generator.permutation(size), per_epoch):
+                    self.update(fetch(rows))
+                    advance(1)
+            return self.finish(fetch(generator.permutation(size)[:sample]))
+
+
+def can_stream(model: TopicModel) -> bool:
+    return model.refit and not model.prior.has_categories and not isinstance(model.emission, Regions)
+
+
+def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, most: int) -> Fitted:
+    """For vectors that lie in a file, of which `most` documents fit in memory."""
+    tags, key_data = dict(zip(corpus.tag_names, corpus._tag_counts, strict=True)), jax.random.key_data(as_key(key))
+    fit = StreamedFit(model, corpus.num_words, corpus.classes, tags, np.asarray(key_data))
+    return fit.run(corpus.__getitem__, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
+
 
 def fit_stream(
     model: TopicModel,
@@ -168,6 +192,8 @@ def spooled(batches: Iterable[Corpus]) -> Iterator[Spool]:
         spool, empty = Spool(file), 0
         with _progress.bar("Reading", None) as advance:
             for corpus in batches:
+                if corpus._data.blocks.holds_vectors():
+                    raise InputError("Give vectors to `fit`, which takes them in batches if they outgrow memory.")
                 spool.append(corpus)
                 empty += corpus._data.blocks.num_empty()
                 advance(len(corpus))
@@ -192,14 +218,6 @@ def fit_spool(
     tags = collections.Counter(tag for row in spool.responses.get("tags", ()) for tag in row or ())
     classes = ordered(spool.responses.get("labels", ()))
     fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
-    generator, per_epoch = np.random.default_rng(key_data), -(-len(spool) // batch_size)
-    epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
-    with _progress.bar("Training", epochs * per_epoch) as advance, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\d+ of the documents have no", MmjaxWarning)
-        for _ in range(epochs):
-            for rows in np.array_split(generator.permutation(len(spool)), per_epoch):
-                fit.update(spool.fetch(rows))
-                advance(1)
-        fitted = fit.finish(spool.fetch(generator.permutation(len(spool))[:HEAD_SAMPLE]))
+    fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
     encoder = spool.encoder and dataclasses.replace(spool.encoder, vocabulary=tuple(vocabulary or ()))
     return dataclasses.replace(fitted, vocabulary=None if vocabulary is None else tuple(vocabulary), _encoder=encoder)

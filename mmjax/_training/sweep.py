@@ -93,7 +93,7 @@ def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
     floats = 4 * blocks.counts.size + 24 * (
         blocks.document.size * per_document + blocks.num_words * (model.num_topics + outputs)
     )
-    return max(1, _MEMORY_FOR_MEMBERS // (4 * floats))
+    return max(1, _MEMORY_FOR_MEMBERS // (4 * floats + 2 * getattr(blocks, "vectors", np.zeros(0)).nbytes))
 
 
 def _vectorised(run: Callable[[_Member], Any], members: list[_Member], size: int, advance: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._errors import warn
 from mmjax._fitted.annotation import learn_annotator
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.segmentation import Segmenter
 from mmjax._fitted.topics import are_identical
 from mmjax._training.prepare import Prepared, as_training_corpus, prepare, without_gradients
 from mmjax._training.warm_start import earlier_from
@@ -23,6 +24,8 @@ from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
 from mmjax.inference._state import State
 from mmjax.models import TopicModel
+from mmjax.models._emissions import owners
+from mmjax.models._named_topics import names_topics
 
 _STATUS_WARNINGS = {
     Status.GAP_OPEN: "A head stopped with its duality gap open. Lower C, or raise final_dual_steps.",
@@ -102,6 +105,7 @@ def as_fitted(prepared: Prepared, result: Result) -> Fitted:
     # On the host, the model belongs to no mesh and can be used on any.
     result = prepared.padding.undo(result if is_traced(result) else jax.device_get(result))
     result, annotator = dataclasses.replace(result, recipe=prepared.recipe), None
+    tags, is_named = prepared.tag_names, names_topics(prepared.model)
     if not is_traced(result):
         if not prepared.task.is_text:
             result = dataclasses.replace(result, real_topics=None)
@@ -110,6 +114,8 @@ def as_fitted(prepared: Prepared, result: Result) -> Fitted:
         if not prepared.recipe.closed_topics and are_identical(result):
             sites = ", ".join(map(repr, prepared.recipe.topic_params)) or "the emission's parameters"
             warn(f"All topics stayed identical. Start {sites} at random values, so that their gradients differ.")
-        if prepared.with_objects is not None and not is_traced(prepared.with_objects):
-            annotator = learn_annotator(result, prepared.with_objects)
-    return Fitted(result, prepared.classes, prepared.tag_names, prepared.vocabulary, prepared.encoder, annotator)
+        if (corpus := prepared.with_objects) is not None and not is_traced(corpus):
+            annotator = Segmenter.learn(result, corpus, tags) if is_named else learn_annotator(result, corpus)
+    owner = owners(len(tags), prepared.model.num_topics, prepared.task.batch.blocks.has_objects()) if is_named else ()
+    names = tuple(str(tags[tag]) if tag >= 0 else None for tag in owner)
+    return Fitted(result, prepared.classes, tags, prepared.vocabulary, prepared.encoder, annotator, names)

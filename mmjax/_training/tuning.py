@@ -5,14 +5,14 @@ from typing import Any
 
 from mmjax._data.corpus import Corpus
 from mmjax._training.prepare import prepare
-from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel, Words
+from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel, Vectors, Words
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._heads.likelihoods import Likelihood
 
 # A validation score on fewer documents than this is too noisy to choose by.
 _VALIDATION_DOCUMENTS = 2_000
 # Under the weighting "tfidf". τ is in document lengths.
-_FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [30, 100], "alpha": [2.0, 8.0, 32.0]}
+_FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [300, 1000], "alpha": [3.0, 10.0, 30.0, 100.0]}
 
 
 def default_folds(corpus: Corpus) -> int | float:
@@ -23,6 +23,7 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     """Grids over the hyperparameters that matter most, except those that are `fixed`."""
     grid: dict[str, list[Any]] = {}
     prepared = prepare(model, corpus, devices=())
+    model = prepared.model
     preparation, is_text = prepared.task.preparation, bool(prepared.task.is_text) and bool(model.heads)
     weighting = preparation.weighting
     length = float(preparation.mean_length if weighting is None else weighting.length / weighting.unit)
@@ -35,6 +36,8 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
     if isinstance(model.emission, Regions):
         grid["patch_weight"] = [0.2, 0.5]
+    elif isinstance(model.emission, Vectors):
+        grid |= {"concentration": [7.0, 10.0, 15.0]} | ({"tau": grid["tau"][:1]} if "tau" in grid else {})
     elif isinstance(model.prior, Dirichlet):
         grid["alpha"] = _FOR_TEXT["alpha"] if is_text else [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
     elif isinstance(model.prior, LogisticNormal):

@@ -1,8 +1,8 @@
-"""Turns a collection of photographs into a corpus, with a codebook that was learned on training images."""
+"""Turns a collection of photographs into a corpus, with a codebook or a mean that was learned on training images."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,16 @@ from mmjax import _progress
 from mmjax._arguments import feature_names, positive_integer
 from mmjax._data.arrays import pad_axis
 from mmjax._data.collection import Collection
-from mmjax._data.corpus import Corpus, Origin
+from mmjax._data.corpus import Corpus, Origin, annotated
 from mmjax._data.labels import positions
+from mmjax._data.places import NUM_CELLS, cells_at
+from mmjax._data.vectors import Bag, pack_vectors
 from mmjax._errors import InputError, check_limit
 from mmjax._io.vision import dino as dinov2
 from mmjax._io.vision.cache import cached
 from mmjax._io.vision.codebook import k_means
 from mmjax._io.vision.decode import SIDE, check_masks, in_parallel
+from mmjax._io.vision.patches import GRID_SIDES, directions, grid_centres, in_bytes
 from mmjax._io.vision.photo import Photo, patch_geometry
 from mmjax._io.vision.region_features import LEVELS, MAP_SIDE, Quantiser, object_pixels, resample
 from mmjax._storage.container import digest
@@ -26,16 +29,17 @@ from mmjax._storage.container import digest
 FEATURES = ("words", "gist", "dino")
 _IMAGES_FOR_CODEBOOK = 500
 _PATCHES_FOR_CODEBOOK = 60_000
-_MOST_CODEWORDS = 16_384
+_CODEWORDS, _MOST_CODEWORDS = 250, 16_384
+_RESULTS_AT_ONCE = 256
 # An image's codeword counts are scaled to this total before they are shared among its regions, so that
 # `patch_weight` means the same for any density of patches.
-_PATCHES_IN_REGIONS = 1_024
+_PATCHES_IN_REGIONS, _VECTORS_IN_REGIONS = 1_024, 256
 
 
-def _each_photo(
+def each_photo(
     description: str, function: Callable[[Photo], Any], collection: Collection, dino_source: str | None
-) -> list[Any]:
-    """Only as many pictures as there are threads are in memory at a time."""
+) -> Iterator[Any]:
+    """Only as many pictures as there are threads are in memory at a time, and a few hundred results."""
 
     def visit(item: Any) -> Any:
         value = function(Photo(item, dino_source))
@@ -44,7 +48,9 @@ def _each_photo(
 
     with _progress.bar(description, len(collection)) as advance:
         # The first call compiles and loads weights, which should happen once.
-        return [visit(collection.items[0]), *in_parallel(visit, collection.items[1:])]
+        yield visit(collection.items[0])
+        for start in range(1, len(collection), _RESULTS_AT_ONCE):
+            yield from in_parallel(visit, collection.items[start : start + _RESULTS_AT_ONCE])
 
 
 def _learn_codebook(sample: Collection, size: int, dino_source: str | None) -> np.ndarray:
@@ -55,7 +61,7 @@ def _learn_codebook(sample: Collection, size: int, dino_source: str | None) -> n
         return descriptors[np.random.default_rng(int(photo.digest[:8], 16)).permutation(len(descriptors))[:share]]
 
     def compute() -> dict[str, np.ndarray]:
-        points = np.concatenate(_each_photo("Codebook", some_descriptors, sample, dino_source))
+        points = np.concatenate(list(each_photo("Codebook", some_descriptors, sample, dino_source)))
         return {"codebook": np.asarray(k_means(points, size))}
 
     digests = [Photo(item, None).digest for item in sample.items]
@@ -64,13 +70,17 @@ def _learn_codebook(sample: Collection, size: int, dino_source: str | None) -> n
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ImageEncoder:
-    """`dino` names the weights whose patches give the codewords; without it they come from SIFT."""
+    """`dino` names the weights whose patches give the codewords; without it they come from SIFT.
+
+    With `patches`, the tokens are vectors of that kind, and the codebook's one entry is their mean.
+    """
 
     codebook: Float[np.ndarray, "codewords width"]
     default_features: tuple[str, ...]
     quantiser: Quantiser | None
     dino: str | None
     dino_digest: str | None
+    patches: str | None = None
 
     kind = "images"
 
@@ -79,24 +89,25 @@ class ImageEncoder:
         cls,
         collection: Collection,
         features: str | Sequence[str] | None = None,
-        codewords: int = 250,
+        codewords: int | None = None,
         regions: bool = False,
         dino: Any = None,
+        patches: str | None = None,
     ) -> "ImageEncoder":
-        names = ("words", "gist") if features is None else feature_names(features)
-        if unknown := set(names) - set(FEATURES):
-            raise InputError(
-                f"Images have no feature {', '.join(sorted(unknown))}. Choose from {', '.join(FEATURES)}, none."
-            )
-        check_limit("codewords", positive_integer("codewords", codewords), _MOST_CODEWORDS, "Use fewer.")
-        if regions:
+        names = (() if patches else ("words", "gist")) if features is None else feature_names(features)
+        _check_options(names, codewords, patches, dino)
+        if regions or patches:
             check_masks(collection)
-        source = str(dino or dinov2.DEFAULT_SOURCE) if dino or "dino" in names else None
+        source = str(dino or dinov2.DEFAULT_SOURCE) if dino or "dino" in (*names, patches) else None
         rows = np.unique(np.linspace(0, len(collection) - 1, _IMAGES_FOR_CODEBOOK).astype(int))
         sample = collection.subset(rows)
-        codebook = _learn_codebook(sample, codewords, source)
-        quantiser = Quantiser.learn(_each_photo("Segmenting", Photo.regions, sample, None)) if regions else None
-        return cls(codebook, names, quantiser, source, source and dinov2.weights_digest(source))
+        if patches:
+            means = each_photo("Mean patch", lambda photo: photo.patches(patches).mean(0), sample, source)
+            codebook = np.mean(list(means), 0)[None]
+        else:
+            codebook = _learn_codebook(sample, codewords or _CODEWORDS, source)
+        quantiser = Quantiser.learn(list(each_photo("Segmenting", Photo.regions, sample, None))) if regions else None
+        return cls(codebook, names, quantiser, source, source and dinov2.weights_digest(source), patches)
 
     @functools.cached_property
     def _codebook_digest(self) -> str:
@@ -107,6 +118,11 @@ class ImageEncoder:
         centres = self.quantiser.centres if self.quantiser else {}
         return f"{self._codebook_digest} {digest(centres)} {sorted(set(self.default_features) - {'words'})}"
 
+    @property
+    def side(self) -> int | None:
+        """Of the grid of patch vectors."""
+        return GRID_SIDES.get(self.patches or "")
+
     def with_weights(self, source: Any) -> "ImageEncoder":
         """The same encoder with DINOv2's weights at another place."""
         return dataclasses.replace(self, dino=self.dino and str(source))
@@ -114,53 +130,121 @@ class ImageEncoder:
     def words(self, photo: Photo) -> np.ndarray:
         return photo.words(self.codebook, self._codebook_digest)
 
+    def directions(self, photo: Photo) -> Float[np.ndarray, "patches width"]:
+        return directions(photo.patches(self.patches or ""), self.codebook)
+
+    def centres(self) -> Float[np.ndarray, "patches 2"]:
+        """As shares of the picture."""
+        return grid_centres(self.side) if self.side else patch_geometry(self.dino is not None)[0] / SIDE
+
     def encode(self, collection: Collection) -> Corpus:
         if self.dino and dinov2.weights_digest(self.dino) != self.dino_digest:
             raise InputError(f"The weights at {self.dino} are not those that training used. Give those with --dino.")
-        if self.quantiser:
+        if self.quantiser or self.patches:
             check_masks(collection)
-        images = _each_photo(
-            "Features", lambda photo: self._encode(photo, collection.object_names), collection, self.dino
+        tokens_of, assemble = (
+            (self._regions, self._of_regions)
+            if self.quantiser
+            else (self._bag, self._of_vectors)
+            if self.patches
+            else (self._placed_words, self._of_words)
         )
-        columns = {name: [image.get(name) for image in images] for name in set().union(*images)}
-        given: dict[str, Any] = collection.responses() | {
-            "features": {name: np.stack(columns[name]) for name in FEATURES[1:] if name in columns}
-        }
-        pixels = None
-        if self.quantiser is None:
-            corpus = Corpus.from_counts(np.stack(columns["counts"]), **given)
-        else:
-            objects = [_majority(counts, collection.object_names) for counts in columns.get("pixels", [])] or None
-            sizes = list(LEVELS.values())
-            corpus = Corpus.from_regions(columns["levels"], columns["counts"], sizes=sizes, objects=objects, **given)
-            if objects:
-                pixels = _pixel_table(columns["pixels"], collection.object_names, corpus)
+        blocks: dict[str, list[np.ndarray]] = {name: [] for name in FEATURES[1:] if name in self.default_features}
+
+        def visit(photo: Photo) -> tuple[Any, list[np.ndarray]]:
+            whole = [photo.gist() if name == "gist" else photo.dino()[0].copy() for name in blocks]
+            return tokens_of(photo, collection.object_names), whole
+
+        def tokens() -> Iterator[Any]:
+            for own, whole in each_photo("Features", visit, collection, self.dino):
+                for rows, row in zip(blocks.values(), whole, strict=True):
+                    rows.append(row)
+                yield own
+
+        corpus = assemble(tokens(), collection).with_features(**{name: np.stack(rows) for name, rows in blocks.items()})
         names = tuple(item.name for item in collection.items)
-        return dataclasses.replace(corpus, _origin=Origin(names, collection, self, pixels))
+        return dataclasses.replace(corpus, _origin=Origin(names, collection, self, corpus._origin.object_pixels))
 
-    def _encode(self, photo: Photo, object_names: tuple[str, ...]) -> dict[str, Any]:
-        words, size = self.words(photo), len(self.codebook)
-        image = {}
-        if "gist" in self.default_features:
-            image["gist"] = photo.gist()
-        if "dino" in self.default_features:
-            image["dino"] = photo.dino()[0].copy()
-        if self.quantiser is None:
-            return image | {"counts": np.bincount(words, minlength=size).astype(np.float32)}
-        regions = photo.regions()
+    def _placed_words(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
+        entries, size = cells_at(self.centres()) * len(self.codebook) + self.words(photo), len(self.codebook)
+        return np.bincount(entries, minlength=NUM_CELLS * size).reshape(NUM_CELLS, size).astype(np.float32)
+
+    def _of_words(self, images: Iterator[Any], collection: Collection) -> Corpus:
+        placed: Any = np.stack(list(images))
+        corpus = Corpus.from_counts(placed.sum(1), **collection.responses())
+        return dataclasses.replace(corpus, _data=dataclasses.replace(corpus._data, placed=placed))
+
+    def _bag(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
+        objects, size, centres = None, 0, self.centres()
         if photo.item.mask is not None:
-            image["pixels"] = object_pixels(regions["map"], photo.item.mask, object_names)
-        return image | {"levels": self.quantiser(regions), "counts": self._region_counts(words, regions["map"])}
+            pixels = object_pixels(np.arange(len(centres)).reshape(self.side or 1, -1), photo.item.mask, object_names)
+            objects, size = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1), pixels.shape[1]
+        return Bag(in_bytes(self.directions(photo)), cells_at(centres), objects), size
 
-    def _region_counts(self, words: np.ndarray, region_map: np.ndarray) -> np.ndarray:
-        if self.dino:
+    def _of_vectors(self, images: Iterator[Any], collection: Collection) -> Corpus:
+        sizes = [0]
+
+        def bags() -> Iterator[Bag]:
+            for bag, size in images:
+                sizes.append(size)
+                yield bag
+
+        has_masks = any(item.mask for item in collection.items)
+        blocks = pack_vectors(bags(), [len(self.centres())] * len(collection), has_masks)
+        blocks = dataclasses.replace(blocks, num_objects=max(sizes), objects=blocks.objects if max(sizes) else None)
+        names = tuple(_object_name(column, collection.object_names) for column in range(max(sizes)))
+        return dataclasses.replace(annotated(blocks, len(collection), **collection.responses()), object_names=names)
+
+    def _regions(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
+        regions, mask = photo.regions(), photo.item.mask
+        quantiser: Any = self.quantiser
+        flags = [
+            np.eye(size, dtype=np.float32)[levels]
+            for size, levels in zip(LEVELS.values(), quantiser(regions).T, strict=True)
+        ]
+        counts = np.hstack([*flags, self._region_patches(photo, regions["map"])])
+        return counts, None if mask is None else object_pixels(regions["map"], mask, object_names)
+
+    def _of_regions(self, images: Iterator[Any], collection: Collection) -> Corpus:
+        rows, pixels = zip(*images, strict=True)
+        sizes, names = list(map(len, rows)), collection.object_names
+        objects = [_majority(counts, names) for counts in pixels] if any(each is not None for each in pixels) else None
+        counts = np.stack([pad_axis(row, max(sizes)) for row in rows])
+        segments = (*LEVELS.values(), counts.shape[-1] - sum(LEVELS.values()))
+        corpus = Corpus._of_regions(counts, segments, sizes, objects, bool(self.patches), **collection.responses())
+        return dataclasses.replace(
+            corpus, _origin=Origin(object_pixels=_pixel_table(pixels, names, corpus) if objects else None)
+        )
+
+    def _region_patches(self, photo: Photo, region_map: np.ndarray) -> np.ndarray:
+        """Each region's codeword counts, or the sum of its unit vectors."""
+        size, side = len(self.centres()), self.side or (dinov2.GRID if self.dino else None)
+        if side:
             # These patches are few and large, so each is shared among the regions that it covers.
-            owners, words = region_map.ravel(), resample(words.reshape(dinov2.GRID, -1), region_map.shape).ravel()
+            owners, patches = region_map.ravel(), resample(np.arange(size).reshape(side, -1), region_map.shape).ravel()
         else:
-            owners = region_map[*(patch_geometry(False)[0].T * MAP_SIDE / SIDE).astype(int)]
-        shape = int(region_map.max()) + 1, len(self.codebook)
-        counts = np.bincount(np.ravel_multi_index((owners, words), shape), minlength=shape[0] * shape[1])
-        return (counts.reshape(shape) * (_PATCHES_IN_REGIONS / len(words))).astype(np.float32)
+            owners, patches = region_map[*(self.centres().T * MAP_SIDE).astype(int)], np.arange(size)
+        columns, width = (patches, size) if self.patches else (self.words(photo)[patches], len(self.codebook))
+        shape = int(region_map.max()) + 1, width
+        counts = np.bincount(np.ravel_multi_index((owners, columns), shape), minlength=shape[0] * width).reshape(shape)
+        if self.patches:
+            return (counts * (_VECTORS_IN_REGIONS / len(patches))).astype(np.float32) @ self.directions(photo)
+        return (counts * (_PATCHES_IN_REGIONS / len(patches))).astype(np.float32)
+
+
+def _check_options(features: tuple[str, ...], codewords: int | None, patches: str | None, dino: Any) -> None:
+    if unknown := set(features) - set(FEATURES):
+        raise InputError(
+            f"Images have no feature {', '.join(sorted(unknown))}. Choose from {', '.join(FEATURES)}, none."
+        )
+    if patches not in (None, *GRID_SIDES):
+        raise InputError(f"patches is {patches!r}. Use {' or '.join(map(repr, GRID_SIDES))}.")
+    if patches and (codewords or "words" in features):
+        raise InputError("With patches there is no codebook. Leave out codewords and the feature 'words'.")
+    if patches == "sift" and dino and "dino" not in features:
+        raise InputError("Nothing would read DINOv2's weights. Use the patches or the feature 'dino'.")
+    if codewords is not None:
+        check_limit("codewords", positive_integer("codewords", codewords), _MOST_CODEWORDS, "Use fewer.")
 
 
 def _object_name(column: int, names: tuple[str, ...]) -> Any:
@@ -172,7 +256,7 @@ def _majority(pixels: np.ndarray | None, names: tuple[str, ...]) -> list[Any] | 
     return None if pixels is None else [_object_name(int(row.argmax()), names) if row.any() else None for row in pixels]
 
 
-def _pixel_table(images: list[Any], names: tuple[str, ...], corpus: Corpus) -> np.ndarray:
+def _pixel_table(images: Sequence[Any], names: tuple[str, ...], corpus: Corpus) -> np.ndarray:
     """Pixels by (image, region, object). A last column holds the objects that are no region's commonest."""
     width = max(pixels.shape[1] for pixels in images if pixels is not None)
     column = positions([_object_name(index, names) for index in range(width)], corpus.object_names)

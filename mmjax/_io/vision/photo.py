@@ -1,5 +1,6 @@
 """One image's features, each computed at most once and kept in the disk cache."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from mmjax._io.vision.cache import cached, content_digest
 from mmjax._io.vision.codebook import nearest
 from mmjax._io.vision.decode import SIDE, Picture, load_picture
 from mmjax._io.vision.gist import gist
+from mmjax._io.vision.patches import grid_centres, sift_patches
 from mmjax._io.vision.region_features import describe_regions
 
 
@@ -31,15 +33,16 @@ def _compiled(function: Callable[..., Array]) -> Callable[..., np.ndarray]:
 extract_sift = _compiled(sift.dense_sift)
 _sift_words = _compiled(lambda picture, codebook: nearest(sift.dense_sift(picture), codebook))
 _nearest = _compiled(nearest)
+_sift_patches = _compiled(sift_patches)
 _gist = _compiled(gist)
 _dino = _compiled(dino.dino_tokens)
 
 
+@functools.cache
 def patch_geometry(uses_dino: bool) -> tuple[Float[np.ndarray, "patches 2"], Float[np.ndarray, "patches"]]:
-    """Each patch's centre (row, column) and side, in the picture's pixels."""
+    """The centre (row, column) and the side of each patch that gives a codeword, in the picture's pixels."""
     if uses_dino:
-        side = SIDE / dino.GRID
-        return (np.indices((dino.GRID, dino.GRID)).reshape(2, -1).T + 0.5) * side, np.full(dino.GRID**2, side)
+        return SIDE * grid_centres(dino.GRID), np.full(dino.GRID**2, SIDE / dino.GRID)
     centres = [sift.patch_centres(cell) for cell in sift.CELL_SIZES]
     return np.concatenate(centres), np.repeat(4.0 * np.array(sift.CELL_SIZES), list(map(len, centres)))
 
@@ -75,6 +78,10 @@ class Photo:
             return extract_sift(self.picture)
         patches = self.dino()[1:]
         return patches / np.linalg.norm(patches, axis=1, keepdims=True)
+
+    def patches(self, kind: str) -> Float[np.ndarray, "patches width"]:
+        """SIFT is made again sooner than it is read."""
+        return self.dino()[1:] if kind == "dino" else _sift_patches(self.picture)
 
     def words(self, codebook: Any, codebook_digest: str) -> Int[np.ndarray, "patches"]:
         def compute() -> dict[str, np.ndarray]:

@@ -54,7 +54,7 @@ def patch_centres(cell: int) -> Float[np.ndarray, "patches 2"]:
     return np.stack(np.meshgrid(line, line, indexing="ij"), -1).reshape(-1, 2)
 
 
-def _descriptors(grey: Float[Array, "side side"], cell: int) -> Float[Array, "patches 128"]:
+def descriptors(grey: Float[Array, "side side"], cell: int) -> Float[Array, "patches 128"]:
     pooling, size, stride = _pooling_matrix(cell), _grid_size(cell), cell // STEP
     columns = _orientation_planes(grey, cell).reshape(-1, SIDE) @ pooling.T
     cells = jnp.einsum("iy,oyj->ijo", pooling, columns.reshape(_ORIENTATIONS, SIDE, -1))
@@ -68,4 +68,4 @@ def _descriptors(grey: Float[Array, "side side"], cell: int) -> Float[Array, "pa
 
 def dense_sift(picture: UInt8[Array, "side side 3"]) -> Float[Array, "patches 128"]:
     grey = to_grey(picture)
-    return jnp.concatenate([_descriptors(grey, cell) for cell in CELL_SIZES])
+    return jnp.concatenate([descriptors(grey, cell) for cell in CELL_SIZES])

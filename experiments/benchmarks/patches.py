@@ -1,0 +1,46 @@
+"""The time and memory of a fit on cached DINOv2 patches, beside the time of extracting them."""
+
+import os
+from pathlib import Path
+
+import click
+
+import mmjax
+from experiments import common
+from mmjax._io.read import learn_encoder
+from mmjax._io.readers.index import read_index
+from mmjax._io.vision.dino import DEFAULT_SOURCE
+from mmjax._io.vision.encoder import each_photo
+from mmjax._io.vision.photo import Photo
+
+_TIMED_PHOTOGRAPHS = 100
+
+
+@click.command(help=__doc__)
+@click.argument("index", type=common.PATH)
+def main(index: Path) -> None:
+    """The cache must have the patches already, as it does after any fit on them."""
+    common.start(compilation_cache=False)
+    images = read_index(index, "train")[0].without_masks()
+    corpus, reading = common.timed(lambda: learn_encoder(images, patches="dino").encode(images))
+    rows = []
+    for model in (mmjax.MMLDA(), mmjax.MMLDATags()):
+        _, first, seconds = common.warm_time(lambda model=model: mmjax.fit(model, corpus), 1)  # type: ignore[misc]
+        rows.append((type(model).__name__, seconds, first - seconds, common.peak_megabytes()))
+    os.environ["MMJAX_CACHE"], sample = "off", images.subset(range(_TIMED_PHOTOGRAPHS))
+    Photo(sample.items[0], DEFAULT_SOURCE).dino()
+    extraction = (
+        common.timed(lambda: list(each_photo("", Photo.dino, sample, DEFAULT_SOURCE)))[1] * len(images) / len(sample)
+    )
+    common.print_table(
+        [f"{len(images):,} photographs", "fit (s)", "compilation (s)", "share of extraction", "peak MB so far"],
+        [
+            [name, f"{fit:.1f}", f"{first:.0f}", f"{fit / extraction:.1%}", f"{peak:.0f}"]
+            for name, fit, first, peak in rows
+        ],
+    )
+    click.echo(f"Extraction, scaled up from {len(sample)}: {extraction:.0f} s. Reading the cache: {reading:.1f} s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""Documents whose tokens are vectors. They are large, so they keep their own type, and past a size lie in a file."""
+
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jaxtyping import Array, Bool, Float, Int, Num
+
+from mmjax._data.arrays import power_of_two
+from mmjax._data.blocks import RowBlocks
+from mmjax._data.packing import place_rows
+
+_WIDEST_ROW = 256
+# A fit holds up to three copies of its vectors.
+_SHARE_OF_MEMORY = 1 / 8
+
+
+@functools.cache
+def most_bytes() -> int:
+    """The vectors that are kept in memory, and that one batch of a fit may have."""
+    return int(_SHARE_OF_MEMORY * psutil.virtual_memory().total)
+
+
+class Bag(NamedTuple):
+    """One document's tokens. `objects` is -1 where a token has none."""
+
+    vectors: Num[np.ndarray, "tokens dimensions"]
+    cells: Int[np.ndarray, "tokens"] | None = None
+    objects: Int[np.ndarray, "tokens"] | None = None
+
+
+class VectorBlocks(RowBlocks):
+    """`counts` is 1 for each token, and `num_words` the number of dimensions. Each block has a copy of `centre`."""
+
+    vectors: Num[Array, "blocks rows width dimensions"]
+    cells: Int[Array, "blocks rows width"] | None
+    objects: Int[Array, "blocks rows width"] | None
+    num_objects: int = eqx.field(static=True)
+    centre: Float[Array, "blocks dimensions"] | None = None
+
+    are_words = False
+
+    def has_objects(self) -> bool:
+        return self.objects is not None
+
+    def holds_vectors(self) -> bool:
+        return True
+
+    def common_inner_size(self) -> int:
+        return power_of_two(self.inner_size())
+
+    def with_words(self, size: int, first: int = 0) -> Self:
+        return self
+
+    def restricted(self, known: Bool[Array, "words"]) -> Self:
+        return self
+
+    def centred(self, centre: Float[Array, "dimensions"]) -> Self:
+        return dataclasses.replace(self, centre=jnp.broadcast_to(centre, (len(self.document), len(centre))))
+
+    def directions(self) -> Float[Array, "... rows width dimensions"]:
+        """The vectors less the centre, at unit length."""
+        vectors = self.vectors.astype(float) - (0 if self.centre is None else self.centre[..., None, None, :])
+        return vectors * jax.lax.rsqrt((vectors**2).sum(-1, keepdims=True) + 1e-30)
+
+    def means(self, unit: bool) -> Float[Array, "documents dimensions"]:
+        """Each document's mean direction, or its mean vector."""
+
+        def one_block(block: Self) -> Array:
+            rows = ((block.directions() if unit else block.vectors.astype(float)) * block.counts[..., None]).sum(1)
+            return jax.ops.segment_sum(rows, block.slot, len(block.document))
+
+        return jax.lax.map(one_block, self).reshape(-1, self.num_words) / jnp.maximum(self.lengths(), 1)[:, None]
+
+    def used_words(self) -> np.ndarray:
+        return np.arange(self.num_words)
+
+    def to_csr(self) -> Any:
+        return self.histogram()
+
+    def sizes(self) -> Int[np.ndarray, "documents"]:
+        """Each document's number of tokens, in corpus order. On the host."""
+        return self.in_corpus_order(np.reshape(self.lengths(), self.document.shape)).astype(int)
+
+    def bags(self, rows: Iterable[int] | None = None) -> Iterator[Bag]:
+        """These documents, or all, without copying. On the host."""
+        own, sizes = jax.device_get(self), self.sizes()
+        owners = np.take_along_axis(own.document, own.slot, 1).ravel()
+        used = np.flatnonzero(own.counts[..., 0].ravel())[::-1]
+        starts = np.zeros(len(sizes), np.int64)
+        starts[owners[used]] = used * own.counts.shape[-1]
+        flat = jax.tree.map(lambda array: array.reshape(-1, *array.shape[3:]), Bag(own.vectors, own.cells, own.objects))
+        for row in range(len(sizes)) if rows is None else rows:
+            tokens = slice(starts[row], starts[row] + sizes[row])
+            yield Bag._make(None if array is None else array[tokens] for array in flat)
+
+    def selected(self, rows: Any, width: int | None = None) -> "VectorBlocks":
+        return pack_vectors(self.bags(rows), self.sizes()[rows], self.num_objects, width)
+
+
+def _allocate(shape: tuple[int, ...], dtype: Any) -> Any:
+    if np.prod(shape) * np.dtype(dtype).itemsize <= most_bytes():
+        return np.zeros(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def pack_vectors(
+    bags: Iterable[Bag], sizes: Sequence[int] | np.ndarray, num_objects: int, width: int | None = None
+) -> VectorBlocks:
+    """Takes one bag at a time, so that they need not all be in memory. The first one sets the types."""
+    lengths = np.asarray(sizes)
+    # Documents of one length fill their rows, and the others waste an eighth.
+    usual = -(-int(lengths[0]) // -(-int(lengths[0] or 1) // _WIDEST_ROW))
+    width = width or max(min(power_of_two(int(lengths.mean())), _WIDEST_ROW) // 4 if np.ptp(lengths) else usual, 4)
+    document, slot, first_row = place_rows(np.maximum(-(-lengths // width), 1), width)
+    size, counts = slot.size * width, np.zeros(slot.size * width, np.float32)
+    flat: list[Any] = []
+    for start, bag in zip(first_row * width, bags, strict=True):
+        flat = flat or [
+            _allocate((size, bag.vectors.shape[1]), bag.vectors.dtype),
+            None if bag.cells is None else np.zeros(size, np.int8),
+            np.full(size, -1, np.int16) if num_objects else None,
+        ]
+        for target, values in zip((counts, *flat), (1, *bag), strict=True):
+            if target is not None and values is not None:
+                target[start : start + len(bag.vectors)] = values
+    shaped = jax.tree.map(lambda array: array.reshape(*slot.shape, width, *array.shape[1:]), [counts, *flat])
+    vectors, cells, objects = shaped[1:]
+    return VectorBlocks(document, shaped[0], vectors.shape[-1], slot, vectors, cells, objects, num_objects)
