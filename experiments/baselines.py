@@ -109,7 +109,7 @@ def svm_tag_scores(split: Split, features: str, min_count: int = 3) -> dict[str,
     for rest, fold in KFold(3, shuffle=True, random_state=split.seed).split(y[0]):
         out_of_fold[fold] = _tag_scores(C, X[0][rest], y[0][rest], X[0][fold])
     batch = arrange(Corpus.from_counts(np.ones((len(y[0]), 1)), tags=y[0])._data)
-    calibration = jax.jit(calibrate_tags)(out_of_fold[batch.index], y[0][batch.index], batch)
+    calibration = jax.jit(calibrate_tags)(out_of_fold[batch.index], y[0][batch.index], batch)[0]
     scores, results = _tag_scores(C, X[0], y[0], X[-1]), {}
     for name, decisions in (("plain", scores - cut), ("calibrated", np.asarray(calibration(scores)))):
         full = np.full(truth[-1].shape, -np.inf)

@@ -3,23 +3,13 @@
 import dataclasses
 import re
 from pathlib import Path
-from xml.etree import ElementTree
+from typing import Any
 
 from mmjax._data.collection import Collection, Item
-from mmjax._errors import InputError
+from mmjax._io.readers.annotations import with_annotations
 from mmjax._io.readers.folders import read_folder
 from mmjax._io.readers.index import read_index
 from mmjax._io.readers.text import read_list
-
-
-def labelme_tags(path: Path) -> tuple[str, ...]:
-    """The names of the objects that a LabelMe XML file has not marked as deleted."""
-    try:
-        objects = ElementTree.parse(path).getroot().iter("object")
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path} is not LabelMe XML ({error}). Download it again.") from None
-    kept = (node for node in objects if (node.findtext("deleted") or "0").strip() != "1")
-    return tuple(sorted({" ".join((node.findtext("name") or "").lower().split()) for node in kept} - {""}))
 
 
 def _subfolder(root: Path, *names: str) -> Path:
@@ -27,9 +17,9 @@ def _subfolder(root: Path, *names: str) -> Path:
 
 
 def _with_tags(root: Path, items: list[Item]) -> list[Item]:
-    """Adds tags from XML files of the images' names, or from the two lists that come with UIUC sport."""
-    xml = {path.stem: path for path in root.rglob("*.xml")}
-    listed: dict[tuple[str, ...], tuple[str, ...]] = {}
+    """Adds tags from LabelMe's files, or from the two lists that come with UIUC sport."""
+    items = list(with_annotations(items, list(root.rglob("*.xml"))).without_masks().items)
+    listed: dict[tuple[str, ...], Any] = {}
     if (root / "uiuc-sports-info.txt").exists():
         lines = zip(
             read_list(root / "uiuc-sports-info.txt"),
@@ -38,13 +28,8 @@ def _with_tags(root: Path, items: list[Item]) -> list[Item]:
         )
         listed = {tuple(image.lower().split()): tuple(re.findall(r"[^,\s]+", tags)) for image, tags in lines}
 
-    def tags(item: Item) -> tuple[str, ...] | None:
-        path = Path(item.content)
-        return (
-            labelme_tags(xml[path.stem])
-            if path.stem in xml
-            else listed.get((str(item.label).lower(), path.name.lower()))
-        )
+    def tags(item: Item) -> Any:
+        return listed.get((str(item.label).lower(), Path(item.content).name.lower()), item.tags)
 
     return [dataclasses.replace(item, tags=tags(item)) for item in items]
 
@@ -58,7 +43,7 @@ def load(root: Path) -> tuple[Collection, Collection | None]:
     - Images/FOLDER/CLASS_name.jpg with Annotations/FOLDER/CLASS_name.xml (LabelMe's eight scenes).
     """
     if (root / "index.csv").exists():
-        return read_index(root / "index.csv", "train")[0], read_index(root / "index.csv", "test")[0]
+        return read_index(root / "index.csv", "train"), read_index(root / "index.csv", "test")
     parts = [root / part for part in ("train", "test") if (root / part).is_dir()] or [
         _subfolder(root, "event_img", "Images", "images")
     ]

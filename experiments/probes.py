@@ -13,7 +13,7 @@ from mmjax._data.labels import positions
 from mmjax._data.places import NUM_CELLS
 from mmjax._fitted.scoring import object_scores
 from mmjax._fitted.segmentation import best_at_size
-from mmjax._io.vision.decode import load_indices
+from mmjax._io.vision.decode import load_mask
 from mmjax._io.vision.photo import Photo
 
 # LIBLINEAR is slow on thousands of dense columns, and these hold most of their variance.
@@ -49,12 +49,12 @@ def with_probe_features(split: Split) -> Split:
     return dataclasses.replace(split, **parts)
 
 
-def pixel_scores(weights: np.ndarray, offsets: Any, names: Any, corpus: Corpus) -> dict[str, Any]:
-    """Of a linear map from each patch to these names, resized and scored as our own is."""
-    size, origin = len(corpus.object_names), corpus._origin
+def pixel_scores(linear: tuple[Any, ...], corpus: Corpus) -> dict[str, Any]:
+    """Of a linear map from each patch (weights, offsets and names), resized and scored as our own is."""
+    (weights, offsets, names), size, origin = linear, len(corpus.object_names), corpus._origin
     columns, counts = positions(names, corpus.object_names), np.zeros(size * (size + 1), np.int64)
     for item, bag in zip(origin.collection.items, _bags(corpus), strict=True):  # type: ignore[union-attr]
-        mask, side = load_indices(item.mask) - 1, round(len(bag.vectors) ** 0.5)  # type: ignore[arg-type]
+        mask, side = load_mask(item) - 1, round(len(bag.vectors) ** 0.5)
         best = columns[best_at_size((bag.vectors @ weights + offsets).reshape(side, side, -1), mask.shape)]
         counts += np.bincount((mask * (size + 1) + best)[mask >= 0], minlength=len(counts))
     return object_scores(corpus.object_names, counts.reshape(size, -1), counts.reshape(size, -1))
@@ -77,7 +77,7 @@ def activation_maps(train: Corpus, test: Corpus) -> dict[str, Any]:
 
     rest, held = _halves(train)
     return pixel_scores(
-        *fit(train, max(_C_VALUES, key=lambda C: pixel_scores(*fit(rest, C), held)["pixel_accuracy"])), test
+        fit(train, max(_C_VALUES, key=lambda C: pixel_scores(fit(rest, C), held)["pixel_accuracy"])), test
     )
 
 
@@ -100,5 +100,5 @@ def patch_probe(train: Corpus, test: Corpus) -> dict[str, Any]:
 
     rest, held = _halves(train)
     part = sums(rest)
-    ridge = max(_RIDGES, key=lambda ridge: pixel_scores(*solve(part, ridge), held)["pixel_accuracy"])
-    return pixel_scores(*solve(part + sums(held), ridge), test)
+    ridge = max(_RIDGES, key=lambda ridge: pixel_scores(solve(part, ridge), held)["pixel_accuracy"])
+    return pixel_scores(solve(part + sums(held), ridge), test)

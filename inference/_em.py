@@ -51,11 +51,12 @@ def clipped_logits(logits: PerTopic) -> PerTopic:
 
 
 def _settle(
-    mix: MixUpdates, kernel: Any, guide: Sites, tilt: Any, steps: Any, tolerance: ArrayLike | None, unrolled: bool
+    mix: MixUpdates, kernel: Any, guide: Sites, tilt: Any, steps: Any, tolerance: ArrayLike | None, length: Any
 ) -> Sites:
     """Alternates φ (equation 4) and the prior's guide.
 
     A document stops on its own movement, so its result does not depend on the others in its block.
+    With a `length`, the loop has that many turns whatever the `steps`.
     """
 
     def step(guide: Sites) -> tuple[Sites, PerTopic]:
@@ -70,13 +71,13 @@ def _settle(
         index, guide, counts, moving = carry
         new_guide, new_counts = step(guide)
         guide = jax.tree.map(lambda new, old: jnp.where(moving[..., None], new, old), new_guide, guide)
-        moving &= (jnp.abs(new_counts - counts) - 2 * tolerance * new_counts).sum(-1) > 0
+        moving &= (index + 1 < steps) & (jnp.abs(new_counts - counts) - 2 * tolerance * new_counts).sum(-1) > 0
         return index + 1, guide, new_counts, moving
 
     counts = jnp.zeros_like(mix.logits(guide))
     start = (0, guide, counts, jnp.ones(counts.shape[:2], bool))
-    if unrolled:
-        return jax.lax.fori_loop(0, steps, lambda _, carry: step_unsettled(carry), start)[1]
+    if length is not None:
+        return jax.lax.fori_loop(0, length, lambda _, carry: step_unsettled(carry), start)[1]
     return jax.lax.while_loop(lambda carry: (carry[0] < steps) & carry[3].any(), step_unsettled, start)[1]
 
 
@@ -93,10 +94,12 @@ def e_step(
     use_objects: bool = False,
     second_moment: bool = False,
     differentiable: bool = False,
+    limit: Any = None,
 ) -> tuple[Posterior, Any]:
     """Infers every document under every category. Given `weights`, it also gathers this shard's statistics.
 
     A `differentiable` step gives the same result, but goes on idly after all documents have settled.
+    `limit` lowers the `steps`, and may be traced even then.
     """
     mix, tokens = program.mix(params, batch.covariates), program.tokens(params)
 
@@ -104,7 +107,8 @@ def e_step(
         block, rows, guide, tilt, weights = item
         own, tilt = mix.at(rows), 0.0 if tilt is None else tilt[:, None]
         kernel = tokens.kernel(block, use_objects)
-        guide = _settle(own, kernel, guide, tilt, steps - 1, tolerance, differentiable)
+        taken = steps if limit is None else jnp.minimum(steps, limit)
+        guide = _settle(own, kernel, guide, tilt, taken - 1, tolerance, steps - 1 if differentiable else None)
         logits = clipped_logits(own.logits(guide) + tilt)
         e = jnp.exp(logits)
         norms = kernel.norms(e)

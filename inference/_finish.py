@@ -10,10 +10,10 @@ from jaxtyping import Array
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._heads.calibration import calibrate_tags
+from mmjax.inference._heads.calibration import best_sharpness, calibrate_tags
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._predict import Result, infer, with_places
+from mmjax.inference._predict import Inferred, Result, infer, with_places
 from mmjax.inference._state import State, Status, Task, all_finite
 from mmjax.inference._updates.tokens import WordUpdates, best_topics
 from mmjax.inference._updates.tracing import Sites
@@ -24,6 +24,7 @@ from mmjax.models._parts import updated
 CROSS_FIT_FOLDS = 4
 _CALIBRATION_FOLDS = 3
 _CALIBRATION_GAP = 0.02
+_HELD_OUT_ONE_IN = 4
 _OPEN_GAP = 0.05
 # The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
 _REAL_SMOOTHING = 0.05
@@ -31,7 +32,7 @@ _REAL_SMOOTHING = 0.05
 
 def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
     """The training documents' z̄, bounds and z̄ by place, as they would be for new ones."""
-    inferred = infer(task.program, params, task.batch, method.inference_steps)
+    inferred = infer(task.program, params, task.batch, method.inference_steps, method._inference_limit)
     return inferred.topics, inferred.bounds, inferred.places
 
 
@@ -58,7 +59,7 @@ def _cross_fitted(task: Task, state: State, bounds: Array, by_fold: list[Array])
     return jnp.where(usable[:, None], jnp.stack(by_fold)[folds, jnp.arange(len(batch))], bounds)
 
 
-def _real_topics(task: Task, params: Sites, topics: Array) -> Array | None:
+def real_topics(task: Task, params: Sites, topics: Array) -> Array | None:
     """Each real token is shared among the topics as its document's weighted words are, and equation 5 counts them."""
     batch, weighting, updates = task.batch, task.preparation.weighting, task.program.tokens(params)
     if weighting is None or batch.raw_counts is None or not isinstance(updates, WordUpdates):
@@ -77,7 +78,7 @@ def _real_topics(task: Task, params: Sites, topics: Array) -> Array | None:
     return jnp.where(weighting.is_tfidf, real, task.program.word_distributions(params, known))
 
 
-def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> Scaling:
+def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> tuple[Scaling, Array]:
     folds = batch.folds(_CALIBRATION_FOLDS)
 
     def fill(fold: int, scores: Array) -> Array:
@@ -87,6 +88,24 @@ def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int)
 
     scores = jax.lax.fori_loop(0, _CALIBRATION_FOLDS, fill, jnp.zeros_like(documents.tags))
     return calibrate_tags(scores, documents.tags > 0, batch)
+
+
+def _is_held_out(task: Task, state: State) -> Array:
+    return task.batch.folds(_HELD_OUT_ONE_IN, jax.random.bits(state.key(4), dtype=jnp.uint32)) == 0
+
+
+def holding_out(task: Task, state: State) -> tuple[Task, State]:
+    """The task without the documents that calibrate, and a state that can go on with it."""
+    rest = task.batch.keeping(~_is_held_out(task, state))
+    return dataclasses.replace(task, batch=rest), state.with_shared(converged=jnp.array(False))
+
+
+def sharpness(task: Task, state: State, result: Result, inferred: tuple[Any, ...], by_fold: list[Array]) -> Array:
+    """From the scores that a `result` without the held-out documents gives them."""
+    topics, bounds, places = inferred
+    bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
+    scores = result.scores(result.documents(task.batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
+    return best_sharpness(scores, task.batch.labels.clip(0), task.batch.keeping(_is_held_out(task, state)))
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
@@ -126,10 +145,10 @@ def conclude(
     if places is not None:
         state = state.with_shared(heads=tuple(map(partial(_widened, documents, batch), model.heads, shared.heads)))
     fits = heads.fit_heads(task, state, documents, method.final_dual_steps, method.gap)
-    calibration = None
+    calibration = cut = None
     for head in model.heads:
         if head.predicts == "tags":
-            calibration = _tag_calibration(head, documents, batch, method.final_dual_steps)
+            calibration, cut = _tag_calibration(head, documents, batch, method.final_dual_steps)
     result = Result(
         model=model,
         preparation=task.preparation,
@@ -144,8 +163,9 @@ def conclude(
         num_tags=batch.tags.shape[1],
         segments=task.program.segments,
         inference_steps=method.inference_steps,
+        inference_limit=method._inference_limit,
         recipe=task.program.recipe,
-        real_topics=_real_topics(task, shared.params, topics),
+        tag_cut=cut,
         place_scaling=place_scaling,
     )
     status = _status(state, fits, result.scores(documents), batch)

@@ -41,9 +41,11 @@ class Inferred(NamedTuple):
     places: Float[Array, "documents _"] | None = None
 
 
-def infer(program: Program, params: Sites, batch: Batch, steps: int, differentiable: bool = False) -> Inferred:
+def infer(
+    program: Program, params: Sites, batch: Batch, steps: int, limit: Any = None, differentiable: bool = False
+) -> Inferred:
     """Each document from its words and covariates alone."""
-    found = _whole(program, params, batch, steps, differentiable)
+    found = _whole(program, params, batch, steps, limit, differentiable)
     return found._replace(places=topics_by_place(program, params, batch, found.log_mix, found.topics))
 
 
@@ -53,13 +55,13 @@ def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> 
     return dataclasses.replace(batch, features=batch.features | {BY_PLACE: scaling(topic_features(places, True))})
 
 
-def _whole(program: Program, params: Sites, batch: Batch, steps: int, differentiable: bool) -> Inferred:
+def _whole(program: Program, params: Sites, batch: Batch, steps: int, limit: Any, differentiable: bool) -> Inferred:
     if program.recipe.mix == "other":
         (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
         lengths = counts.sum(-1, keepdims=True)
         topics = jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), mean)
         return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide)
-    posterior = em.e_step(program, params, batch, steps, differentiable=differentiable)[0]
+    posterior = em.e_step(program, params, batch, steps, differentiable=differentiable, limit=limit)[0]
     mix = program.mix(params, batch.covariates)
     return Inferred(
         topics=heads.mean_assignment(posterior, mix.mean_mix(mix.start(jnp.zeros(1)))),
@@ -76,6 +78,8 @@ class Result(eqx.Module):
     Attributes:
         real_topics: Where β is over weighted words, the topics' distributions over the real ones.
         chosen: The defaults that followed the data; NaN for what was given.
+        sharpness: What turns the classes' scores into logits, if they were calibrated.
+        tag_cut: The log-odds of a tag whose score is 0.
     """
 
     model: TopicModel
@@ -95,6 +99,9 @@ class Result(eqx.Module):
     real_topics: Float[Array, "topics words"] | None = None
     chosen: dict[str, Any] = eqx.field(default_factory=dict)
     place_scaling: Scaling | None = None
+    sharpness: Float[Array, ""] | None = None
+    tag_cut: Float[Array, ""] | None = None
+    inference_limit: Any = 2**30
 
     @property
     def program(self) -> Program:
@@ -132,7 +139,7 @@ class Result(eqx.Module):
         return dataclasses.replace(batch, tags=jnp.zeros((len(batch), self.num_tags), jnp.int8))
 
     def infer(self, batch: Batch, differentiable: bool = False) -> Inferred:
-        return infer(self.program, self.params, batch, self.inference_steps, differentiable)
+        return infer(self.program, self.params, batch, self.inference_steps, self.inference_limit, differentiable)
 
     def documents(self, batch: Batch, inferred: Inferred) -> Documents:
         batch = with_places(batch, inferred.places, self.place_scaling)

@@ -20,6 +20,7 @@ TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_tr
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
+_CALIBRATION_GAP = 0.05
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 10, "inner_steps": 4, "dual_steps": 1}
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
@@ -30,6 +31,9 @@ remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT)
 without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (TASK, WHOLE))
 conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE)
+real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
+holding_out = Stage(_finish.holding_out, (TASK, STATE), (TASK, STATE))
+sharpness = Stage(_finish.sharpness, (TASK, STATE, WHOLE, SPLIT, SPLIT), WHOLE)
 
 
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
@@ -55,10 +59,34 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     return list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
 
 
+def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], devices: Devices) -> Array:
+    """Solves the heads without a quarter of the documents, and calibrates on those.
+
+    Topics remember their documents' words, so one iteration first takes that quarter out of them. Bounds by fold
+    are new to their models already, and a stream's earlier batches cannot be taken out.
+    """
+    rest, other = holding_out(task, state, devices=devices)
+    if not by_fold and task.memory is None:
+        other = run(rest, method, other, other.shared.iteration + 1, devices=devices)
+    inferred = label_free(task, method, other.shared.params, devices=devices)
+    seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
+    loose = dataclasses.replace(method, gap=_CALIBRATION_GAP)
+    return sharpness(
+        task, state, conclude(rest, loose, other, *seen, by_fold, devices=devices), inferred, by_fold, devices=devices
+    )
+
+
 def finish(task: Task, method: Method, state: State, devices: Devices = None) -> Result:
     model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), []
     if model.refit and model.heads:
         inferred = label_free(task, method, state.shared.params, devices=devices)
         if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
             by_fold = _bounds_by_fold(task, method, state, devices)
-    return conclude(task, method, state, *inferred, by_fold, devices=devices)
+    result = conclude(task, method, state, *inferred, by_fold, devices=devices)
+    if is_traced(task.is_text) or task.is_text:
+        result = dataclasses.replace(
+            result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
+        )
+    if model.calibrate and "labels" in model._responses():
+        result = dataclasses.replace(result, sharpness=_sharpness(task, method, state, by_fold, devices))
+    return result

@@ -1,7 +1,7 @@
-"""scikit-learn estimators. They take dense or sparse matrices of counts, as CountVectorizer gives them."""
+"""scikit-learn estimators. They take matrices of counts, as CountVectorizer gives them, or data frames."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -15,13 +15,16 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from mmjax import inference, metrics, models
 from mmjax._arguments import as_key
+from mmjax._data.checks import checked_weights
+from mmjax._data.columns import as_frame
 from mmjax._data.corpus import Corpus
-from mmjax._errors import InputError
+from mmjax._errors import InputError, warn
 from mmjax._fitted.fitted import Fitted
 from mmjax._storage import migrations
 from mmjax._training.fit import fit
@@ -30,44 +33,36 @@ from mmjax._training.stream import HEAD_SAMPLE, StreamedFit
 __all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"]
 
 
+# Counts, responses and weights.
+Batch = tuple[Any, np.ndarray, np.ndarray]
+_NOT_THE_MODELS = ("method", "iterations", "random_state", "class_weight")
+_DOCUMENTS_TO_EXPECT_A_CLASS = 5
+
+
+@dataclasses.dataclass(repr=False, eq=False)
 class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """What the estimators share. A pickle holds the model as a model file does, so it opens in later releases.
 
-    A hyperparameter that is None follows the data, as it does in the named models.
+    The hyperparameters are those of the named models, and one that is None is left to the model and the data.
 
     Attributes:
         model_: The `mmjax.Fitted` underneath.
         components_: The topics' word distributions.
     """
 
-    _variant: Any
-    _response: str | None = None
-    _target_checks: dict[str, Any]
+    num_topics: int | None = None
+    _: dataclasses.KW_ONLY
+    alpha: float | None = None
+    learn_alpha: bool | None = None
+    smoothing: float | None = None
+    weighting: str | None = None
+    method: Any = None
+    iterations: int | None = None
+    random_state: Any = None
 
-    def __init__(
-        self,
-        num_topics: int | None = None,
-        *,
-        C: float | None = None,
-        tau: float | None = None,
-        alpha: float | None = None,
-        smoothing: float | None = None,
-        weighting: str | None = None,
-        features: str | None = None,
-        method: Any = None,
-        iterations: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.num_topics = num_topics
-        self.C = C
-        self.tau = tau
-        self.alpha = alpha
-        self.smoothing = smoothing
-        self.weighting = weighting
-        self.features = features
-        self.method = method
-        self.iterations = iterations
-        self.random_state = random_state
+    _variant: ClassVar[Any]
+    _response: ClassVar[str | None] = None
+    _target_checks: ClassVar[dict[str, Any]]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -85,16 +80,23 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             stored["fitted"] = state.pop("_fitted")._described()
         if state.get("_stream") is not None:
             stored["stream"] = state.pop("_stream").described()
+        else:
+            state.pop("_sample", None)
         if type(self.method) is getattr(inference, type(self.method).__name__, None):
             method = state.pop("method")
-            settings = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
+            settings = {field.name: getattr(method, field.name) for field in dataclasses.fields(method) if field.repr}
             stored["method"] = {"kind": type(method).__name__, "arguments": settings}
         return state | {"stored": stored}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of version 1 has the objects themselves, which have migrated by now."""
-        state = {"weighting": "none"} | state
+        state = dict(state)
         stored = state.pop("stored", {"version": 1})
+        if stored["version"] == 1:
+            state |= {"weighting": "none"} | ({"calibrate": False} if self._response == "labels" else {})
+            if "_sample" in state:
+                X, y, draws = state["_sample"]
+                state["_sample"] = X, y, np.ones(len(y)), draws
         if stored["version"] > migrations.VERSION:
             raise InputError(f"This estimator was pickled in format version {stored['version']}. Upgrade mmjax.")
         if "fitted" in stored:
@@ -105,44 +107,71 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             state["method"] = getattr(inference, stored["method"]["kind"])(**stored["method"]["arguments"])
         super().__setstate__(state)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        X, y = self._training_data(X, y, reset=True)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        given = self._training_data(X, y, sample_weight, reset=True)
         how = {"method": self.method, "iterations": self.iterations}
-        self._fitted: Fitted | None = fit(self._model(y), self._corpus(X, y), self._key(), **how)
+        self._fitted: Fitted | None = fit(self._model(*given[1:]), self._corpus(*given), self._key(), **how)
         self._stream: StreamedFit | None = None
+        self._sample: Any = None
+        self._keep(given, [0])
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Learns from one mini-batch, which should be a random part of the data.
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learns from one mini-batch, which should be a random part of the data. It continues `fit` too.
 
         A random sample of up to 32,768 documents is kept, on which the head is fitted when it is next needed.
-        It continues earlier calls of `partial_fit`, not of `fit`.
         """
-        is_first = getattr(self, "_stream", None) is None
-        X, y = self._training_data(X, y, reset=not self.__sklearn_is_fitted__())
-        stream = None if is_first else self._stream
-        if stream is None:
-            classes = tuple(range(len(self.classes_))) if self._response == "labels" else ()
-            tags: Any = dict.fromkeys(range(y.shape[1]), 1) if self._response == "tags" else {}
-            key_data = np.asarray(jax.random.key_data(self._key()))
-            stream = StreamedFit(self._model(y), X.shape[1], classes, tags, key_data)
-            self._sample = X[:0], y[:0], np.zeros(0)
-        stream.update(self._corpus(X, y))
-        self._stream = stream
-        # Each document draws a number once, and those with the lowest stay.
-        draws = np.random.default_rng([*self._stream.key_data, len(self._stream.records)]).random(len(y))
-        old_X, old_y, old_draws = self._sample
-        X, y, draws = sp.vstack([old_X, X], "csr"), np.concatenate([old_y, y]), np.concatenate([old_draws, draws])
-        kept = np.sort(np.argsort(draws)[:HEAD_SAMPLE])
-        self._sample, self._fitted = (X[kept], y[kept], draws[kept]), None
+        given = self._training_data(X, y, sample_weight, reset=not self.__sklearn_is_fitted__())
+        stream: Any = getattr(self, "_stream", None)
+        sample = getattr(self, "_sample", None)
+        seen = (
+            given[1:] if sample is None else [np.concatenate(pair) for pair in zip(sample[1:3], given[1:], strict=True)]
+        )
+        model = self._model(*seen)
+        if self.__sklearn_is_fitted__():
+            size = len(self.model_.params["beta_0"] if stream is None else stream.earlier.params["beta_0"])
+            if self.num_topics not in (None, size):
+                raise InputError(
+                    f"num_topics is {self.num_topics}, and the topics so far are {size}. Call fit to start anew."
+                )
+            model = model.replace(num_topics=size)
+        stream = stream or self._new_stream(model, given)
+        stream.model = model
+        stream.update(self._corpus(*given))
+        self._stream, self._fitted = stream, None
+        self._keep(given, [*stream.key_data, len(stream.records)])
         return self
+
+    def _new_stream(self, model: models.TopicModel, given: Batch) -> StreamedFit:
+        classes = tuple(range(len(self.classes_))) if self._response == "labels" else ()
+        tags: Any = dict.fromkeys(range(given[1].shape[1]), 1) if self._response == "tags" else {}
+        stream = StreamedFit(model, given[0].shape[1], classes, tags, np.asarray(jax.random.key_data(self._key())))
+        if self.__sklearn_is_fitted__():
+            if (sample := getattr(self, "_sample", None)) is None and self._response:
+                warn(
+                    "A pickle of `fit` keeps no documents, so the topics go on but the head learns from new ones alone."
+                )
+            sample = given if sample is None else sample[:3]
+            stream.take_over(self.model_, self._corpus(*sample), -(-len(sample[1]) // len(given[1])))
+        return stream
+
+    def _keep(self, given: Batch, seed: list[Any]) -> None:
+        """Each document draws a number once, and those with the lowest stay."""
+        columns: list[Any] = [*given, np.random.default_rng(seed).random(len(given[1]))]
+        if (old := getattr(self, "_sample", None)) is not None:
+            columns = [
+                sp.vstack([old[0], columns[0]], "csr"),
+                *map(np.concatenate, zip(old[1:], columns[1:], strict=True)),
+            ]
+        kept = np.sort(np.argsort(columns[3])[:HEAD_SAMPLE])
+        self._sample = tuple(column[kept] for column in columns)
 
     @property
     def model_(self) -> Fitted:
         check_is_fitted(self)
         if self._fitted is None:
             assert self._stream is not None
-            self._fitted = self._stream.finish(self._corpus(*self._sample[:2]))
+            self._fitted = self._stream.finish(self._corpus(*self._sample[:3]))
         return self._fitted
 
     @property
@@ -163,63 +192,64 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _key(self) -> Any:
         return as_key(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _model(self, y: np.ndarray) -> models.TopicModel:
-        options = self.get_params(deep=False)
-        for name in ("method", "iterations", "random_state", "class_weight"):
-            options.pop(name, None)
-        return self._variant(**{name: value for name, value in options.items() if value is not None})
+    def _model(self, y: np.ndarray, weights: np.ndarray) -> models.TopicModel:
+        options = self.get_params(deep=False).items()
+        return self._variant(
+            **{name: value for name, value in options if value is not None and name not in _NOT_THE_MODELS}
+        )
+
+    def _by_name(self, X: Any) -> Any:
+        names, frame = list(getattr(self, "feature_names_in_", ())), as_frame(X)
+        return frame.select(names).to_native() if frame is not None and set(frame.columns) == set(names) else X
 
     def _counts(self, X: Any) -> Any:
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        X = validate_data(self, self._by_name(X), accept_sparse="csr", reset=False)
         check_non_negative(X, type(self).__name__)
         return X
 
-    def _training_data(self, X: Any, y: Any, reset: bool) -> tuple[sp.csr_array, np.ndarray]:
+    def _training_data(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
+        X = X if reset else self._by_name(X)
         if self._response is None:
             X = validate_data(self, X, accept_sparse="csr", reset=reset)
             y = np.zeros(X.shape[0])
         else:
             X, y = validate_data(self, X, y, accept_sparse="csr", reset=reset, **self._target_checks)
         check_non_negative(X, type(self).__name__)
-        return sp.csr_array(X), self._encode(y, reset)
+        weights = checked_weights(np.ones(X.shape[0]) if weights is None else weights, X.shape[0])
+        return sp.csr_array(X), self._encode(y, reset), weights
 
     def _encode(self, y: Any, reset: bool) -> np.ndarray:
         return y
 
-    def _corpus(self, X: Any, y: np.ndarray) -> Corpus:
+    def _corpus(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Corpus:
         given: dict[str, Any] = {self._response: y} if self._response else {}
-        return Corpus.from_counts(X, **given)
+        return Corpus.from_counts(X, weights=weights, vocabulary=getattr(self, "feature_names_in_", None), **given)
 
 
-class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
+def _is_calibrated(estimator: _TopicEstimator, name: str) -> bool:
+    """One that is yet to be fitted will be."""
+    fitted = getattr(estimator, "_fitted", None)
+    return fitted is None or getattr(fitted._result, name) is not None
+
+
+@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
+class _HingeEstimator(_TopicEstimator):
+    C: float | None = None
+    tau: float | None = None
+    softness: float | None = None
+    features: str | None = None
+    refit: bool | None = None
+
+
+@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
+class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
     """`mmjax.MMLDA`. `features="words"` adds the histogram; `class_weight` is as in scikit-learn."""
 
-    _variant, _response, _target_checks = models.MMLDA, "labels", {}
+    class_weight: Any = None
+    cost: Any = None
+    calibrate: bool = True
 
-    def __init__(
-        self,
-        num_topics: int | None = None,
-        *,
-        C: float | None = None,
-        tau: float | None = None,
-        alpha: float | None = None,
-        smoothing: float | None = None,
-        weighting: str | None = None,
-        features: str | None = None,
-        class_weight: Any = None,
-        method: Any = None,
-        iterations: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        shared = {
-            "alpha": alpha,
-            "smoothing": smoothing,
-            "weighting": weighting,
-            "features": features,
-            "method": method,
-        }
-        super().__init__(num_topics, C=C, tau=tau, iterations=iterations, random_state=random_state, **shared)
-        self.class_weight = class_weight
+    _variant, _response, _target_checks = models.MMLDA, "labels", {}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -227,7 +257,7 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
         tags.classifier_tags.poor_score = True
         return tags
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """`classes` lists all classes, and is needed in the first call."""
         is_fitted = self.__sklearn_is_fitted__()
         if classes is None and not is_fitted:
@@ -236,9 +266,19 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
             raise InputError(f"classes is {classes!r}, but earlier calls had {self.classes_!r}. Keep them the same.")
         self._declared_classes = classes
         try:
-            return super().partial_fit(X, y)
+            super().partial_fit(X, y, sample_weight)
         finally:
             del self._declared_classes
+        size = len(self.classes_)
+        if 2 * len(np.unique(y)) <= size and len(y) >= _DOCUMENTS_TO_EXPECT_A_CLASS * size:
+            warn(
+                "This batch lacks half of the classes or more. Shuffle the data, or the topics forget the earlier ones."
+            )
+        return self
+
+    @available_if(lambda self: self.calibrate and _is_calibrated(self, "sharpness"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.asarray(self.model_.predict_proba(self._counts(X)))
 
     def decision_function(self, X: Any) -> np.ndarray:
         scores = self._scores(X)
@@ -258,14 +298,20 @@ class MMLDAClassifier(ClassifierMixin, _TopicEstimator):
             raise InputError(f"y has labels outside of classes: {np.setdiff1d(y, self.classes_)!r}. List them all.")
         return np.searchsorted(self.classes_, y)
 
-    def _model(self, y: np.ndarray) -> models.TopicModel:
+    def _model(self, y: np.ndarray, weights: np.ndarray) -> models.TopicModel:
+        model = super()._model(y, weights)
         if self.class_weight is None:
-            return super()._model(y)
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_[y])
-        return super()._model(y).replace(class_weight=weights)
+            return model
+        if self.class_weight != "balanced":
+            return model.replace(
+                class_weight=compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+            )
+        # A class that has not come yet has no size to go by.
+        sizes = np.bincount(y, weights, len(self.classes_))
+        return model.replace(class_weight=sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, sizes[sizes > 0].mean()))
 
 
-class MMLDATagger(_TopicEstimator):
+class MMLDATagger(_HingeEstimator):
     """`mmjax.MMLDATags`. `y` is a 0/1 matrix of documents × tags, as MultiLabelBinarizer gives it."""
 
     _variant, _response, _target_checks = models.MMLDATags, "tags", {"multi_output": True}
@@ -282,6 +328,10 @@ class MMLDATagger(_TopicEstimator):
     def predict(self, X: Any) -> np.ndarray:
         return (self._scores(X) > 0).astype(int)
 
+    @available_if(lambda self: _is_calibrated(self, "tag_cut"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.asarray(self.model_.predict_proba(self._counts(X)))
+
     def score(self, X: Any, y: Any) -> float:
         """Micro-F1."""
         return float(np.asarray(metrics.micro_f1(self._encode(y, False), self.predict(X))))
@@ -296,13 +346,16 @@ class MMLDATagger(_TopicEstimator):
             raise InputError(f"y has {flags.shape[1]} columns, but earlier calls had {len(self.classes_)}. Keep them.")
         return flags.astype(np.int8)
 
-    def _model(self, y: np.ndarray) -> models.TopicModel:
+    def _model(self, y: np.ndarray, weights: np.ndarray) -> models.TopicModel:
         # Every column must come back, however rare.
-        return super()._model(y).replace(min_count=0)
+        return super()._model(y, weights).replace(min_count=0)
 
 
-class MedLDARegressor(RegressorMixin, _TopicEstimator):
+@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
+class MedLDARegressor(RegressorMixin, _HingeEstimator):
     """`mmjax.MedLDARegression`."""
+
+    epsilon: float | None = None
 
     _variant, _response, _target_checks = models.MedLDARegression, "targets", {"y_numeric": True}
 
@@ -316,29 +369,16 @@ class MedLDARegressor(RegressorMixin, _TopicEstimator):
         return self._scores(X)[:, 0]
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class LDATransformer(_TopicEstimator):
     """`mmjax.LDA`: unsupervised topics."""
 
-    _variant = models.LDA
+    num_topics: int | None = 40
+    _: dataclasses.KW_ONLY
+    alpha: float | None = 0.5
+    smoothing: float | None = 0.05
 
-    def __init__(
-        self,
-        num_topics: int = 40,
-        *,
-        alpha: float = 0.5,
-        smoothing: float = 0.05,
-        weighting: str | None = None,
-        method: Any = None,
-        iterations: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.num_topics = num_topics
-        self.alpha = alpha
-        self.smoothing = smoothing
-        self.weighting = weighting
-        self.method = method
-        self.iterations = iterations
-        self.random_state = random_state
+    _variant = models.LDA
 
     def score(self, X: Any, y: Any = None) -> float:
         """The bound on the log likelihood, per token."""

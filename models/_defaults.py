@@ -16,18 +16,18 @@ from mmjax.models._weighting import Weighting, WordFacts
 # A class needs a topic of its own to be told from the others, and most have more than one theme.
 _TOPICS_PER_CLASS = 2
 # Patches fall into many more kinds than texts have themes. Masks can give a tag several topics.
-_TOPICS_ON_VECTORS, _TOPICS_PER_TAG = 100, 4
+_TOPICS_ON_VECTORS, _TOPICS_PER_CLASS_ON_VECTORS, _TOPICS_PER_TAG = 100, 8, 4
 # A large α leaves each patch to its own vector, not to its picture's other patches.
-_FOR_VECTORS = {"alpha": 5.0, "C": 3.0, "tau": 20.0}
+_FOR_VECTORS = {"alpha": 5.0, "C": 3.0, "tau": 20.0, "concentration": 7.0}
 # Vectors make a category's pictures alike, and a few of them say little about Σ.
 _FOR_REGIONS_OF_VECTORS = {"variance": 0.5, "shrinkage": 200.0}
-# A strong tilt would turn a tag's topic from the object to whatever tells of it.
-_TAU_FOR_NAMED_TOPICS = 0.5
+# A strong tilt would turn a tag's topic from the object to whatever tells of it, and soft topics blur its outline.
+_FOR_NAMED_TOPICS = {"tau": 0.5, "concentration": 10.0}
 # The rules for "tfidf" were chosen on validation parts of five text sets. They are in weighted tokens.
 # A large α makes z̄ nearly linear in the words, which decides better but spreads a document over more topics. A short
 # text has too few words for a sharp mix anyway, so α and the smoothing grow as the distinct words fall below this.
 _WORDS_IN_A_LONG_TEXT = 130.0
-_ALPHA_RANGE = (2.0, 200.0)
+_ALPHA, _MOST_SHORTNESS = 0.45, 8.0
 # For long texts, the pseudo-counts' weight as a share of the words'.
 _SMOOTHING_SHARE = 0.4
 # Many classes need a larger C than two do. For topics alone and beside features: C for each class, its least and
@@ -36,25 +36,25 @@ _C_RULES = {False: (0.005, 0.1, 1.0, 0.25), True: (0.15, 0.1, 2.0, 1.0)}
 # In document lengths. A strong tilt forms the topics in a few iterations.
 _TAU = 300.0
 # What the parts' constructors give. A value that is no longer this one was set behind the model's back.
-_UNSET = {"alpha": 0.5, "smoothing": 0.05, "C": 1.0, "variance": 1.5, "shrinkage": 40.0}
+_UNSET = {"alpha": 0.5, "smoothing": 0.05, "C": 1.0, "variance": 1.5, "shrinkage": 40.0, "concentration": 10.0}
 
 
 def topics_for(model: TopicModel, num_classes: int, num_tags: int, num_words: int) -> int:
     """Never fewer than the model has, nor more than the limits allow."""
     wanted = _TOPICS_PER_CLASS * num_classes
     if isinstance(model.emission, Vectors):
-        wanted = max(wanted, _TOPICS_ON_VECTORS, min(_TOPICS_PER_TAG * num_tags, num_tags + _TOPICS_ON_VECTORS))
+        for_classes = min(_TOPICS_PER_CLASS_ON_VECTORS * num_classes, wanted + 2 * _TOPICS_ON_VECTORS)
+        wanted = max(for_classes, _TOPICS_ON_VECTORS, min(_TOPICS_PER_TAG * num_tags, num_tags + _TOPICS_ON_VECTORS))
     return max(model.num_topics, min(wanted, MAX_TOPICS, MAX_PARAMETERS // num_words))
 
 
 def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
-    shortness = jnp.maximum(_WORDS_IN_A_LONG_TEXT * facts.documents / facts.frequencies.sum(), 1)
-    alpha = jnp.clip(_ALPHA_RANGE[0] * shortness**2, *_ALPHA_RANGE)
+    shortness = jnp.clip(_WORDS_IN_A_LONG_TEXT * facts.documents / facts.frequencies.sum(), 1, _MOST_SHORTNESS)
     tokens_per_entry = facts.documents * length / (model.num_topics * (facts.frequencies > 0).sum())
     for_each, least, most, otherwise = _C_RULES[bool(model.features)]
     return {
-        "alpha": alpha,
-        "smoothing": _SMOOTHING_SHARE * (alpha / _ALPHA_RANGE[0]) ** 0.25 * tokens_per_entry,
+        "alpha": _ALPHA * shortness**3,
+        "smoothing": _SMOOTHING_SHARE * shortness**0.5 * tokens_per_entry,
         "C": min(max(for_each * num_classes, least), most) if num_classes else otherwise,
         "tau": _TAU,
     }
@@ -68,13 +68,13 @@ def resolved(
     is_open, rules = model._open or {}, _for_text(model, facts, mean_length, num_classes)
     has_rules = is_text
     if isinstance(model.emission, Vectors):
-        has_rules, rules = True, _FOR_VECTORS | ({"tau": _TAU_FOR_NAMED_TOPICS} if names_topics(model) else {})
+        has_rules, rules = True, _FOR_VECTORS | (_FOR_NAMED_TOPICS if names_topics(model) else {})
     elif emits_vectors(model.emission):
         has_rules, rules = True, _FOR_VECTORS | _FOR_REGIONS_OF_VECTORS
     chosen: dict[str, Array] = {}
 
     def fill(part: Any, name: str, unit: Any = 1.0) -> Any:
-        if name not in is_open or not hasattr(part, name):
+        if name not in is_open or getattr(part, name, None) is None:
             return part
         is_free = is_open[name] & jnp.isclose(getattr(part, name), _UNSET[name], 1e-6, 0)
         value = jnp.where(
@@ -93,7 +93,7 @@ def resolved(
 
     parts = {
         "prior": fill(fill(fill(model.prior, "alpha"), "variance"), "shrinkage"),
-        "emission": fill(model.emission, "smoothing", unit),
+        "emission": fill(fill(model.emission, "smoothing", unit), "concentration"),
         "heads": tuple(map(head_with_values, model.heads)),
     }
     return updated(model, parts)._closed(), chosen

@@ -29,7 +29,7 @@ from mmjax.models._tokens import Tokens
 RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood")
 _HELD_BY = {
     "prior": ("num_topics", "alpha", "variance", "shrinkage"),
-    "emission": ("smoothing",),
+    "emission": ("smoothing", "concentration"),
     "heads": ("C", "tau"),
 }
 
@@ -63,6 +63,7 @@ class TopicModel(eqx.Module):
         refit: Fits the heads again at the end, on topic mixes inferred without labels. False is the paper's way.
         places: Lets the refitted heads see z̄ in each of three "bands" or nine "cells" of a picture too. "auto" takes
             the cells where the data has positions, and "none" is the paper's way.
+        calibrate: Learns how the scores of classes become probabilities, which takes a short further fit.
     """
 
     prior: Prior
@@ -71,6 +72,7 @@ class TopicModel(eqx.Module):
     features: tuple[str, ...] | None = eqx.field(static=True)
     refit: bool = eqx.field(static=True)
     places: str = eqx.field(static=True, default="none")
+    calibrate: bool = eqx.field(static=True, default=True)
     # Which hyperparameters of a named model were not given. As leaves, the flags cause no compilation.
     _open: dict[str, Any] | None = eqx.field(default=None, repr=False)
     _has_open_topics: bool = eqx.field(static=True, default=False, repr=False)
@@ -83,6 +85,7 @@ class TopicModel(eqx.Module):
         features: Features = None,
         refit: bool = True,
         places: str = "none",
+        calibrate: bool = True,
     ) -> None:
         self.prior = Dirichlet() if prior is None else prior
         self.emission = Words() if emission is None else emission
@@ -90,6 +93,7 @@ class TopicModel(eqx.Module):
         self.features = None if features is None else feature_names(features)
         self.refit = refit
         self.places = places
+        self.calibrate = calibrate
         self._open = None
         self._has_open_topics = False
 

@@ -57,7 +57,7 @@ class _Variant(TopicModel):
     def _supervised(self, prior: Any, num_topics: int | None, *others: Any, **values: Any) -> None:
         """Its words are weighted, and what is not given follows the data."""
         model = TopicModel(prior(), Words(weighting="auto"), *others).replace(places="auto")
-        is_open = dict.fromkeys(("alpha", "smoothing", "C", "tau"), True)
+        is_open = dict.fromkeys(("alpha", "smoothing", "concentration", "C", "tau"), True)
         self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
         self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
 

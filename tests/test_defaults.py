@@ -35,8 +35,8 @@ def test_the_rules_are_recorded_and_depend_on_the_data(weighted, fitted, tmp_pat
     chosen, length = mmjax.load(tmp_path / "m").chosen, X.sum(1).mean()
     assert chosen == weighted.chosen
     assert (chosen["weighting"], chosen["iterations"]) == ("tfidf", 8)
-    alpha = 2 * (130 / (X > 0).sum(1).mean()) ** 2
-    smoothing = 0.4 * (alpha / 2) ** 0.25 * X.sum() / (made.TOPICS * X.any(0).sum())
+    shortness = min(130 / (X > 0).sum(1).mean(), 8)
+    alpha, smoothing = 0.45 * shortness**3, 0.4 * shortness**0.5 * X.sum() / (made.TOPICS * X.any(0).sum())
     documented = {"alpha": alpha, "C": 0.1, "tau": 300 * length, "smoothing": smoothing}
     assert {name: chosen[name] for name in documented} == pytest.approx(documented, rel=1e-4)
     assert fitted.chosen.items() >= {"weighting": "length", "alpha": 0.5, "C": 1, "tau": 80, "iterations": 30}.items()

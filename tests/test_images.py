@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,7 +13,8 @@ from scipy import ndimage
 
 import mmjax
 from mmjax import InputError, MmjaxWarning
-from mmjax._io.read import locate
+from mmjax._data.collection import Item
+from mmjax._io.locating import locate
 from mmjax._io.vision import dino, photo, sift
 from mmjax._io.vision.codebook import k_means, nearest
 from mmjax._io.vision.decode import load_picture, upright_size
@@ -89,7 +91,10 @@ def test_damaged_and_oversized_images(tmp_path):
 def test_masks(tmp_path):
     PICTURE.save(tmp_path / "a.png")
     Image.fromarray(np.uint8([[0, 1, 2, 2], [1, 1, 1, 2]])).save(tmp_path / "mask.png")
-    assert object_pixels(np.array([[0, 1]]), tmp_path / "mask.png", ()).tolist() == [[3, 0], [1, 3]]
+    assert object_pixels(np.array([[0, 1]]), Item("", Path(), mask=tmp_path / "mask.png"), ()).tolist() == [
+        [3, 0],
+        [1, 3],
+    ]
     (tmp_path / "index.csv").write_text("image,mask\na.png,mask.png\n")
     with pytest.raises(InputError, match=r"4 × 2, but its image .* is 96 × 72"):
         mmjax.read(tmp_path / "index.csv", regions=True)

@@ -17,7 +17,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import mmjax
 from mmjax import InputError
-from mmjax._io.read import locate
+from mmjax._io.locating import locate
 from tests import made
 
 X, Y = made.counts(12)

@@ -21,7 +21,7 @@ _TIMED_PHOTOGRAPHS = 100
 def main(index: Path) -> None:
     """The cache must have the patches already, as it does after any fit on them."""
     common.start(compilation_cache=False)
-    images = read_index(index, "train")[0].without_masks()
+    images = read_index(index, "train").without_masks()
     corpus, reading = common.timed(lambda: learn_encoder(images, patches="dino").encode(images))
     rows = []
     for model in (mmjax.MMLDA(), mmjax.MMLDATags()):

@@ -1,13 +1,14 @@
-"""Thresholds for tags, validated on scores of documents that the head did not train on."""
+"""Thresholds for tags and probabilities, from scores of documents that the head did not train on."""
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mmjax.inference._batch import Batch
 from mmjax.models._heads.documents import Scaling
 
 _NEWTON_STEPS = 25
+_SHARPNESS_STEPS = 12
 
 # The precision of the Gaussian that pulls each tag's slope and intercept towards those of all tags.
 _POOLING = (1.0, 0.25)
@@ -41,8 +42,9 @@ def _logistic_fit(scores: Array, truth: Array, kept: Array, centre: Array, poole
 
 def calibrate_tags(
     scores: Float[Array, "documents tags"], truth: Bool[Array, "documents tags"], batch: Batch
-) -> Scaling:
-    """An increasing map for each tag, after which scores compare across tags and 0 is the threshold.
+) -> tuple[Scaling, Float[Array, ""]]:
+    """An increasing map for each tag, after which scores compare across tags and 0 is the threshold; and the
+    log-odds at that threshold.
 
     Platt scaling, with each tag shrunk towards the fit of all tags, turns margins into log-odds. The cut on
     those is the one with the best micro-F1.
@@ -61,4 +63,24 @@ def calibrate_tags(
     # The best cut for calibrated scores is a probability of F1/2, so it lies at or below log-odds 0.
     cuts = jnp.linspace(0, -4, 33)
     cut = cuts[jax.lax.map(f1, cuts).argmax()]
-    return Scaling((cut - intercept) / slope, slope)
+    return Scaling((cut - intercept) / slope, slope), cut
+
+
+def best_sharpness(scores: Float[Array, "documents classes"], labels: Int[Array, "documents"], batch: Batch) -> Array:
+    """The factor on the scores whose softmax gives the labels the highest likelihood. It changes no prediction.
+
+    As in Platt's method, a label is not taken as certain, or separable documents would ask for an infinite one.
+    """
+    weights, size = batch.weights("labels"), batch.size("labels")
+    scores = jnp.where(weights[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
+    wanted = jnp.take_along_axis(scores, labels[:, None], 1)[:, 0] * size / (size + 1)
+
+    def newton(_: int, sharpness: Array) -> Array:
+        probabilities = jax.nn.softmax(sharpness * scores)
+        mean = (probabilities * scores).sum(-1)
+        variance = (probabilities * (scores - mean[:, None]) ** 2).sum(-1)
+        slope, curvature = batch.total((weights @ (wanted - mean), weights @ variance))
+        return jnp.clip(sharpness + slope / (curvature + 1e-20), sharpness / 2, 3 * sharpness)
+
+    spread = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels"))
+    return jax.lax.fori_loop(0, _SHARPNESS_STEPS, newton, 1 / (spread + 1e-10))

@@ -21,6 +21,9 @@ from mmjax.models._heads.hinges import Hinge
 from mmjax.models._parts import overrides
 
 _GAP_WITHIN_LOOP = 0.02
+# A head leans on the larger of two like topics, and a strong tilt then starves the other. So on text, each topic is
+# divided by this power of its variance.
+_EVENING = 0.5
 _ADAM_RATE = 0.1
 _MOST_ADAM_STEPS = 600
 
@@ -55,8 +58,11 @@ def topic_scaling(topics: Float[Array, "documents _"], task: Task, root: bool) -
     batch = task.batch
     features = topic_features(topics, root)
     mean = batch.mean(features)
+    variances, evening = batch.mean((features - mean) ** 2), 1.0
+    if not root and task.preparation.weighting is not None:
+        evening = (variances / (variances.mean() + 1e-12) + 0.01) ** (-_EVENING * task.is_text)
     # Early mixes barely differ, and their noise should not be blown up.
-    scale = (batch.mean(((features - mean) ** 2).sum(-1)) + 1e-3) ** -0.5
+    scale = evening * ((evening**2 * variances).sum() + 1e-3) ** -0.5
     return Scaling(mean, scale * task.topic_trust)
 
 

@@ -54,6 +54,8 @@ class Method(eqx.Module):
     inference_steps: int = length_field("inference_steps", 30)
     gap: Number = number_field("gap", 1e-3)
     final_dual_steps: int = count_field("final_dual_steps", 2000)
+    # The data may call for fewer inference steps, and under `jit` that is not known before their loop is laid out.
+    _inference_limit: int = eqx.field(default=2**30, kw_only=True, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from before a setting existed gets its default."""

@@ -22,8 +22,8 @@ METHODS: dict[str, type[Method]] = {
 }
 # Accuracy settles long before perplexity does, which is what a model without heads is judged by.
 _ITERATIONS_WITHOUT_HEADS = 100
-# Under the weighting "tfidf", a strong tilt and a large α settle in few steps.
-_FOR_TEXT = {"iterations": 8, "inner_steps": 3, "damping": 0.3, "gap": 0.02}
+# Under the weighting "tfidf", a strong tilt settles in few steps, and more steps of inference lose accuracy.
+_FOR_TEXT = {"iterations": 8, "inner_steps": 3, "_inference_limit": 4, "damping": 0.3, "gap": 0.02}
 # A vector says so much that its topic hardly waits for its document's.
 _FOR_VECTORS = {"iterations": 8, "inner_steps": 2, "inference_steps": 3, "damping": 0.3}
 _FOR_REGIONS_OF_VECTORS = {"iterations": 10, "inner_steps": 4, "inference_steps": 12}

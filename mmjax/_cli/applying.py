@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mmjax._cli.options import input_files
+from mmjax._cli.options import READING, input_files
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted, load
-from mmjax._io.read import encode, locate
+from mmjax._io.locating import locate
+from mmjax._io.read import encode
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.vision.encoder import ImageEncoder
 from mmjax._storage.atomic import check_writable
@@ -29,9 +30,9 @@ def load_model(path: Path, given: dict[str, Any], out: Path | None = None) -> Fi
 
 
 def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
-    options: dict[str, Any] = {name: given.get(name) for name in ("labels", "tags", "split", "format", "skip_damaged")}
+    options: dict[str, Any] = {name: given.get(name) for name in READING}
     kind, response = getattr(fitted._encoder, "kind", None), next(iter(fitted.model._responses()), None)
-    source = locate(given["data"], encoder=fitted._encoder, response=response, **options)
+    source = locate(given["data"], like=fitted, response=response, **options)
     if isinstance(source, CountFiles):
         if kind is not None:
             raise InputError(
@@ -43,16 +44,17 @@ def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
 
 
 def read_whole(fitted: Fitted, given: dict[str, Any]) -> Corpus:
-    return encode(_locate(fitted, given, with_masks=True), fitted._encoder)
+    return fitted._corpus(encode(_locate(fitted, given, with_masks=True), fitted._encoder))
 
 
 def read_parts(fitted: Fitted, given: dict[str, Any]) -> Iterable[Corpus]:
     """A count file comes in parts, so that its size does not matter."""
     source = _locate(fitted, given, with_masks=False)
-    return source.stream(_DOCUMENTS_PER_PART) if isinstance(source, CountFiles) else [encode(source, fitted._encoder)]
+    parts = source.stream(_DOCUMENTS_PER_PART) if isinstance(source, CountFiles) else [encode(source, fitted._encoder)]
+    return map(fitted._corpus, parts)
 
 
-def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None) -> Iterator[dict[str, Any]]:
+def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None, proba: bool) -> Iterator[dict[str, Any]]:
     measured, responses = fitted._measure(corpus), fitted.model._responses() or ["topics"]
     columns: dict[str, Any] = {"input": corpus.names}
     for response in responses:
@@ -69,6 +71,12 @@ def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None) -> Iterator
         for rank, chosen in enumerate(order.T[: top or 0], 1):
             columns[f"{singular}_{rank}"] = [names[index] for index in chosen]
             columns[f"{singular}_{rank}_score"] = scores[np.arange(len(scores)), chosen].tolist()
+    for response in [fitted._response(None), *(each for each in responses[1:] if each != "targets")] if proba else ():
+        probabilities = fitted._probabilities(response)(measured[response]).T.tolist()
+        prefix = "p_" if response == responses[0] else "p_tag_"
+        columns |= {
+            f"{prefix}{name}": column for name, column in zip(fitted._names(response), probabilities, strict=True)
+        }
     if fitted.class_names:
         titles = dict(zip(fitted.classes, fitted._shown("labels"), strict=True))
         columns["label_name"] = [titles[label] for label in columns["label"]]

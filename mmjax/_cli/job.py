@@ -6,17 +6,21 @@ import numpy as np
 
 from mmjax import models
 from mmjax._arguments import feature_names
-from mmjax._cli.options import MODELS
+from mmjax._cli.options import MODELS, READING
+from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
-from mmjax._io.read import encode, learn_encoder, locate, refuse_options
+from mmjax._io.locating import locate
+from mmjax._io.read import encode, learn_encoder, refuse_options
 from mmjax._io.readers.count_files import CountFiles
+from mmjax._training.checks import check_classes
 from mmjax._training.splits import held_out
 from mmjax._training.stream import fit_spool, spooled
 from mmjax._training.tuning import default_grid
 
 _DOCUMENTS_PER_READ = 16_384
+_DEFAULT_MODELS = {"labels": "mmlda", "tags": "mmlda-tags", "targets": "medlda-regression"}
 
 
 class Job:
@@ -29,22 +33,22 @@ class Job:
     def _model(self, name: str) -> models.TopicModel:
         switches = {
             key: self.given[key]
-            for key in ("learn_alpha", "refit", "weighting", "places")
+            for key in ("learn_alpha", "refit", "weighting", "places", "calibrate")
             if self.given[key] is not None
         }
         model = getattr(models, MODELS[name])(**self.hyperparameters, **switches)
         if self.given["features"] is None or not model.heads:
             return model
-        return model.replace(features=self.given["features"])
+        return model.replace(features=f"{self.given['features']},{TABLE_BLOCK * bool(self.given['feature_columns'])}")
 
-    def _model_for(self, has_labels: bool, has_tags: bool) -> models.TopicModel:
-        return self._model(self.given["name"] or ("mmlda-tags" if has_tags and not has_labels else "mmlda"))
+    def _model_for(self, responses: dict[str, Any]) -> models.TopicModel:
+        suited = (name for response, name in _DEFAULT_MODELS.items() if responses.get(response) is not None)
+        return self._model(self.given["name"] or next(suited, "mmlda"))
 
     def _locate(self) -> Any:
         given = self.given
         response = next(iter(self._model(given["name"])._responses()), None) if given["name"] else None
-        names = ("tags", "split", "vocabulary", "format", "skip_damaged")
-        source = locate(given["data"], given["labels"], response=response, **{name: given[name] for name in names})
+        source = locate(given["data"], response=response, **{name: given[name] for name in (*READING, "vocabulary")})
         if isinstance(source, CountFiles):
             refuse_options(self._text_options() | {"patches": given["patches"]}, "These are counts")
             return source
@@ -58,10 +62,13 @@ class Job:
         source = self._locate()
         whole: Any = source.read() if isinstance(source, CountFiles) else source
         responses = (
-            {"labels": whole.labels, "tags": whole._data.tags} if isinstance(whole, Corpus) else whole.responses()
+            {"labels": whole.labels, "tags": whole._data.tags, "targets": whole.targets}
+            if isinstance(whole, Corpus)
+            else whole.responses()
         )
         labels: Any = responses.get("labels")
-        model = self._model_for(labels is not None, responses.get("tags") is not None)
+        model = self._model_for(responses)
+        check_classes(model, () if labels is None else labels)
         parts: list[Any] = [whole]
         if holdout is not None:
             held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"])[0]
@@ -99,5 +106,5 @@ class Job:
         if not isinstance(source, CountFiles):
             raise InputError(f"These are {source.kind}, and only count files are streamed. Leave --stream out.")
         with spooled(source.stream(_DOCUMENTS_PER_READ)) as spool:
-            model = self._model_for("labels" in spool.responses, "tags" in spool.responses)
+            model = self._model_for(spool.responses)
             return fit_spool(model, spool, self.given["seed"], source.words(spool.num_words, spool.uses_word_zero))

@@ -49,6 +49,26 @@ def count_or_share(text: str) -> int | float:
     return int(text) if str(text).isdigit() else float(text)
 
 
+_COLUMNS = {
+    "text_column": "A table's column of texts, by name or by position from 1. Several, with commas, are joined.",
+    "image_column": "Its column of image paths.",
+    "label_column": "Its column of classes.",
+    "tag_columns": "Its column that lists tags, or a 0/1 column for each tag, as in a,b,c or 2-9.",
+    "target_column": "Its column of numbers to predict.",
+    "feature_columns": "Its numeric columns for the head to see.",
+}
+# The options of `data` and `responses` that go to the readers as they are.
+READING = (*_COLUMNS, "header", "documents", "encoding", "labels", "tags", "split", "format", "skip_damaged")
+
+
+def _columns(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
+    return (
+        value
+        if value is None or parameter.name in ("image_column", "label_column", "target_column")
+        else value.split(",")
+    )
+
+
 data = combined(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option("--split", metavar="NAME", help="Take this value of the index's split column, or this sub-folder."),
@@ -57,13 +77,22 @@ data = combined(
         type=click.Choice(["ldac", "svmlight", "lines"]),
         help="A count file's format, if it is misjudged; lines for a file with a text on each line.",
     ),
+    *(
+        click.option(f"--{name.replace('_', '-')}", metavar="COLUMN", callback=_columns, help=text)
+        for name, text in _COLUMNS.items()
+    ),
+    click.option("--header/--no-header", default=None, help="Whether a table's first row names its columns."),
+    click.option(
+        "--documents", type=click.Choice(["rows", "columns"]), help="The side of a count table that they are on."
+    ),
+    click.option("--encoding", help="Of text files that are not UTF-8, UTF-16 or Windows-1252, such as gb18030."),
     click.option("--skip-damaged", is_flag=True, help="Leave damaged images out, and list them."),
     click.option(
         "--dino", metavar="FOLDER", help="DINOv2's weights. Default: facebook/dinov2-small from Hugging Face."
     ),
 )
 responses = combined(
-    click.option("--labels", type=PATH, help="A file with one label on each line; ? for none."),
+    click.option("--labels", type=PATH, help="A file with one label on each line, or a name and a label; ? for none."),
     click.option("--tags", type=PATH, help="A file with each document's tags on a line."),
 )
 model_file = click.argument("model", type=PATH)

@@ -1,6 +1,7 @@
 """What surrounds every command: JAX's settings, warnings as plain lines, and exit codes."""
 
 import contextlib
+import io
 import os
 import sys
 import warnings
@@ -40,6 +41,9 @@ def say(message: str) -> None:
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         said: set[str] = set()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A terminal that lacks a character shows its code.
+            sys.stdout.reconfigure(errors="backslashreplace")
 
         def show(message: Any, category: type, *_: Any) -> None:
             if issubclass(category, MmjaxWarning) and str(message) not in said:

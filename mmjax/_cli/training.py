@@ -39,7 +39,7 @@ def _training_options(as_lists: bool) -> options.Decorator:
             "--model",
             "name",
             type=click.Choice(list(MODELS)),
-            help="Default: mmlda, or mmlda-tags for data with tags alone.",
+            help="Default: mmlda; without classes, mmlda-tags or medlda-regression.",
         ),
         click.option(
             "--features",
@@ -60,6 +60,9 @@ def _training_options(as_lists: bool) -> options.Decorator:
             "--refit/--no-refit",
             default=None,
             help="--no-refit keeps the head that saw label-tilted topics, as the paper does.",
+        ),
+        click.option(
+            "--calibrate/--no-calibrate", default=None, help="--no-calibrate saves time, and gives no --proba."
         ),
         click.option("--balanced", is_flag=True, help="Weight each class by the inverse of its size."),
         click.option(

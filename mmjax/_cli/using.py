@@ -16,13 +16,14 @@ from mmjax._storage.atomic import replacing
 @options.model_file
 @options.data
 @click.option("--top", type=COUNT, metavar="K", help="Add the best K labels or tags, with their scores.")
+@click.option("--proba", is_flag=True, help="Add each class's or tag's probability. A .npy file then holds those.")
 @click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
 @click.option(
     "--masks", type=PATH, metavar="FOLDER", help="For a model that labels pixels, write each image's mask here."
 )
 @click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
 def predict(
-    model: Path, top: int | None, out: Path | None, masks: Path | None, overlays: Path | None, **given: Any
+    model: Path, top: int | None, proba: bool, out: Path | None, masks: Path | None, overlays: Path | None, **given: Any
 ) -> None:
     """Predict for DATA, as CSV with a row for each input."""
     start_jax()
@@ -34,11 +35,13 @@ def predict(
         fitted._trained_annotator()
         parts = list(parts)
         mask_files.write(fitted, parts[0], masks, overlays)
-    rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top))
+    rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top, proba))
     if out is not None and out.suffix.lower() == ".npy":
         if top:
             raise InputError("A .npy file holds the predictions alone. Write a .csv file for --top.")
-        _save_array([list(row.values())[1] for row in rows], out)
+        _save_array(
+            [[row[name] for name in row if name[:2] == "p_"] if proba else list(row.values())[1] for row in rows], out
+        )
     else:
         output.write_csv(rows, out)
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.arrays import is_traced
+from mmjax._data.columns import as_array
 from mmjax._data.labels import check_length
 from mmjax._data.places import cells_at
 from mmjax._errors import MAX_COUNT, MAX_DIMENSIONS, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
@@ -19,6 +20,7 @@ _FLOAT32_SAFE = 1e15
 def _as_numbers(values: Any, what: str) -> Any:
     if is_traced(values):
         return jnp.asarray(values, float)
+    values = as_array(values, what)
     try:
         return np.asarray(values.toarray() if sp.issparse(values) else values, np.float64)
     except (TypeError, ValueError) as error:
@@ -47,11 +49,13 @@ def checked_counts(counts: Any) -> Any:
     return matrix
 
 
+def by_block(features: Any) -> Mapping[Any, Any]:
+    return {} if features is None else features if isinstance(features, Mapping) else {"features": features}
+
+
 def checked_features(features: Any, num_documents: int) -> dict[str, Any]:
-    if features is None:
-        return {}
     checked = {}
-    for name, block in (features if isinstance(features, Mapping) else {"features": features}).items():
+    for name, block in by_block(features).items():
         if not isinstance(name, str) or name in _RESERVED_BLOCKS:
             raise InputError(f"A feature block cannot be named {name!r}. Choose another name.")
         checked[name] = checked_rows(block, f"the feature block '{name}'", num_documents)

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from mmjax._data.columns import TABLE_BLOCK, Columns
 from mmjax._data.labels import Label
+
+
+class Drawn(Protocol):
+    """A mask that is made from annotations when it is needed."""
+
+    def indices(self, size: tuple[int, int]) -> Any:
+        """An object's number for each pixel of an image of this width and height, or 0."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,8 +25,10 @@ class Item:
     label: Label | None = None
     tags: tuple[Label, ...] | None = None
     target: float | None = None
-    mask: Path | None = None
+    mask: Path | Drawn | None = None
     segmentation: Path | None = None
+    features: tuple[float, ...] = ()
+    covariates: tuple[float, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +39,7 @@ class Collection:
     items: tuple[Item, ...]
     object_names: tuple[str, ...] = ()
     by_line: bool = False
+    columns: Columns = dataclasses.field(default_factory=Columns)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -40,7 +51,7 @@ class Collection:
         return dataclasses.replace(self, items=tuple(dataclasses.replace(item, mask=None) for item in self.items))
 
     def with_responses(self, columns: dict[str, list[Any]]) -> "Collection":
-        """Sets what `responses` returns."""
+        """Sets the labels, tags or targets."""
         fields = {"labels": "label", "tags": "tags", "targets": "target"}
         items = tuple(
             dataclasses.replace(item, **{fields[name]: column[row] for name, column in columns.items()})
@@ -49,13 +60,16 @@ class Collection:
         return dataclasses.replace(self, items=items)
 
     def responses(self) -> dict[str, Any]:
-        """The `labels`, `tags` and `targets` arguments of a corpus, where any item has them."""
+        """The arguments of a corpus that any item has: `labels`, `tags`, `targets`, `features` and `covariates`."""
         columns: dict[str, list[Any]] = {
             "labels": [item.label for item in self.items],
             "tags": [item.tags for item in self.items],
             "targets": [item.target for item in self.items],
         }
-        return {name: column for name, column in columns.items() if any(cell is not None for cell in column)}
+        found: dict[str, Any] = {name: each for name, each in columns.items() if any(cell is not None for cell in each)}
+        if self.items[0].features:
+            found["features"] = {TABLE_BLOCK: [item.features for item in self.items]}
+        return found | ({"covariates": [item.covariates for item in self.items]} if self.items[0].covariates else {})
 
 
 class Encoder(Protocol):

@@ -14,6 +14,7 @@ from mmjax._data import checks
 from mmjax._data.arrays import is_traced, pad_axis, take
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.collection import Collection, Encoder, Item
+from mmjax._data.columns import Columns, column_names
 from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions
 from mmjax._data.texts import TextEncoder, as_texts
@@ -83,6 +84,7 @@ class Corpus(eqx.Module):
     # Static, so that rare tags can be dropped from a corpus that is traced.
     _tag_counts: tuple[int, ...] = eqx.field(static=True, default=())
     _origin: Origin = eqx.field(static=True, default=NO_ORIGIN)
+    _columns: Columns = eqx.field(static=True, default=Columns())
 
     @classmethod
     def from_counts(
@@ -98,7 +100,9 @@ class Corpus(eqx.Module):
         covariates: Any = None,
         weights: Any = None,
     ) -> "Corpus":
-        """Makes a corpus from a dense or SciPy sparse matrix of documents × words.
+        """Makes a corpus from a dense or SciPy sparse matrix, or a data frame, of documents × words.
+
+        The names of a frame's columns are its words, tags or features, and a fitted model matches them by name.
 
         Dense counts, features, covariates and weights may be traced. Their values are then not checked.
 
@@ -117,6 +121,7 @@ class Corpus(eqx.Module):
         if is_traced(counts) and layout == "sparse":
             raise InputError("Traced counts have no known zeros to leave out. Use layout='dense'.")
         matrix = checks.checked_counts(counts)
+        vocabulary = (column_names(counts) or None) if vocabulary is None else vocabulary
         if vocabulary is not None and len(vocabulary) != matrix.shape[1]:
             raise InputError(
                 f"The vocabulary has {len(vocabulary)} words for {matrix.shape[1]} columns. Give one for each."
@@ -268,12 +273,14 @@ class Corpus(eqx.Module):
     def with_features(self, **blocks: Any) -> "Corpus":
         """The same corpus with further feature blocks, each an array with a row for each document."""
         features = self._data.features | checks.checked_features(blocks, len(self))
-        return dataclasses.replace(self, _data=dataclasses.replace(self._data, features=features))
+        data = dataclasses.replace(self._data, features=features)
+        return dataclasses.replace(self, _data=data, _columns=self._columns.with_frames({**blocks}))
 
     def with_covariates(self, covariates: Any) -> "Corpus":
         """The same corpus with these covariates: an array with a row for each document."""
         checked = checks.checked_rows(covariates, "covariates", len(self))
-        return dataclasses.replace(self, _data=dataclasses.replace(self._data, covariates=checked))
+        data = dataclasses.replace(self._data, covariates=checked)
+        return dataclasses.replace(self, _data=data, _columns=self._columns.with_frames({None: covariates}))
 
     def with_weights(self, weights: Any) -> "Corpus":
         """The same corpus with a weight for each document. They may be traced."""
@@ -367,7 +374,8 @@ def annotated(
     )
     data = Data(blocks, checks.checked_features(features, size), *columns)
     data = dataclasses.replace(data, num_classes=len(classes))
-    return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data))
+    named = Columns().with_frames({**checks.by_block(features), None: covariates})
+    return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data), _columns=named)
 
 
 def _encode_objects(objects: Sequence[Any], sizes: list[int], what: str) -> tuple[list[Any], tuple[Label, ...]]:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mmjax._data.columns import as_array, as_frame, column_names
+from mmjax._data.texts import is_missing
 from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_limit
 
 Label = int | float | str | bool
@@ -30,6 +32,8 @@ def canonical(value: Any) -> Label | None:
         return None if math.isnan(value) else int(value) if value.is_integer() else value
     if value is None or isinstance(value, int):
         return value
+    if is_missing(value):
+        return None
     raise InputError(f"The label {value!r} is neither a number nor text. For several labels each, use tags.")
 
 
@@ -63,6 +67,8 @@ def check_length(what: str, length: int, num_documents: int) -> None:
 
 
 def encode_labels(labels: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label, ...]]:
+    if (frame := as_frame(labels)) is not None:
+        labels = frame.to_numpy()
     if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
         labels = np.asarray(labels)[:, 0]
     values = [canonical(label) for label in (labels.tolist() if hasattr(labels, "tolist") else labels)]
@@ -80,14 +86,17 @@ def _check_tag_limits(num_documents: int, num_tags: int) -> None:
 
 def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label, ...]]:
     """Tags as a matrix of 1, 0 and -1 (not annotated), from a 0/1 array or a collection for each document."""
+    columns, tags = column_names(tags), as_array(tags, "tags")
     if sp.issparse(tags) or getattr(tags, "ndim", 1) == 2:
         check_length("rows of tags", tags.shape[0], num_documents)
         _check_tag_limits(num_documents, tags.shape[1])
         matrix = tags.toarray() if sp.issparse(tags) else np.asarray(tags)
         if not np.isin(matrix, (0, 1)).all():
             raise InputError("A tag matrix holds only 0 and 1. Give tag names as a list for each document.")
-        return matrix.astype(np.int8), tuple(range(matrix.shape[1]))
-    rows = [None if row is None else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags]
+        return matrix.astype(np.int8), columns or tuple(range(matrix.shape[1]))
+    rows = [
+        None if is_missing(row) else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags
+    ]
     check_length("tag lists", len(rows), num_documents)
     names = ordered(tag for row in rows for tag in row or ())
     _check_tag_limits(num_documents, len(names))

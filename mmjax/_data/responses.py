@@ -24,15 +24,18 @@ RESPONSES = {
         np.int32(-1),
         (),
         lambda codes: codes >= 0,
-        "Give a label file, a sub-folder for each class, or a category column.",
+        "Give a label file, a sub-folder for each class, a category column, or --label-column.",
     ),
     "tags": Response(
         np.int8(-1),
         (0,),
         lambda flags: (flags >= 0).all(-1),
-        "Give multi-label SVMlight, a tag file, or a tags column.",
+        "Give multi-label SVMlight, a tag file, a tags column, or --tag-columns.",
     ),
     "targets": Response(
-        np.float32(np.nan), (), lambda values: values == values, "Give numbers as labels, or a target column."
+        np.float32(np.nan),
+        (),
+        lambda values: values == values,
+        "Give numbers as labels, a target column, or --target-column.",
     ),
 }

@@ -1,19 +1,38 @@
 """Brings new data into the words or codewords of the training data."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.blocks import Blocks
 from mmjax._data.collection import Encoder
+from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
 from mmjax._data.packing import pack_counts
-from mmjax._errors import warn
+from mmjax._errors import InputError, warn
 from mmjax._io.read import encode
 
 
-def in_terms_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None) -> Corpus:
+def in_terms_of(
+    corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None, columns: Columns
+) -> Corpus:
+    """Words, and the columns of features and covariates, are matched by name where both sides have names."""
+    own = dict(corpus._columns.blocks)
+    for block, names in columns.blocks:
+        if own.get(block, names) != names:
+            if missing := [name for name in names if name not in own[block]]:
+                raise InputError(
+                    f"The {block or 'covariates'} lack the columns {missing[:10]}, which training had. Add them."
+                )
+            values: Any = corpus.covariates if block is None else corpus.features[block]
+            ordered = values[:, np.array([own[block].index(name) for name in names])]
+            corpus = corpus.with_covariates(ordered) if block is None else corpus.with_features(**{block: ordered})
+    return _in_words_of(corpus, encoder, vocabulary)
+
+
+def _in_words_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None) -> Corpus:
     """Redoes the counts of a corpus that was read with a codebook or a vocabulary of its own."""
     origin = corpus._origin
     if origin.collection is not None and origin.encoder is not None and (encoder or not vocabulary):

@@ -1,8 +1,10 @@
 """A fitted model: what users predict with, read and save."""
 
 import dataclasses
+import functools
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -13,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
 from mmjax._data.collection import Encoder
+from mmjax._data.columns import Columns, as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus, as_collection
 from mmjax._data.labels import Label, positions
 from mmjax._data.recoding import with_truth
@@ -28,7 +31,8 @@ from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._io.encoders import describe_encoder, restore_encoder
-from mmjax._io.read import encode, is_path, is_texts, read
+from mmjax._io.locating import is_path, is_texts
+from mmjax._io.read import encode, read
 from mmjax._storage import migrations, model_file, schema
 from mmjax.inference import History, Status
 from mmjax.inference._predict import Result
@@ -40,7 +44,7 @@ _ANNOTATORS: dict[str, Any] = {"regions": Annotator.restore, "patches": Segmente
 class Fitted(eqx.Module):
     """What `mmjax.fit` returns. It is a pytree.
 
-    `data` below is a corpus, a count matrix, a path or a list of image paths, or for a model of raw text any
+    `data` below is a corpus, a matrix, a data frame, a path or a list of image paths, or for a model of text any
     sequence of strings. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
 
     Attributes:
@@ -56,6 +60,7 @@ class Fitted(eqx.Module):
     _annotator: Annotator | Segmenter | None
     topic_names: Names = eqx.field(static=True, default=())
     class_names: Names = eqx.field(static=True, default=())
+    _columns: Columns = eqx.field(static=True, default=Columns())
 
     # `jax.jit(fitted.decision_function)` hashes the model, which its arrays would not allow.
     __hash__ = object.__hash__
@@ -147,6 +152,22 @@ class Fitted(eqx.Module):
         for response in self.model._responses():
             return self._scoring(response).predict(measured[response])
         return measured["topics"].argmax(-1)
+
+    def predict_proba(self, data: Any, response: str | None = None) -> Float[Array, "documents outputs"]:
+        """The probability of each of `classes`, or of each of `tag_names` apart. It can be traced."""
+        response = self._response(response)
+        return self._probabilities(response)(self.decision_function(data, response))
+
+    def _probabilities(self, response: str) -> Callable[[Any], Any]:
+        if response == "targets":
+            raise InputError("A number has no probabilities. Use predict.")
+        factor = self._result.sharpness if response == "labels" else self._result.tag_cut
+        if factor is None:
+            raise InputError(
+                "This model has no calibration: it was fitted with calibrate=False, or by an earlier release. Fit it "
+                "again, or continue it with mmjax.fit(model, corpus, start=fitted)."
+            )
+        return functools.partial(self._scoring(response).probabilities, calibration=factor)
 
     def predict_tags(self, data: Any, top: int | None = None) -> list[list[Label]]:
         """Each document's tags, best first: those above their validated thresholds, or the `top` best."""
@@ -253,6 +274,7 @@ class Fitted(eqx.Module):
             "vocabulary": self.vocabulary,
             "topic_names": self.topic_names,
             "class_names": self.class_names,
+            "columns": dataclasses.asdict(self._columns),
             "encoder": self._encoder and describe_encoder(self._encoder),
             "annotator": self._annotator and {"kind": kind, "arguments": self._annotator.arguments()},
         }
@@ -263,7 +285,13 @@ class Fitted(eqx.Module):
         annotator = stored["annotator"] and _ANNOTATORS[stored["annotator"]["kind"]](**stored["annotator"]["arguments"])
         names = stored["classes"], stored["tag_names"], stored["vocabulary"]
         return cls(
-            schema.restore(stored, model), *names, encoder, annotator, stored["topic_names"], stored["class_names"]
+            schema.restore(stored, model),
+            *names,
+            encoder,
+            annotator,
+            stored["topic_names"],
+            stored["class_names"],
+            Columns(**stored["columns"]),
         )
 
     def _response(self, response: str | None) -> str:
@@ -343,10 +371,13 @@ class Fitted(eqx.Module):
             raise InputError(
                 "These are texts, but the model was trained on counts. Give counts, or fit it on Corpus.from_texts."
             )
-        if is_path(data):
-            return read(data, like=self, response=next(iter(self.model._responses()), None))
+        frame = as_frame(data)
+        if is_path(data) or (
+            frame is not None and (self._encoder or self._columns.for_tables() or other_than_numbers(frame))
+        ):
+            data = read(data, like=self, response=next(iter(self.model._responses()), None))
         corpus = data if isinstance(data, Corpus) else Corpus.from_counts(data)
-        return in_terms_of(corpus, self._encoder, self.vocabulary)
+        return in_terms_of(corpus, self._encoder, self.vocabulary, self._columns)
 
     def _measure(self, corpus: Corpus, measure: inferring.Measure = inferring.outputs) -> dict[str, Any]:
         result, blocks = self._result, corpus._data.blocks

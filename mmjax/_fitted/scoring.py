@@ -3,9 +3,11 @@
 import abc
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
+from scipy import special
 
 from mmjax import metrics
 from mmjax._arguments import positive_integer
@@ -60,6 +62,14 @@ class Scoring(abc.ABC):
         unseen = tuple(name for name, place in places if place == len(self.names))
         return xp.pad(scores, ((0, 0), (0, len(unseen))), constant_values=-np.inf), self.names + unseen
 
+    def probabilities(self, scores: Any, calibration: Any) -> Any:
+        """Of classes, which exclude each other."""
+        return (
+            jax.nn.softmax(calibration * scores)
+            if is_traced((scores, calibration))
+            else special.softmax(np.float64(calibration * scores), -1)
+        )
+
     @abc.abstractmethod
     def predict(self, scores: Any) -> Any: ...
 
@@ -107,6 +117,13 @@ class Labels(Scoring):
 
 class Tags(Scoring):
     response = "tags"
+
+    def probabilities(self, scores: Any, calibration: Any) -> Any:
+        return (
+            jax.nn.sigmoid(scores + calibration)
+            if is_traced((scores, calibration))
+            else special.expit(np.float64(scores + calibration))
+        )
 
     def predict(self, scores: Any, top: int | None = None) -> list[list[Label]]:
         if is_traced(scores):

@@ -17,7 +17,7 @@ from mmjax._errors import InputError
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import inputs_for
 from mmjax._fitted.scoring import object_scores
-from mmjax._io.vision.decode import load_indices
+from mmjax._io.vision.decode import load_mask
 from mmjax.inference._batch import Batch
 from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
@@ -170,8 +170,8 @@ class Segmenter(eqx.Module):
 
         for row, (bag, scores) in enumerate(self._scores(result, corpus)):
             tokens += pairs(np.asarray(bag.objects), scores.argmax(1))
-            if collection and self.side and (path := collection.items[row].mask):
-                mask = load_indices(path) - 1
+            if collection and self.side and collection.items[row].mask:
+                mask = load_mask(collection.items[row]) - 1
                 pixels += pairs(mask, best_at_size(scores.reshape(self.side, self.side, -1), mask.shape))
         if not tokens.any():
             raise InputError("No token has an object to score against. Give masks that are not all void.")

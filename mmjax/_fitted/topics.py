@@ -172,9 +172,14 @@ def ldavis(
     counts, topics = word_counts(corpus._data.blocks, topics.shape[1])[:, known], topics[:, known]
     words = [vocabulary[word] if vocabulary else str(word) for word in known]
     topics /= topics.sum(1, keepdims=True)
-    # Topics keep their order, so that its topic 1 is our topic 0.
+    # Topics keep their order, so that its topic 1 is our topic 0. From NumPy 2.5, its own layout is complex.
     return pyLDAvis.prepare(
-        topics, mixes, counts.sum(1), words, counts.sum(0), **{"sort_topics": False, "n_jobs": 1} | options
+        topics,
+        mixes,
+        counts.sum(1),
+        words,
+        counts.sum(0),
+        **{"sort_topics": False, "n_jobs": 1, "mds": lambda rows: np.real(pyLDAvis.js_PCoA(rows))} | options,
     )
 
 

@@ -36,6 +36,7 @@ def _model(model: Description) -> Description:
         "features": model["features"],
         "refit": model["refit"],
         "places": "none",
+        "calibrate": True,
         "open": None,
         "open_topics": False,
     }
@@ -69,6 +70,8 @@ def _from_version_1(fitted: Description) -> Description:
         "centre": None,
         "real_topics": None,
         "chosen": {},
+        "probabilities": {"sharpness": None, "tag_cut": None},
+        "columns": {},
         "topic_names": (),
         "class_names": (),
         "inference": {

@@ -91,6 +91,7 @@ def describe_model(model: models.TopicModel) -> Part:
         "features": model.features,
         "refit": model.refit,
         "places": model.places,
+        "calibrate": model.calibrate,
         "open": model._open and {name: bool(flag) for name, flag in model._open.items()},
         "open_topics": model._has_open_topics,
     }
@@ -107,5 +108,11 @@ def restore_model(stored: Part, given: models.TopicModel | None) -> models.Topic
         prior=prior, emission=emission, heads=tuple(heads), features=stored["features"], refit=stored["refit"]
     )
     return updated(
-        model, {"places": stored["places"], "_open": stored["open"], "_has_open_topics": stored["open_topics"]}
+        model,
+        {
+            "places": stored["places"],
+            "calibrate": stored["calibrate"],
+            "_open": stored["open"],
+            "_has_open_topics": stored["open_topics"],
+        },
     )

@@ -65,7 +65,7 @@ def describe(result: Result) -> Description:
         # A model from version 1 may lack parameters that its code declares, and goes on without the list.
         "sites": dict(recipe.sites) or None,
         "inference": {
-            "steps": result.inference_steps,
+            "steps": min(result.inference_steps, int(result.inference_limit)),
             "mix": recipe.mix,
             "tokens": recipe.tokens,
             "own_marginal": recipe.own_marginal,
@@ -75,6 +75,7 @@ def describe(result: Result) -> Description:
         "centre": preparation.centre,
         "real_topics": result.real_topics,
         "chosen": plain(result.chosen),
+        "probabilities": {"sharpness": result.sharpness, "tag_cut": result.tag_cut},
         "scalings": {
             "topics": _scaling(result.topic_scaling),
             "features": {name: _scaling(scaling) for name, scaling in preparation.features.items()},
@@ -177,6 +178,7 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         model=model,
         real_topics=stored["real_topics"],
         chosen=stored["chosen"],
+        **stored["probabilities"],
         preparation=Preparation(
             words["known"],
             features,

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import scipy.sparse as sp
 
+from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
@@ -24,6 +25,7 @@ class Spool:
         self.num_words = 0
         self.uses_word_zero = False
         self.encoder: Any = None
+        self.columns = Columns()
         self.vocabulary: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
@@ -54,6 +56,7 @@ class Spool:
         counts = self._in_common_words(corpus)
         self._widths, self.num_words = widths, max(self.num_words, counts.shape[1])
         self.uses_word_zero |= bool((counts.indices == 0).any())
+        self.columns = self.columns if len(self) else corpus._columns
         self.encoder = self.encoder or (corpus._origin.encoder if corpus.texts else None)
         for name in (*RESPONSES, "weights"):
             column = getattr(corpus, name)

@@ -1,6 +1,7 @@
 """Checks a model against a corpus before any compiling, and picks the arrays that it trains on."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from mmjax._data.arrays import is_traced, take
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus, Data
-from mmjax._data.labels import Label, positions
+from mmjax._data.labels import Label, ordered, positions
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._data.vectors import VectorBlocks
@@ -96,6 +97,11 @@ def _places(program: Program, corpus: Corpus) -> str:
     return model.places
 
 
+def check_classes(model: TopicModel, labels: Iterable[Label | None]) -> None:
+    if "labels" in model._responses() and len(classes := ordered(labels)) == 1:
+        raise InputError(f"Every labelled document has the class {classes[0]!r}. Give at least two classes.")
+
+
 def checked(model: TopicModel, corpus: Corpus) -> Checked:
     if not isinstance(model, TopicModel):
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
@@ -113,8 +119,7 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
     for response in responses:
         corpus = with_response(corpus, response)
     classes = corpus.classes if "labels" in responses else ()
-    if len(classes) == 1:
-        raise InputError(f"Every labelled document has the class {classes[0]!r}. Give at least two classes.")
+    check_classes(model, classes)
     columns = _tag_columns(model, corpus) if "tags" in responses else []
     tag_names = tuple(corpus.tag_names[column] for column in columns)
     if model._has_open_topics:

@@ -10,12 +10,15 @@ import numpy as np
 from mmjax._cores import resolve_devices
 from mmjax._data.arrays import is_traced, module_for
 from mmjax._data.collection import Encoder
+from mmjax._data.columns import Columns, as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
 from mmjax._errors import InputError
-from mmjax._io.read import is_path, is_texts, read
+from mmjax._io.locating import encoder_of, is_path, is_texts, locate
+from mmjax._io.read import encode, learn_encoder
+from mmjax._io.readers.count_files import CountFiles
 from mmjax._training import distributed
-from mmjax._training.checks import checked
+from mmjax._training.checks import check_classes, checked
 from mmjax._training.padding import Padding
 from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
@@ -54,16 +57,23 @@ class Prepared(eqx.Module):
     tag_names: tuple[Label, ...] = eqx.field(static=True)
     vocabulary: tuple[str, ...] | None = eqx.field(static=True)
     encoder: Encoder | None = eqx.field(static=True)
+    columns: Columns = eqx.field(static=True)
 
 
 def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus:
     if not isinstance(model, TopicModel):
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
-    if is_path(data):
-        patches = "dino" if emits_vectors(model.emission) and like is None else None
-        return read(
-            data, like=like, features=model.features, regions=isinstance(model.emission, Regions), patches=patches
-        )
+    frame = as_frame(data)
+    if is_path(data) or (frame is not None and other_than_numbers(frame)):
+        source = locate(data, like=like)
+        if isinstance(source, CountFiles) or like is not None:
+            return encode(source, encoder_of(like))
+        check_classes(model, source.responses().get("labels", ()))
+        options: dict[str, Any] = {
+            "regions": isinstance(model.emission, Regions),
+            "patches": "dino" if emits_vectors(model.emission) else None,
+        }
+        return encode(source, learn_encoder(source, features=model.features, **options))
     if is_texts(data):
         return Corpus.from_texts(data)
     return data if isinstance(data, Corpus) else Corpus.from_counts(data)
@@ -126,6 +136,7 @@ def prepare(
         method = select(applies, quick, method) if is_traced(applies) else quick if applies else method
         names = ("iterations",) * (iterations is None) + ("inner_steps", "damping", "gap")
         chosen |= {name: module_for(method).asarray(getattr(method, name)) for name in names if hasattr(method, name)}
+        chosen["inference_steps"] = module_for(method).minimum(method.inference_steps, method._inference_limit)
     return Prepared(
         task=task,
         method=method,
@@ -141,4 +152,5 @@ def prepare(
         tag_names=tag_names,
         vocabulary=corpus.vocabulary,
         encoder=corpus._origin.encoder,
+        columns=corpus._columns,
     )

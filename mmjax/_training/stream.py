@@ -18,6 +18,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label, ordered
 from mmjax._data.recoding import recoded
 from mmjax._errors import InputError, MmjaxWarning
+from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import warn_of_empty
 from mmjax._storage.parts import describe_model, restore_model
@@ -112,6 +113,19 @@ class StreamedFit:
         key = jax.random.wrap_key_data(self.key_data, impl=THREEFRY)
         return own, _stages.init(own.task, own.method, jax.random.fold_in(key, len(self.records)), earlier, own.devices)
 
+    def take_over(self, fitted: Fitted, sample: Corpus, batches: int) -> None:
+        """Goes on from an ordinary fit, as if its documents, of which this is a sample, had been so many batches."""
+        result = fitted._result
+        own, state = self._start(sample, Earlier(result.params, None, result.preparation.known_words))
+        # The topics hold what the tilt taught them, and an iteration without it would lose that.
+        earlier = _moved(
+            jax.device_get(_stages.remember(own.task, state, devices=own.devices)), own.padding, inward=False
+        )
+        counts: Any = earlier.statistics
+        statistics = Statistics(counts.prior, result.params["beta_0"].T * counts.word_topic.sum(0))
+        self.earlier = earlier._replace(params=result.params, statistics=statistics)
+        self.records = [[np.asarray(row)[-1] for row in jax.tree.leaves(fitted.history)]] * batches
+
     def update(self, corpus: Corpus) -> None:
         earlier, seen = self.earlier, len(self.records)
         if earlier is not None:
@@ -194,7 +208,7 @@ def spooled(batches: Iterable[Corpus]) -> Iterator[Spool]:
             for corpus in batches:
                 if corpus._data.blocks.holds_vectors():
                     raise InputError("Give vectors to `fit`, which takes them in batches if they outgrow memory.")
-                spool.append(corpus)
+                spool.append(in_terms_of(corpus, None, None, spool.columns) if spool.columns.blocks else corpus)
                 empty += corpus._data.blocks.num_empty()
                 advance(len(corpus))
         if not len(spool):
@@ -220,4 +234,6 @@ def fit_spool(
     fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
     fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
     encoder = spool.encoder and dataclasses.replace(spool.encoder, vocabulary=tuple(vocabulary or ()))
-    return dataclasses.replace(fitted, vocabulary=None if vocabulary is None else tuple(vocabulary), _encoder=encoder)
+    return dataclasses.replace(
+        fitted, vocabulary=None if vocabulary is None else tuple(vocabulary), _encoder=encoder, _columns=spool.columns
+    )

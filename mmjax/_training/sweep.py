@@ -79,7 +79,9 @@ class _Member(NamedTuple):
 
 def _outcome(train: Corpus, held: Corpus, method: Any, iterations: int | None, member: _Member) -> tuple[Any, Any]:
     """The ordinary fit, on one device: the mean of its heads' scores or its bound per token, and its status."""
-    prepared = dataclasses.replace(prepare(member.model, train, method, iterations, devices=()), with_objects=None)
+    prepared = dataclasses.replace(
+        prepare(member.model.replace(calibrate=False), train, method, iterations, devices=()), with_objects=None
+    )
     state = _stages.init(prepared.task, prepared.method, jax.random.wrap_key_data(member.key_data, impl=THREEFRY))
     fitted = as_fitted(prepared, drive(prepared, state))
     scores = fitted._scores(held)
@@ -208,7 +210,7 @@ def sweep(
         labels = [None] * len(corpus) if corpus.labels is None else corpus.labels
         masks = held_out(labels, default_folds(corpus) if folds is None else folds, keys[0])
     else:
-        validation = in_terms_of(validation, corpus._origin.encoder, corpus.vocabulary)
+        validation = in_terms_of(validation, corpus._origin.encoder, corpus.vocabulary, corpus._columns)
     vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
     outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 2))
     with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, warnings.catch_warnings():

@@ -107,8 +107,6 @@ def as_fitted(prepared: Prepared, result: Result) -> Fitted:
     result, annotator = dataclasses.replace(result, recipe=prepared.recipe), None
     tags, is_named = prepared.tag_names, names_topics(prepared.model)
     if not is_traced(result):
-        if not prepared.task.is_text:
-            result = dataclasses.replace(result, real_topics=None)
         if message := _STATUS_WARNINGS.get(Status(int(result.status))):
             warn(message)
         if not prepared.recipe.closed_topics and are_identical(result):
@@ -118,4 +116,13 @@ def as_fitted(prepared: Prepared, result: Result) -> Fitted:
             annotator = Segmenter.learn(result, corpus, tags) if is_named else learn_annotator(result, corpus)
     owner = owners(len(tags), prepared.model.num_topics, prepared.task.batch.blocks.has_objects()) if is_named else ()
     names = tuple(str(tags[tag]) if tag >= 0 else None for tag in owner)
-    return Fitted(result, prepared.classes, tags, prepared.vocabulary, prepared.encoder, annotator, names)
+    return Fitted(
+        result,
+        prepared.classes,
+        tags,
+        prepared.vocabulary,
+        prepared.encoder,
+        annotator,
+        names,
+        _columns=prepared.columns,
+    )

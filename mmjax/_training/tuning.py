@@ -12,7 +12,7 @@ from mmjax.models._heads.likelihoods import Likelihood
 # A validation score on fewer documents than this is too noisy to choose by.
 _VALIDATION_DOCUMENTS = 2_000
 # Under the weighting "tfidf". τ is in document lengths.
-_FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [300, 1000], "alpha": [3.0, 10.0, 30.0, 100.0]}
+_FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [300, 1000], "alpha": [1.0, 4.0, 16.0, 64.0]}
 
 
 def default_folds(corpus: Corpus) -> int | float:

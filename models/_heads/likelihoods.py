@@ -32,7 +32,7 @@ def _score_variance(on_topics: Float[Array, "topics outputs"], documents: Docume
     """The variance of the scores under the guide, summed over the outputs."""
     if documents.covariance is None:
         return jnp.zeros(len(documents))
-    raw = on_topics * documents._topic_scaling.scale
+    raw = on_topics * jnp.reshape(documents._topic_scaling.scale, (-1, 1))
     return jnp.einsum("dkl,kl->d", documents.covariance, raw @ raw.T)
 
 

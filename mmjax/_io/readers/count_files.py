@@ -1,6 +1,7 @@
 """A count file with its files of labels, tags and words, as one corpus or as a stream of them."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,27 @@ from typing import Any
 import scipy.sparse as sp
 
 from mmjax._data.checks import checked_counts
-from mmjax._data.corpus import Corpus, Origin
-from mmjax._errors import InputError
-from mmjax._io.readers import counts, matrices
-from mmjax._io.readers.responses import check_count, interpret, read_responses
-from mmjax._io.readers.text import read_list, suffix_of
+from mmjax._data.columns import Columns
+from mmjax._data.corpus import NO_ORIGIN, Corpus, Origin
+from mmjax._errors import InputError, warn
+from mmjax._io.readers import count_tables, counts, matrices
+from mmjax._io.readers.count_tables import Named
+from mmjax._io.readers.responses import interpret, read_responses
+from mmjax._io.readers.text import Encoding, read_list, suffix_of
 
 _CHUNK = 8_192
 
 
+def _rows_of(responses: dict[str, Any], rows: slice) -> dict[str, Any]:
+    return {name: _rows_of(each, rows) if isinstance(each, dict) else each[rows] for name, each in responses.items()}
+
+
 @dataclasses.dataclass(frozen=True)
 class CountFiles:
-    """`response` says whether the labels are classes, tags or targets; None goes by their look."""
+    """`response` says whether the labels are classes, tags or targets; None goes by their look.
+
+    `table` has the counts if they came from one. `columns` may choose among those of a file of labels.
+    """
 
     path: Path
     labels: Path | None = None
@@ -27,68 +37,93 @@ class CountFiles:
     vocabulary: Path | None = None
     format: str | None = None
     response: str | None = None
+    encoding: Encoding = None
+    columns: Columns = dataclasses.field(default_factory=Columns)
+    table: Named | None = None
 
+    @functools.cached_property
     def _format(self) -> str:
         if self.format not in (None, *counts.FORMATS):
             raise InputError(f"format is {self.format!r}. Use {', '.join(counts.FORMATS)} or lines.")
-        if self.format is None and suffix_of(self.path) in matrices.SUFFIXES:
+        if self.table or (self.format is None and suffix_of(self.path) in matrices.SUFFIXES):
             return "matrix"
-        return self.format or counts.detect_format(self.path, self.labels is not None)
+        return self.format or counts.detect_format(self.path, self.labels is not None, self.encoding)
 
-    def _own_responses(self, leads: list[str], format: str) -> dict[str, Any]:
-        if format != "svmlight":
-            return {}
-        # Beside a file of classes, what the lines lead with can only be tags.
-        return interpret(leads, self.path, self.response if self.labels is None else None, may_be_tags=True)
+    @functools.cached_property
+    def _whole(self) -> Named | None:
+        """The counts, in the formats that cannot be read in parts."""
+        if self._format in counts.FORMATS:
+            return None
+        try:
+            if self.table:
+                return self.table._replace(counts=checked_counts(self.table.counts))
+            is_uci = self._format == "uci"
+            matrix = (
+                matrices.read_uci(self.path, self.encoding)
+                if is_uci
+                else matrices.read_matrix(self.path, suffix_of(self.path))
+            )
+            named = count_tables.as_cells_by_genes(self.path, matrix) or Named(matrix, None, None, {}, Columns())
+            return named._replace(counts=checked_counts(named.counts))
+        except InputError as error:
+            raise InputError(str(error) if str(self.path) in str(error) else f"{self.path}: {error}") from None
+
+    def _responses(self) -> dict[str, Any]:
+        """Of all documents, so that their kind is decided once for the file. Only these are ever held whole."""
+        whole, responses = self._whole, {}
+        leads = [] if whole else counts.leads(self.path, self.encoding)
+        if self._format == "svmlight":
+            # Beside a file of classes, what the lines lead with can only be tags.
+            responses = interpret(leads, self.path, self.response if self.labels is None else None, may_be_tags=True)
+        names, size = (whole.documents, whole.counts.shape[0]) if whole else (None, len(leads))
+        responses |= whole.given if whole else {}
+        for path, response in ((self.labels, self.response), (self.tags, "tags")):
+            if names and (table := count_tables.by_name(path, self.encoding, names)):
+                responses |= count_tables.joined(table, names, response, self.columns)
+            elif path is not None and size:
+                responses |= read_responses(path, size, self.path, response, self.encoding)
+        return responses
+
+    def _corpus(self, matrix: Any, responses: dict[str, Any], names: Any, words: Any) -> Corpus:
+        corpus, whole = Corpus.from_counts(matrix, vocabulary=words, **responses), self._whole
+        columns = whole.columns if self.table and whole else Columns(encoding=self.columns.encoding)
+        return dataclasses.replace(corpus, _columns=columns, _origin=Origin(tuple(names)) if names else NO_ORIGIN)
 
     def read(self, shard: tuple[int, int] = (0, 1)) -> Corpus:
-        format = self._format()
-        if format == "matrix":
-            try:
-                matrix = checked_counts(matrices.read_matrix(self.path, suffix_of(self.path)))
-            except InputError as error:
-                raise InputError(str(error) if str(self.path) in str(error) else f"{self.path}: {error}") from None
-            matrix, leads = matrix[shard[0] :: shard[1]], []
-        else:
-            chunks = list(counts.read_chunks(self.path, format, _CHUNK, shard))
-            matrix, leads = counts.stack(chunk[0] for chunk in chunks), [lead for chunk in chunks for lead in chunk[1]]
-        responses = self._own_responses(leads, format)
-        for path, response in ((self.labels, self.response), (self.tags, "tags")):
-            if path is not None:
-                responses |= read_responses(path, matrix.shape[0], self.path, response, shard)
+        rows, whole = slice(shard[0], None, shard[1]), self._whole
+        chunks = (
+            [whole.counts[rows]] if whole else counts.read_chunks(self.path, self._format, self.encoding, _CHUNK, shard)
+        )
+        matrix = counts.stack(chunks)
         if words := self.words(matrix.shape[1], (matrix.indices == 0).any()):
             matrix = counts.stack([matrix, sp.csr_array((0, len(words)))])
-        return Corpus.from_counts(matrix, vocabulary=words, **responses)
+        names = whole and whole.documents and whole.documents[rows]
+        return self._corpus(matrix, _rows_of(self._responses(), rows), names, words)
 
     def stream(self, size: int) -> Iterator[Corpus]:
-        """Corpora of `size` documents in the file's order. Only the labels are ever held whole."""
-        format, start = self._format(), 0
-        if format == "matrix":
-            whole = self.read()
-            yield from (whole[start : start + size] for start in range(0, len(whole), size))
-            return
-        labels = None if self.labels is None else read_list(self.labels, keep_blank=self.response == "tags")
-        tags = None if self.tags is None else read_list(self.tags, keep_blank=True)
-        chunks = counts.read_chunks(self.path, format, size)
-        for matrix, leads in chunks:
-            rows, responses = slice(start, start + len(leads)), self._own_responses(leads, format)
-            for path, texts, response in ((self.labels, labels, self.response), (self.tags, tags, "tags")):
-                if path is not None and texts is not None:
-                    if len(texts) < rows.stop:
-                        check_count(path, len(texts), self.path, rows.stop + sum(len(rest[1]) for rest in chunks))
-                    responses |= interpret(texts[rows], path, response)
-            names = tuple(map(str, range(rows.start, rows.stop)))
-            yield dataclasses.replace(Corpus.from_counts(matrix, **responses), _origin=Origin(names))
-            start = rows.stop
-        if self.labels is not None and labels is not None and any(labels[start:]):
-            check_count(self.labels, len(labels), self.path, start)
+        """Corpora of `size` documents in the file's order."""
+        whole, responses, start = self._whole, self._responses(), 0
+        if whole:
+            chunks: Any = (whole.counts[first : first + size] for first in range(0, whole.counts.shape[0], size))
+        else:
+            chunks = counts.read_chunks(self.path, self._format, self.encoding, size)
+        for matrix in chunks:
+            rows = slice(start, start := start + matrix.shape[0])
+            names = whole.documents[rows] if whole and whole.documents else list(map(str, range(rows.start, rows.stop)))
+            yield self._corpus(matrix, _rows_of(responses, rows), names, whole and whole.words)
 
     def words(self, num_ids: int, uses_zero: bool) -> list[str] | None:
-        """A word for each id. The first is id 0 or 1, as the ids show or else as the format has it."""
+        """A word for each id. The first is id 0 or 1, as the ids or a comment show, or else as the format has it."""
         if self.vocabulary is None:
-            return None
-        words = read_list(self.vocabulary, verbatim=True)
-        first = int(not uses_zero and (num_ids == len(words) + 1 or self._format() == "svmlight"))
+            return self._whole.words if self._whole else None
+        words = read_list(self.vocabulary, verbatim=True, encoding=self.encoding)
+        is_svmlight = self._format == "svmlight" and not counts.says_zero_based(self.path, self.encoding)
+        first = int(not uses_zero and (num_ids == len(words) + 1 or is_svmlight))
+        if first and num_ids == len(words):
+            warn(
+                f"Taking the first word of {self.vocabulary} for id 1, though its words would also fit ids from 0. "
+                f"If they do start at 0, put the line '# zero-based' at the top of {self.path}."
+            )
         if num_ids > len(words) + first:
             raise InputError(
                 f"{self.path} has word ids up to {num_ids - 1}, but {self.vocabulary} has only {len(words)} "

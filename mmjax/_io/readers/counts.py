@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError
-from mmjax._io.readers.text import read_lines, suffix_of
+from mmjax._io.readers.text import Encoding, read_lines, suffix_of
 
 FORMATS = ("ldac", "svmlight")
 FORMAT_OF_SUFFIX = {
@@ -24,6 +24,8 @@ _LINES_TO_DETECT = 200
 _PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
 _PAIRS = re.compile(rf"(?:{_PAIR}(?: ++|$))*+")
 _QUERY = re.compile(r"\bqid:\S*\s*")
+# As in C#, and in quotes, the sign starts no comment.
+_SHARP_LABEL = re.compile(r'\s*(?:"[^"]*"|[^\s:#]*[^\W\d]#[^\s:]*)')
 _SPACES = str.maketrans("\t\u00a0\v\f", "    ")
 
 
@@ -35,9 +37,12 @@ class Line(NamedTuple):
     pairs: str
 
 
-def _lines(path: Path) -> Iterator[Line]:
-    for number, text in enumerate(read_lines(path), 1):
-        text = text.partition("#")[0].translate(_SPACES).strip()
+def _lines(path: Path, encoding: Encoding) -> Iterator[Line]:
+    for number, text in enumerate(read_lines(path, encoding), 1):
+        if "#" in text:
+            start = lead.end() if (lead := _SHARP_LABEL.match(text)) else 0
+            text = text[:start] + text[start:].partition("#")[0]
+        text = text.translate(_SPACES).strip()
         if not text.strip(",; "):
             continue
         text = _QUERY.sub("", text).rstrip(",; ") if "qid:" in text else text.rstrip(",; ")
@@ -46,11 +51,29 @@ def _lines(path: Path) -> Iterator[Line]:
         yield Line(number, text[:start].strip(), text[start:])
 
 
-def detect_format(path: Path, has_label_file: bool) -> str:
-    """The suffix decides; else it is LDA-C if the lines lead with whole numbers that count their pairs."""
+def leads(path: Path, encoding: Encoding) -> list[str]:
+    return [line.lead.strip('"') for line in _lines(path, encoding)]
+
+
+def says_zero_based(path: Path, encoding: Encoding) -> bool:
+    """As scikit-learn does, in a comment."""
+    return any(
+        line[0] == "#" and "zero-based" in line for line in itertools.islice(read_lines(path, encoding), 5) if line
+    )
+
+
+def detect_format(path: Path, has_label_file: bool, encoding: Encoding) -> str:
+    """By the suffix, or the three sizes that start a UCI file; else LDA-C if the lines lead by counting their pairs."""
     if suffix_of(path) in FORMAT_OF_SUFFIX:
         return FORMAT_OF_SUFFIX[suffix_of(path)]
-    lines = list(itertools.islice(_lines(path), _LINES_TO_DETECT))
+    lines = list(itertools.islice(_lines(path, encoding), _LINES_TO_DETECT))
+    if [len(line.lead.split()) for line in lines[:4] if re.fullmatch(r"[0-9 ]+", line.lead) and not line.pairs] == [
+        1,
+        1,
+        1,
+        3,
+    ]:
+        return "uci"
     has_counts = any(line.lead == "0" or (line.pairs and _PAIRS.fullmatch(line.pairs)) for line in lines)
     if not has_counts and any(character.isalpha() for line in lines for character in line.lead):
         raise InputError(
@@ -108,16 +131,16 @@ def _matrix(path: Path, lines: list[Line]) -> sp.csr_array:
 
 
 def read_chunks(
-    path: Path, format: str, size: int, shard: tuple[int, int] = (0, 1)
-) -> Iterator[tuple[sp.csr_array, list[str]]]:
-    """The counts and the leads of `size` documents at a time. Shard (i, n) takes every nth from the ith."""
-    lines = itertools.islice(_lines(path), shard[0], None, shard[1])
+    path: Path, format: str, encoding: Encoding, size: int, shard: tuple[int, int] = (0, 1)
+) -> Iterator[sp.csr_array]:
+    """The counts of `size` documents at a time. Shard (i, n) takes every nth from the ith."""
+    lines = itertools.islice(_lines(path, encoding), shard[0], None, shard[1])
     found = False
     while chunk := list(itertools.islice(lines, size)):
         found = True
         for line in chunk:
             _check(path, line, format)
-        yield _matrix(path, chunk), [line.lead.strip('"') for line in chunk]
+        yield _matrix(path, chunk)
     if not found:
         raise InputError(f"{path} holds no documents. Each line should be one, such as '2 0:3 7:1'.")
 

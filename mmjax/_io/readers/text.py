@@ -1,29 +1,25 @@
 """Lines of a text file, however it was compressed, encoded or ended."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+import charset_normalizer
+from xopen import xopen
 
 from mmjax._errors import MAX_LINE_CHARACTERS, InputError
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+# A name, or the names to consider beside the usual ones.
+Encoding = str | tuple[str, ...] | None
 
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 nearly always come from a Windows program."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("mmjax.windows", _as_windows_text)
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+# Offered every encoding, charset-normalizer misreads a short "forêt".
+_USUAL_ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
+# Any even number of bytes would pass for these.
+_WITH_ZERO_BYTES = ("utf_16_le", "utf_16_be")
+_SAMPLE_BYTES = 2**18
+# It takes a run of id:count pairs for noise.
+_WITHOUT_PAIRS = bytes.maketrans(b"0123456789:\x1a", b"etaonisrhd  ")
 
 
 def suffix_of(path: Path) -> str:
@@ -31,45 +27,51 @@ def suffix_of(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix.lower()
 
 
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) < len(start) / 20:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
+def _detected(path: Path, further: tuple[str, ...]) -> str:
+    with xopen(path, "rb", threads=0) as file:
+        # Up to the end of a line, so that no character is cut in two.
+        pieces = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
+        first = next(pieces, b"")
+        sample = first if not first.isascii() or b"\0" in first else next((p for p in pieces if not p.isascii()), b"")
+    sample = sample[: len(sample) // 4 * 4] if len(sample) > _SAMPLE_BYTES and b"\0" in sample else sample
+    allowed = [*_USUAL_ENCODINGS, *further, *_WITH_ZERO_BYTES * (b"\0" in sample)]
+    match = charset_normalizer.from_bytes(
+        sample if further else sample.translate(_WITHOUT_PAIRS), cp_isolation=allowed, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding (encoding=), "
+            "such as gb18030, shift_jis or cp1251."
+        )
+    return match.encoding
 
 
-def _open_bytes(path: Path) -> Any:
-    with path.open("rb") as file:
-        start = file.read(8)
-    opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), open)
-    is_bzip2 = start.startswith(b"BZh") and start[4:7] == b"1AY"
-    return (bz2.open if is_bzip2 else opener)(path, "rb")
-
-
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, encoding: Encoding = None, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
     """Yields the lines, each with a plain newline if it had any ending."""
     try:
-        with _open_bytes(path) as raw:
-            encoding = _encoding(raw.peek(256)[:256])
-            errors = "mmjax.windows" if encoding == "utf-8-sig" else "strict"
-            with io.TextIOWrapper(raw, encoding, errors) as file:
-                for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                    if len(line) > MAX_LINE_CHARACTERS:
-                        raise InputError(
-                            f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters. "
-                            "Put each document on a line of its own."
-                        )
-                    if "\0" in line:
-                        raise InputError(f"{path}, line {number}: this is not a text file. Save it as plain text.")
-                    # Joined files carry a mark in the middle, and DOS ends a file with Ctrl-Z.
-                    yield line.lstrip("\ufeff").rstrip("\x1a")
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, UnicodeDecodeError) as error:
+        if not isinstance(encoding, str):
+            encoding = _detected(path, encoding or ())
+        with xopen(path, "rb", threads=0) as raw, io.TextIOWrapper(raw, encoding) as file:
+            for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), 1):
+                if len(line) > longest:
+                    raise InputError(
+                        f"{path}, line {number}: longer than the limit of {longest:,} characters. "
+                        "Put each document on a line of its own."
+                    )
+                if "\0" in line:
+                    raise InputError(f"{path}, line {number}: this is not a text file. Save it as plain text.")
+                # Joined files carry a mark in the middle, and DOS ends a file with Ctrl-Z.
+                yield line.lstrip("\ufeff").rstrip("\x1a")
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(f"{path} is not all {encoding} ({error}). Name its encoding with --encoding.") from None
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Give one of Python's, such as gb18030.") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except Exception as error:  # Each of xopen's decompressors has errors of its own.
         raise InputError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}. Check the path.") from None
 
 
 def _unquoted(text: str) -> str:
@@ -77,9 +79,9 @@ def _unquoted(text: str) -> str:
     return text[1:-1].replace('""', '"').strip() if is_quoted else text
 
 
-def read_list(path: Path, keep_blank: bool = False, verbatim: bool = False) -> list[str]:
+def read_list(path: Path, keep_blank: bool = False, verbatim: bool = False, encoding: Encoding = None) -> list[str]:
     """An entry a line, without the quotes and separators that a spreadsheet adds, unless `verbatim`."""
-    entries = [line.strip() for line in read_lines(path)]
+    entries = [line.strip() for line in read_lines(path, encoding)]
     if not verbatim:
         entries = [_unquoted(entry.rstrip(",;").strip()) for entry in entries]
     if not any(entries):

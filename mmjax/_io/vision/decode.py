@@ -1,6 +1,8 @@
 """Image and mask files as upright arrays."""
 
 import contextlib
+import functools
+import struct
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +11,22 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Int, UInt8
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from mmjax._cores import available_cores
-from mmjax._data.collection import Collection
-from mmjax._errors import MAX_IMAGE_PIXELS, InputError, check_limit, warn
+from mmjax._data.collection import Collection, Item
+from mmjax._errors import MAX_IMAGE_PIXELS, InputError, check_limit, missing_extra, warn
 
 SIDE = 256
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
+HEIF_SUFFIXES = (".heic", ".heif")
+_PEAKS = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+# By EXIF's orientation.
+_TURNS = dict(
+    enumerate(
+        ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
+    )
+)
 _MOST_DECODERS = 8
 
 Picture = UInt8[np.ndarray, "side side 3"]
@@ -30,10 +40,23 @@ def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[An
         pool.shutdown(cancel_futures=True)
 
 
+@functools.cache
+def opens_heif() -> bool:
+    try:
+        import pillow_heif
+    except ImportError:
+        return False
+    pillow_heif.register_heif_opener()
+    return True
+
+
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
+    is_heif = path.suffix.lower() in HEIF_SUFFIXES
+    if is_heif and not opens_heif():
+        raise missing_extra(f"Reading {path}", "heic")
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(path, formats=_FORMATS + ("HEIF",) * is_heif) as image:
             check_limit(
                 f"The number of pixels in {path}", image.width * image.height, MAX_IMAGE_PIXELS, "Scale it down."
             )
@@ -42,15 +65,38 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"{path} is past the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down.") from None
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error) as error:
         raise InputError(f"{path} is missing, damaged or no image ({error}). Replace or remove it.") from None
 
 
+def _in_eight_bits(values: np.ndarray, are_whole: bool) -> np.ndarray:
+    """Files do not say how much of their range a sensor fills, so the least usual range that holds them is taken."""
+    low, high = min(values.min(), 0), values.max()
+    peak = next((top for top in _PEAKS if high <= top), high)
+    if low < 0 or (not are_whole and 1 < high < _PEAKS[1] / 8):
+        peak = max(high, low + 1e-30)
+    return ((values - low) * (255 / (peak - low))).round().clip(0, 255).astype(np.uint8)
+
+
+def is_deep(path: Path) -> bool:
+    """Whether its pixels have more than eight bits."""
+    if path.suffix.lower() not in (".png", ".tif", ".tiff", ".pgm"):
+        return False
+    with _opened(path) as image:
+        return image.mode[0] in "IF"
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's exif_transpose writes the other tags again, which fails if one has the wrong type."""
+    image.load()
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(Image.Transpose[turn])
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        peak = 65535 if image.mode.startswith("I;16") else next((top for top in (1, 255) if values.max() <= top), 65535)
-        image = Image.fromarray((values * (255 / peak)).round().clip(0, 255).astype(np.uint8))
+    if image.mode[0] in "IF":
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+        image = Image.fromarray(_in_eight_bits(values, image.mode != "F"))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -61,9 +107,7 @@ def load_upright(path: Path, at_least: int | None = None) -> Image.Image:
     with _opened(path) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_rgb(image)
+        return _as_rgb(_upright(image))
 
 
 def load_picture(path: Path) -> Picture:
@@ -88,7 +132,7 @@ def _check_size(path: Path, image: Path) -> None:
 def load_indices(path: Path) -> Int[np.ndarray, "height width"]:
     """A mask or a segmentation: a palette index or a grey value for each pixel."""
     with _opened(path) as image:
-        values = np.asarray(ImageOps.exif_transpose(image))
+        values = np.asarray(_upright(image))
     if values.ndim == 3 and (values[..., :3] != values[..., :1]).any() and values.shape[2] > 2:
         raise InputError(f"{path} has colours, not indices. Save it as a palette or greyscale PNG.")
     indices = (values[..., 0] if values.ndim == 3 else values).astype(np.int32)
@@ -97,9 +141,14 @@ def load_indices(path: Path) -> Int[np.ndarray, "height width"]:
     return indices
 
 
+def load_mask(item: Item) -> Int[np.ndarray, "height width"]:
+    mask: Any = item.mask
+    return load_indices(mask) if isinstance(mask, Path) else mask.indices(upright_size(Path(item.content)))
+
+
 def check_masks(collection: Collection) -> None:
     for item in collection.items:
-        for path in filter(None, (item.mask, item.segmentation)):
+        for path in (path for path in (item.mask, item.segmentation) if isinstance(path, Path)):
             _check_size(path, Path(item.content))
 
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from jaxtyping import Array, Float, UInt8
 from mmjax._errors import InputError, missing_extra
 
 DEFAULT_SOURCE = "facebook/dinov2-small"
+# Stored models hold the digest of these weights, so a later commit must not take their place.
+_DEFAULT_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 GRID = 16
 _PATCH = 14
 _HEAD_WIDTH = 64
@@ -29,16 +32,24 @@ def weights_file(source: str) -> Path:
         if not (path := Path(source) / "model.safetensors").is_file():
             raise InputError(f"{source} holds no model.safetensors. Give a copy of {DEFAULT_SOURCE}.")
         return path
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) or (source != DEFAULT_SOURCE and Path(source).parent.is_dir()):
+        raise InputError(
+            f"There is no folder {source}. Check --dino, or give a Hugging Face name such as {DEFAULT_SOURCE}."
+        )
+    revision = _DEFAULT_REVISION if source == DEFAULT_SOURCE else None
     try:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
     except ImportError:
         raise missing_extra("Downloading DINOv2", "dino") from None
     try:
-        cached = try_to_load_from_cache(source, "model.safetensors")
-        return Path(cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors"))
+        cached = try_to_load_from_cache(source, "model.safetensors", revision=revision)
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors", revision=revision)
+        )
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
         raise InputError(
-            f"DINOv2 could not be fetched from {source!r} ({error}). Give a local folder with --dino."
+            f"There is no folder {source}, and Hugging Face did not give DINOv2 by that name ({error}). "
+            "Give a local folder with --dino."
         ) from None
 
 
@@ -63,6 +74,8 @@ def _bicubic_matrix(new: int, old: int) -> np.ndarray:
 def load_weights(source: str) -> Weights:
     try:
         stored = safetensors.numpy.load_file(weights_file(source))
+        if "embeddings.register_tokens" in stored:
+            raise InputError(f"{source} has register tokens, which mmjax does not run. Use {DEFAULT_SOURCE}.")
         positions = stored["embeddings.position_embeddings"][0]
         side = math.isqrt(len(positions) - 1)
         resample = _bicubic_matrix(GRID, side)

@@ -12,6 +12,7 @@ from mmjax import _progress
 from mmjax._arguments import feature_names, positive_integer
 from mmjax._data.arrays import pad_axis
 from mmjax._data.collection import Collection
+from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus, Origin, annotated
 from mmjax._data.labels import positions
 from mmjax._data.places import NUM_CELLS, cells_at
@@ -95,6 +96,7 @@ class ImageEncoder:
         patches: str | None = None,
     ) -> "ImageEncoder":
         names = (() if patches else ("words", "gist")) if features is None else feature_names(features)
+        names = tuple(name for name in names if name != TABLE_BLOCK)
         _check_options(names, codewords, patches, dino)
         if regions or patches:
             check_masks(collection)
@@ -177,7 +179,7 @@ class ImageEncoder:
     def _bag(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
         objects, size, centres = None, 0, self.centres()
         if photo.item.mask is not None:
-            pixels = object_pixels(np.arange(len(centres)).reshape(self.side or 1, -1), photo.item.mask, object_names)
+            pixels = object_pixels(np.arange(len(centres)).reshape(self.side or 1, -1), photo.item, object_names)
             objects, size = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1), pixels.shape[1]
         return Bag(in_bytes(self.directions(photo)), cells_at(centres), objects), size
 
@@ -203,7 +205,7 @@ class ImageEncoder:
             for size, levels in zip(LEVELS.values(), quantiser(regions).T, strict=True)
         ]
         counts = np.hstack([*flags, self._region_patches(photo, regions["map"])])
-        return counts, None if mask is None else object_pixels(regions["map"], mask, object_names)
+        return counts, None if mask is None else object_pixels(regions["map"], photo.item, object_names)
 
     def _of_regions(self, images: Iterator[Any], collection: Collection) -> Corpus:
         rows, pixels = zip(*images, strict=True)

@@ -13,7 +13,7 @@ from mmjax._data.collection import Item
 from mmjax._io.vision import dino, sift
 from mmjax._io.vision.cache import cached, content_digest
 from mmjax._io.vision.codebook import nearest
-from mmjax._io.vision.decode import SIDE, Picture, load_picture
+from mmjax._io.vision.decode import SIDE, Picture, is_deep, load_picture
 from mmjax._io.vision.gist import gist
 from mmjax._io.vision.patches import grid_centres, sift_patches
 from mmjax._io.vision.region_features import describe_regions
@@ -52,7 +52,8 @@ class Photo:
 
     def __init__(self, item: Item, dino_source: str | None) -> None:
         self.item, self.dino_source = item, dino_source
-        self.digest = content_digest(Path(item.content))
+        # Caches may hold features of deep images that were scaled by their type alone.
+        self.digest = content_digest(Path(item.content)) + " by range" * is_deep(Path(item.content))
         self._picture: Picture | None = None
 
     @property

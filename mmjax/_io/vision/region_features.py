@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
+from mmjax._data.collection import Item
 from mmjax._errors import InputError, check_limit
 from mmjax._io.vision.codebook import k_means
-from mmjax._io.vision.decode import SIDE, Picture, load_indices
+from mmjax._io.vision.decode import SIDE, Picture, load_indices, load_mask
 
 # Regions are found and described on a grid of half the picture's side.
 MAP_SIDE = SIDE // 2
@@ -97,13 +98,13 @@ class Quantiser:
         return np.stack([distance.argmin(1) for distance in distances], 1)
 
 
-def object_pixels(region_map: RegionMap, mask: Path, names: tuple[str, ...]) -> Int[np.ndarray, "regions objects"]:
+def object_pixels(region_map: RegionMap, item: Item, names: tuple[str, ...]) -> Int[np.ndarray, "regions objects"]:
     """How many of the mask's pixels, at its own size, each region has of each value but 0 (void)."""
-    objects = load_indices(mask)
+    objects = load_mask(item)
     size = len(names) or int(objects.max()) + 1
     if objects.max() >= size:
         raise InputError(
-            f"{mask} has the value {objects.max()}, but objects.txt names only 0 to {size - 1}. Add it there."
+            f"{item.mask} has the value {objects.max()}, but objects.txt names only 0 to {size - 1}. Add it there."
         )
     regions, count = resample(region_map, objects.shape).astype(np.int64), int(region_map.max()) + 1
     return np.bincount((regions * size + objects).ravel(), minlength=count * size).reshape(count, size)[:, 1:]
