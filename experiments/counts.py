@@ -44,8 +44,8 @@ ROWS = {
     "tune": ("MMLDA, `--tune`", lambda split: _tuned(40, split)),
     "tune20": ("MMLDA, `--tune`, 20 topics", lambda split: _tuned(20, split)),
     "paper": (
-        "MMLDA as in the paper, `--no-refit --softness 0`",
-        lambda split: _fit(mmjax.MMLDA(40, refit=False, softness=0), split),
+        "MMLDA as in the paper, `--no-refit --softness 0 --weighting none`",
+        lambda split: _fit(mmjax.MMLDA(40, refit=False, softness=0, weighting="none"), split),
     ),
     "collapsed": ("MMLDA, `--method collapsed`", lambda split: _fit(mmjax.MMLDA(40), split, "collapsed")),
     "end-to-end": ("MMLDA, `--method end-to-end`", lambda split: _fit(mmjax.MMLDA(40), split, "end-to-end")),

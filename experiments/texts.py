@@ -108,8 +108,10 @@ ROWS: dict[str, tuple[str, Callable[[Parts], mmjax.Fitted | None]]] = {
 
 def _reading(fitted: mmjax.Fitted, parts: Parts) -> dict[str, float]:
     repeats = collections.Counter(word for words in fitted.top_words(10, "distinctive") for word in words)
+    is_used = np.array(list(map(bool, fitted.top_words(10, "distinctive"))))
     return {
-        "NPMI of the words shown": float(fitted.coherence(parts.train, ranking="distinctive").mean()),
+        "Topics that are used, as a share": float(is_used.mean()),
+        "NPMI of the words shown": float(fitted.coherence(parts.train, ranking="distinctive")[is_used].mean()),
         "NPMI of the plain ranking": float(fitted.coherence(parts.train).mean()),
         "Share of a test document's three largest topics": float(
             np.sort(fitted.transform(parts.test))[:, -3:].sum(1).mean()

@@ -71,7 +71,7 @@ def _settle(
         index, guide, counts, moving = carry
         new_guide, new_counts = step(guide)
         guide = jax.tree.map(lambda new, old: jnp.where(moving[..., None], new, old), new_guide, guide)
-        moving &= (index + 1 < steps) & (jnp.abs(new_counts - counts) - 2 * tolerance * new_counts).sum(-1) > 0
+        moving &= (index + 1 < steps) & ((jnp.abs(new_counts - counts) - 2 * tolerance * new_counts).sum(-1) > 0)
         return index + 1, guide, new_counts, moving
 
     counts = jnp.zeros_like(mix.logits(guide))

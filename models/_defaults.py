@@ -35,6 +35,8 @@ _SMOOTHING_SHARE = 0.4
 _C_RULES = {False: (0.005, 0.1, 1.0, 0.25), True: (0.15, 0.1, 2.0, 1.0)}
 # In document lengths. A strong tilt forms the topics in a few iterations.
 _TAU = 300.0
+# A place's mix should follow its own codewords, and a large α keeps the picture's mix out of it.
+_TOKENS_FOR_EACH_ALPHA, _C_WITH_PLACES = 250.0, 2.0
 # What the parts' constructors give. A value that is no longer this one was set behind the model's back.
 _UNSET = {"alpha": 0.5, "smoothing": 0.05, "C": 1.0, "variance": 1.5, "shrinkage": 40.0, "concentration": 10.0}
 
@@ -60,33 +62,39 @@ def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: i
     }
 
 
+def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
+    """Every open value. τ is in document lengths."""
+    rules = _UNSET | {"tau": Hinge.strength}
+    if isinstance(model.emission, Vectors):
+        return rules | _FOR_VECTORS | (_FOR_NAMED_TOPICS if names_topics(model) else {})
+    if emits_vectors(model.emission):
+        return rules | _FOR_REGIONS_OF_VECTORS
+    if model.places != "none":
+        rules |= {"alpha": length / _TOKENS_FOR_EACH_ALPHA} | ({} if model.features else {"C": _C_WITH_PLACES})
+    for_text = _for_text(model, facts, length, num_classes)
+    return rules | {name: jnp.where(is_text, value, rules[name]) for name, value in for_text.items()}
+
+
 def resolved(
     model: TopicModel, weighting: Weighting | None, facts: WordFacts, mean_length: Array, num_classes: int
 ) -> tuple[TopicModel, dict[str, Array]]:
     """The model with every value set, in raw tokens; and the values that the rules chose, NaN where one was given."""
     is_text, unit = (False, 1.0) if weighting is None else (weighting.is_tfidf, weighting.unit)
-    is_open, rules = model._open or {}, _for_text(model, facts, mean_length, num_classes)
-    has_rules = is_text
-    if isinstance(model.emission, Vectors):
-        has_rules, rules = True, _FOR_VECTORS | (_FOR_NAMED_TOPICS if names_topics(model) else {})
-    elif emits_vectors(model.emission):
-        has_rules, rules = True, _FOR_VECTORS | _FOR_REGIONS_OF_VECTORS
+    is_open, rules = model._open or {}, _rules(model, is_text, facts, mean_length, num_classes)
     chosen: dict[str, Array] = {}
 
     def fill(part: Any, name: str, unit: Any = 1.0) -> Any:
         if name not in is_open or getattr(part, name, None) is None:
             return part
         is_free = is_open[name] & jnp.isclose(getattr(part, name), _UNSET[name], 1e-6, 0)
-        value = jnp.where(
-            is_free, jnp.where(has_rules, rules.get(name, _UNSET[name]), _UNSET[name]) / unit, getattr(part, name)
-        )
+        value = jnp.where(is_free, rules[name] / unit, getattr(part, name))
         chosen.setdefault(name, jnp.where(is_free, value, jnp.nan))
         return updated(part, {name: value})
 
     def head_with_values(head: Any) -> Any:
         is_hinge = isinstance(head, Hinge)
         if head.tau is None:
-            lengths = jnp.where(has_rules & is_hinge & is_open.get("tau", False), rules["tau"], head.strength)
+            lengths = jnp.where(is_hinge & is_open.get("tau", False), rules["tau"], head.strength)
             head = updated(head, {"tau": lengths * mean_length / unit})
             chosen.setdefault("tau", head.tau)
         return fill(head, "C") if is_hinge else head

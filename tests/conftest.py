@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -15,6 +16,9 @@ jax.config.update("jax_num_cpu_devices", 4)
 # The tests' data is tiny, so nearly all their time would go into optimising code.
 jax.config.update("jax_disable_most_optimizations", True)
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+# Tracing makes many small objects, and would note a stack for each operation.
+gc.set_threshold(100_000, 50, 100)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 if jax.__version_info__ < (0, 11):
     os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)

@@ -50,7 +50,16 @@ def test_documents_of_one_length_meet_few_shapes_and_little_padding(seed, size, 
 
 # In StableHLO operations, about a quarter above what JAX 0.10 gives. XLA's time follows them closely.
 MOST_OPERATIONS = {
-    "MMLDA": {"make_task": 620, "init": 850, "run": 1900, "label_free": 470, "conclude": 1200, "_measured": 540},
+    "MMLDA": {
+        "make_task": 620,
+        "init": 850,
+        "run": 1900,
+        "label_free": 470,
+        "conclude": 1200,
+        "_measured": 540,
+        "holding_out": 200,
+        "sharpness": 400,
+    },
     "Scene": {
         "make_task": 260,
         "init": 950,
@@ -58,6 +67,8 @@ MOST_OPERATIONS = {
         "label_free": 1150,
         "without_fold": 250,
         "conclude": 1600,
+        "holding_out": 200,
+        "sharpness": 500,
         "_measured": 1200,
     },
 }

@@ -57,7 +57,7 @@ def test_the_papers_protocol():
     assert sorted([*train, *validation, *test]) == list(range(2688))
 
 
-@pytest.mark.parametrize(("name", "least"), [("labelme-bow", 0.74), ("newsgroups", 0.79)])
+@pytest.mark.parametrize(("name", "least"), [("labelme-bow", 0.74), ("newsgroups", 0.835)])
 @pytest.mark.filterwarnings("ignore:Ignored")
 def test_default_accuracy_on_real_counts(shared, optimised, name, least):
     train, test = read_counts(shared, name)

@@ -141,13 +141,7 @@ PEERS = {
     "tomotopy CTM": _tomotopy("CTModel"),
     "NumPyro SVI LDA": _numpyro,
 }
-# Chosen on a validation fifth of the newsgroups' training part, as were C and τ in `_run_ours`.
-QUICK = {"iterations": 15, "inner_steps": 4, "dual_steps": 10, "damping": 0.2, "inference_steps": 8, "gap": 0.02}
-OURS: dict[str, dict[str, Any]] = {
-    "mmjax MMLDA": {},
-    f"mmjax MMLDA, {EM_ITERATIONS} iterations": {"iterations": EM_ITERATIONS, "tolerance": 0.0},
-    "mmjax MMLDA, quick": QUICK,
-}
+OURS = ("mmjax MMLDA",)
 
 
 def scored_rows(size: int) -> np.ndarray:
@@ -179,16 +173,13 @@ def _run_peer(name: str, data: Path, data_set: str, started: float, out: Path) -
     return result | {"throughput": len(rows) / seconds, "accuracy": svm.score(new, truth[rows])}
 
 
-def _run_ours(name: str, data: Path, data_set: str) -> dict[str, Any]:
+def _run_ours(data: Path, data_set: str) -> dict[str, Any]:
     import mmjax
     from experiments.common import read_counts, start
 
     start(compilation_cache=False)
-    (train, test), method = read_counts(data, data_set), mmjax.inference.CoordinateAscent(**OURS[name])
-    model = mmjax.MMLDA(TOPICS)
-    if OURS[name] is QUICK:
-        model = model.replace(C=0.3, tau=32 * train.counts.sum() / len(train))
-    fitted, first, seconds = warm_time(lambda: mmjax.fit(model, train, method=method))
+    train, test = read_counts(data, data_set)
+    fitted, first, seconds = warm_time(lambda: mmjax.fit(mmjax.MMLDA(TOPICS), train))
     result = {
         "work": f"{len(fitted.history.bound)} iterations",
         "fit": seconds,
@@ -204,7 +195,7 @@ def _run_ours(name: str, data: Path, data_set: str) -> dict[str, Any]:
 if __name__ == "__main__":
     name, data, data_set, started, out = sys.argv[1:]
     found = (
-        _run_ours(name, Path(data), data_set)
+        _run_ours(Path(data), data_set)
         if name in OURS
         else _run_peer(name, Path(data), data_set, float(started), Path(out))
     )

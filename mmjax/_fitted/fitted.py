@@ -204,8 +204,11 @@ class Fitted(eqx.Module):
 
         Args:
             ranking: "plain" for the most probable, or "distinctive" for those that set it apart from the others.
+                A topic that training left unused has no distinctive words.
         """
         ids = _topics.top_word_ids(self._result, count, ranking, self.vocabulary).tolist()
+        if ranking == "distinctive":
+            ids = [[] if unused else row for row, unused in zip(ids, _topics.unused_topics(self._result), strict=True)]
         return ids if self.vocabulary is None else [[self.vocabulary[word] for word in row] for row in ids]
 
     def typical_documents(self, data: Any, count: int = 3) -> Int[np.ndarray, "topics count"]:

@@ -28,6 +28,7 @@ from mmjax.models._heads.documents import BY_PLACE
 _ENTRIES_AT_ONCE = 200_000
 # A word is distinctive only of the topics where it scores highest: one in so many.
 _TOPICS_FOR_EACH_USE = 5
+_SMOOTHING_OF_AN_UNUSED_TOPIC = 0.95
 
 
 _topics = Stage(Program.topics)
@@ -69,6 +70,14 @@ def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Floa
     return np.where(
         result.preparation.known_words[-topics.shape[1] :], scores - 1e2 * is_shared - 1e3 * is_stem, -np.inf
     )
+
+
+def unused_topics(result: Result) -> Bool[np.ndarray, "topics"]:
+    """Those that are nearly all smoothing. A small corpus leaves many so, as it has fewer themes than topics."""
+    if not (result.recipe.closed_topics and result.recipe.tokens == "words"):
+        return np.zeros(result.model.num_topics, bool)
+    topics = np.asarray(result.params["beta_0"])[:, np.asarray(result.preparation.known_words)]
+    return topics.min(1) * topics.shape[1] > _SMOOTHING_OF_AN_UNUSED_TOPIC
 
 
 def top_word_ids(

@@ -35,6 +35,9 @@ def _detected(path: Path, further: tuple[str, ...]) -> str:
         sample = first if not first.isascii() or b"\0" in first else next((p for p in pieces if not p.isascii()), b"")
     sample = sample[: len(sample) // 4 * 4] if len(sample) > _SAMPLE_BYTES and b"\0" in sample else sample
     allowed = [*_USUAL_ENCODINGS, *further, *_WITH_ZERO_BYTES * (b"\0" in sample)]
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        # It would take UTF-8 that has a control character for Windows-1252.
+        allowed = ["utf_8"]
     match = charset_normalizer.from_bytes(
         sample if further else sample.translate(_WITHOUT_PAIRS), cp_isolation=allowed, preemptive_behaviour=False
     ).best()

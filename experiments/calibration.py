@@ -1,0 +1,54 @@
+"""The expected calibration error of `predict_proba`, and what calibrating adds to the time of a fit."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import mmjax
+from experiments import common
+
+_BINS = 15
+_SETS = {
+    "newsgroups": ("newsgroups/train.svm.gz", "newsgroups/test.svm.gz"),
+    "banking77": ("texts/banking77/train.csv", "texts/banking77/test.csv"),
+    "labelme-scenes": ("labelme-scenes/train", "labelme-scenes/test"),
+}
+
+
+def calibration_error(probabilities: Any, is_right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over bins of equal width."""
+    confidence = probabilities.max(1)
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(confidence))
+
+
+@click.command(help=__doc__)
+@common.data_option
+@click.option("--sets", default=",".join(_SETS), show_default=True)
+@common.seeds_option(3)
+def main(data: Path, sets: str, seeds: int) -> None:
+    common.start()
+    results = common.Results()
+    for name in sets.split(","):
+        train = mmjax.read(data / _SETS[name][0])
+        test, models = (
+            mmjax.read(data / _SETS[name][1], like=train),
+            [mmjax.MMLDA(calibrate=on) for on in (False, True)],
+        )
+        mmjax.fit(models[1], train), mmjax.fit(models[0], train)
+        for seed in range(seeds):
+            (_, plain), (fitted, whole) = (
+                common.timed(functools.partial(mmjax.fit, each, train, seed)) for each in models
+            )
+            is_right = fitted.predict(test) == test.labels
+            results.add("Accuracy", name, is_right.mean())
+            results.add("Expected calibration error", name, calibration_error(fitted.predict_proba(test), is_right))
+            results.add("Time that calibrating adds, once compiled", name, whole / plain - 1)
+    results.print("Default settings (%)")
+
+
+if __name__ == "__main__":
+    main()
