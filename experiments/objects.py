@@ -38,7 +38,7 @@ def appendix_protocol(fitted: mmjax.Fitted, test: mmjax.Corpus, seed: int) -> di
 def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, masks: bool) -> None:
     common.start()
     results, per_object, sizes = common.Results(), common.Results(), [int(size) for size in objects.split(",")]
-    # Global features do not enter the regions' representation, so the third variant would repeat the second.
+    # Global features do not enter the regions' representation, so the variants without them would repeat these.
     rows = ["maximum likelihood", "max-margin"]
     for seed in range(seeds):
         split = make_split(folder, seed, masks, features="words,dino" if dino else "words,gist", regions=True)

@@ -14,6 +14,8 @@ _PROBES = {
     "Linear probe: class token and mean patch": "token,mean",
     "Linear probe: those and cells": "token,mean,cells",
 }
+# Calibrating changes no prediction.
+_MODEL = mmjax.MMLDA(calibrate=False)
 _CLASS_ROWS: dict[str, dict[str, Any]] = {
     "Topics alone": {},
     "Topics alone, `--places none`": {"places": "none"},
@@ -23,7 +25,9 @@ _CLASS_ROWS: dict[str, dict[str, Any]] = {
 
 def _classes(results: common.Results, name: str, split: Split) -> None:
     for row, given in _CLASS_ROWS.items():
-        results.add(row, f"{name} classes", mmjax.fit(mmjax.MMLDA(**given), split.train, split.seed).score(split.test))
+        results.add(
+            row, f"{name} classes", mmjax.fit(_MODEL.replace(**given), split.train, split.seed).score(split.test)
+        )
     if split.validation or not split.seed:
         with_features = probes.with_probe_features(split)
         for row, features in _PROBES.items():

@@ -13,10 +13,10 @@ from experiments.protocol import make_split
 from mmjax._figures import BLUE, ORANGE, panels
 
 VARIANTS = {
-    "max-margin": mmjax.Scene(),
-    "max-margin, no global features": mmjax.Scene(features=()),
-    "maximum likelihood": mmjax.SceneMLE(),
-    "maximum likelihood, no global features": mmjax.SceneMLE(features=()),
+    "max-margin": mmjax.Scene(calibrate=False),
+    "max-margin, no global features": mmjax.Scene(features=(), calibrate=False),
+    "maximum likelihood": mmjax.SceneMLE(calibrate=False),
+    "maximum likelihood, no global features": mmjax.SceneMLE(features=(), calibrate=False),
 }
 _MARGINS = (32.0, 2048.0)
 
@@ -69,9 +69,11 @@ def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bo
                 fits[row] = split.tuned(model, None) if tune else mmjax.fit(model, split.train, seed)
                 results.add(row, column, fits[row].score(split.test))
             for margin in _MARGINS:
-                score = mmjax.fit(mmjax.Scene(size, margin=margin), split.train, seed).score(split.test)
+                score = mmjax.fit(
+                    VARIANTS["max-margin"].replace(num_topics=size, margin=margin), split.train, seed
+                ).score(split.test)
                 results.add(f"max-margin, Δℓ = {margin:g}", column, score)
-            slda = mmjax.fit(mmjax.SLDA(size, places="none"), whole.train, seed)
+            slda = mmjax.fit(mmjax.SLDA(size, places="none", calibrate=False), whole.train, seed)
             results.add("multi-class sLDA", column, slda.score(whole.test))
             for kind, score in alone.items():
                 results.add(f"global features alone, tuned {kind}", column, score)

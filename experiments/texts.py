@@ -14,7 +14,6 @@ from sklearn.svm import LinearSVC
 import mmjax
 from experiments import common, text_sets
 from mmjax._training.splits import held_out
-from mmjax.inference import CoordinateAscent
 
 _C_VALUES = (0.1, 0.3, 1.0, 3.0)
 _TOKENS: dict[str, dict[str, Any]] = {
@@ -69,8 +68,9 @@ def _svms(data: Path, name: str, split: int) -> dict[str, float]:
     return found
 
 
-def _fit(parts: Parts, method: Any = None, **given: Any) -> mmjax.Fitted:
-    return mmjax.fit(mmjax.MMLDA(**given), parts.train, parts.seed, method=method)
+def _fit(parts: Parts, **given: Any) -> mmjax.Fitted:
+    # Calibrating changes no prediction.
+    return mmjax.fit(mmjax.MMLDA(calibrate=False, **given), parts.train, parts.seed)
 
 
 def _plain_words(parts: Parts) -> mmjax.Fitted | None:
@@ -82,7 +82,7 @@ def _plain_words(parts: Parts) -> mmjax.Fitted | None:
 
 def _as_chosen_but(parts: Parts, **changed: Any) -> mmjax.Fitted:
     """Every value is given, so that one change brings no others by rule."""
-    trainer = mmjax.Trainer(mmjax.MMLDA(), parts.train)._prepared
+    trainer = mmjax.Trainer(mmjax.MMLDA(calibrate=False), parts.train)._prepared
     return mmjax.fit(trainer.model.replace(**changed), parts.train, parts.seed, method=trainer.method)
 
 
@@ -97,11 +97,9 @@ ROWS: dict[str, tuple[str, Callable[[Parts], mmjax.Fitted | None]]] = {
     "words": ("`--features words`", functools.partial(_fit, features="words")),
     "tune": ("`--tune`", _tuned),
     "tau": ("τ = 0", functools.partial(_fit, tau=0.0)),
-    "alpha": ("α = 0.5", functools.partial(_fit, alpha=0.5)),
     "weights": ("No √c · idf", functools.partial(_as_chosen_but, weighting="length")),
     "tokens": ("No pairs or stems", _plain_words),
     "topics": ("40 topics", lambda parts: _fit(parts, num_topics=40) if len(parts.train.classes) > 20 else None),
-    "steps": ("30 iterations of 8 steps", lambda parts: _fit(parts, CoordinateAscent())),
     "none": ("`--weighting none`, with its defaults", functools.partial(_fit, weighting="none")),
 }
 

@@ -64,7 +64,7 @@ def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: i
 
 def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
     """Every open value. τ is in document lengths."""
-    rules = _UNSET | {"tau": Hinge.strength}
+    rules: dict[str, Any] = _UNSET | {"tau": Hinge.strength}
     if isinstance(model.emission, Vectors):
         return rules | _FOR_VECTORS | (_FOR_NAMED_TOPICS if names_topics(model) else {})
     if emits_vectors(model.emission):

@@ -107,3 +107,14 @@ def cli(monkeypatch, tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def write(name, content):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return folder / name
+
+    return write

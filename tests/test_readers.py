@@ -38,17 +38,6 @@ SAVED_AS = {
 }
 
 
-@pytest.fixture(scope="module")
-def write(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("files")
-
-    def write(name, content):
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return folder / name
-
-    return write
-
-
 def assert_counts(corpus, expected):
     found = corpus.counts.toarray()
     np.testing.assert_array_equal(found, np.float32(expected)[:, : found.shape[1]])

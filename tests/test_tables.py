@@ -26,17 +26,6 @@ WORDS = [f"w{word}" for word in range(made.WORDS)]
 CHINESE = ["今天的米饭很好吃，送餐也很快，下次还会再来。", "等了两个小时才送到，菜都凉了，非常失望。"]
 
 
-@pytest.fixture(scope="module")
-def write(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tables")
-
-    def write(name, content):
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return folder / name
-
-    return write
-
-
 def pairs(collection):
     return [(item.content, item.label) for item in collection.items]
 
@@ -93,6 +82,7 @@ def test_columns_by_name_or_position(write, name, content, options):
         ("Note,urgent\nhello,1\n", {"text_column": 0}, "position from 1"),
         ("text,a,b\nhello,1,2\n", {"tag_columns": ["a", "b"]}, "line 2: a tag's column has '2'"),
         ("text,age\nhello,\n", {"feature_columns": "age"}, "line 2: column 'age' has no value"),
+        ("Note,a,b\nthe invoice is wrong,1,0\n", {"label_column": "a"}, "1 'Note', 2 'a', 3 'b'.*--text-column"),
         ("label,a,b\nx,1,-2\n", {}, "line 2: '-2' is no count"),
         ("text\nhello\n", {"encoding": "klingon"}, "no encoding"),
     ],
@@ -146,7 +136,7 @@ def test_the_side_that_the_labels_name_is_the_documents(write, turned, corner):
         [[0, 14], [12, 0], [9, 1]],
     )
     assert mmjax.read(write("n.csv", (table if turned else table.T).to_csv()), like=corpus).names == corpus.names
-    with pytest.warns(MmjaxWarning, match="--documents columns"):
+    with pytest.raises(InputError, match="--documents columns"):
         mmjax.read(path)
 
 

@@ -50,7 +50,9 @@ class Columns:
                 raise InputError(f"{ROLES[role]} is {options[ROLES[role]]!r}. Give one column.")
         if options.get("documents") not in (None, "rows", "columns"):
             raise InputError(f"documents is {options['documents']!r}. Use 'rows' or 'columns'.")
-        return cls(**roles | {name: options.get(name) for name in ("header", "documents", "encoding")})
+        return cls(
+            **roles, header=options.get("header"), documents=options.get("documents"), encoding=options.get("encoding")
+        )
 
     def for_tables(self) -> list[str]:
         """The keywords that were given, and that mean nothing to other input."""

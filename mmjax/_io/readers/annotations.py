@@ -85,7 +85,7 @@ def _from_json(path: Path) -> Annotation | None:
         tree = _json(path)
         if not isinstance(tree, dict) or "shapes" not in tree:
             return None
-        objects = [(str(shape["label"]).strip(), _polygon(shape)) for shape in tree["shapes"]]
+        objects = [(shape["label"].strip(), _polygon(shape)) for shape in tree["shapes"]]
         objects += [(name, None) for name, is_set in (tree.get("flags") or {}).items() if is_set]
         return Annotation(path, objects, _size(tree.get("imageWidth"), tree.get("imageHeight")))
 
@@ -160,7 +160,7 @@ def read_coco(path: Path, skip_missing: bool) -> Collection:
     """The images lie beside the file, in images/, or in a folder such as val2017/ for instances_val2017.json."""
     with _as_format(path, "COCO JSON"):
         tree, split = _json(path), path.name.partition(".")[0].rpartition("_")[2]
-        names = {category["id"]: str(category["name"]).strip() for category in tree["categories"]}
+        names = {category["id"]: category["name"].strip() for category in tree["categories"]}
         objects: dict[Any, list[Any]] = {image["id"]: [] for image in tree["images"]}
         for entry in tree.get("annotations", ()):
             objects[entry["image_id"]].append((names[entry["category_id"]], entry.get("segmentation") or None))

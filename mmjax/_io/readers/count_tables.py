@@ -45,6 +45,9 @@ def holds_counts(table: Table, given: Columns, stored: Columns) -> bool:
     roles = index.roles_of(table, given, stored)
     names, left = _layout(table, roles)
     has_more = names is not None or any(roles.values()) or given.documents or stored.documents
+    if names is not None and not (roles["name"] or given.documents or stored.documents):
+        # Sentences are no names.
+        has_more = has_more and 2 * sum(cell.count(" ") > 2 for cell in table.cells(names)) < len(table.rows)
     are_numbers = all(_NUMBER.fullmatch(row[column]) for _, row in table.rows[:_ROWS_TO_JUDGE] for column in left)
     return bool(not roles["text"] and not roles["image"] and has_more and len(left) > 1 and table.rows and are_numbers)
 
@@ -86,8 +89,12 @@ def _side(table: Table, sides: dict[str, Any], labels: Table | None, vocabulary:
         if rows != columns:
             return "rows" if rows > columns else "columns"
     if usual is None:
-        warn(f"Taking the rows of {table.source} for the documents. If its columns are, give --documents columns.")
-    return usual or "rows"
+        table.refuse(
+            "has numbers with names on both sides",
+            "If they are counts, give --documents rows or --documents columns (documents=), or labels by name. If the "
+            f"first column has texts, give {flag('text')} with {flag('label')}, {flag('tags')} or {flag('target')}.",
+        )
+    return usual
 
 
 def read_count_table(

@@ -194,7 +194,9 @@ def read_table(
     rows = _rows(path, lines, *(found or _shape(lines, header is not False)))
     if not rows:
         raise InputError(f"{path} is empty. Give a row for each document.")
-    (line, names), *rows = rows
+    # A separator at the end of each row makes no column.
+    width = max(index for _, cells in rows for index, cell in enumerate(cells, 1) if cell)
+    line, names, rows = rows[0][0], rows[0][1][:width], [(number, cells[:width]) for number, cells in rows[1:]]
     if found or header:
         # Joined files repeat it.
         rows = [row for row in rows if [cell.lower() for cell in row[1]] != [name.lower() for name in names]]
