@@ -76,7 +76,7 @@ def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], d
     )
 
 
-def finish(task: Task, method: Method, state: State, devices: Devices = None) -> Result:
+def finish(task: Task, method: Method, state: State, devices: Devices, calibrate: bool) -> Result:
     model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), []
     if model.refit and model.heads:
         inferred = label_free(task, method, state.shared.params, devices=devices)
@@ -87,6 +87,6 @@ def finish(task: Task, method: Method, state: State, devices: Devices = None) ->
         result = dataclasses.replace(
             result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
         )
-    if model.calibrate and "labels" in model._responses():
+    if calibrate and "labels" in model._responses():
         result = dataclasses.replace(result, sharpness=_sharpness(task, method, state, by_fold, devices))
     return result

@@ -72,6 +72,9 @@ def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num
     if model.places != "none":
         rules |= {"alpha": length / _TOKENS_FOR_EACH_ALPHA} | ({} if model.features else {"C": _C_WITH_PLACES})
     for_text = _for_text(model, facts, length, num_classes)
+    if getattr(model.prior, "learn_alpha", False):
+        # It is only where Newton's method starts.
+        del for_text["alpha"]
     return rules | {name: jnp.where(is_text, value, rules[name]) for name, value in for_text.items()}
 
 

@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from pathlib import Path
 
 import jax
@@ -25,10 +26,31 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+# Each compiles for seconds, and a sibling covers its code. The suite must stay well under CI's twenty minutes.
+REPEATS = (
+    r"scikit_learns_checks\[(MMLDATagger|MedLDARegressor)",
+    r"numpyros_bound\[(dirichlet-regions|normal-words-(softmax|\])|normal-regions-(hinge|\])|categories-words|normal-vec)",
+    r"stopped_fit_resumes_to_the_same_file\[2\]",
+    r"own_parts_stream\[(guide|counts)",
+    r"with_x64_everything_is_float64\[(collapsed|end-to-end|svi)",
+    r"remainder_sum_to_the_margin\[(MMLDATags-words|MedLDARegression-none)",
+    r"four_devices_equal_one\[scene",
+    r"two_processes_equal_one\[30",
+    r"lowers_for_cuda.*\[(MedLDA|SLDA|LDA|CTM|SceneMLE|MMLDATags)",
+    r"awkward_counts\[(medlda\]|mmctm|ctm|slda\]|mmlda-tags)",
+    r"twenty_sizes.*\[dense",
+    r"default_accuracy_on_real_counts\[labelme",
+    r"scale_does_not_matter\[(counts-a giant|sparse_counts-rows)",
+)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="Train every set of heads, not only each head.")
+    parser.addoption("--exhaustive", action="store_true", help="Also run the cases that mostly repeat others.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--exhaustive"):
+        items[:] = [item for item in items if not any(re.search(pattern, item.name) for pattern in REPEATS)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -38,7 +38,9 @@ EXAMPLES = {
 @pytest.mark.parametrize(
     "name", [path.stem for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "distributed"]
 )
-def test_example_script(name, capsys, optimised):
+def test_example_script(name, capsys, request):
+    if name in ("own_prior", "amortised_guide"):
+        request.getfixturevalue("optimised")
     path = ROOT / "examples" / f"{name}.py"
     runpy.run_path(str(path))
     assert float(capsys.readouterr().out.split()[-1]) > EXAMPLES[name]

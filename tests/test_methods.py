@@ -61,7 +61,7 @@ def test_svi_gradients_are_those_of_the_elbo(monkeypatch):
     documents = loop.documents(task, state)
     fixed, counts = heads.scoped_sites(task.model, state, documents), corpus.counts.toarray()
     gamma, beta = np.random.default_rng(0).uniform(2, 6, (6, 2)), loop.beta(state.shared.params, made.WORDS)
-    zeta = np.float64(fixed["head_0/weights"]["topics"]) * float(state.shared.topic_scaling.scale)
+    zeta = np.float64(fixed["head_0/weights"]["topics"]) * np.float64(state.shared.topic_scaling.scale)[:, None]
     slope = 20.0 * (np.eye(3)[corpus.labels] - np.float64(fixed["head_0/duals"][:6])) @ zeta.T
     grid = (np.arange(4000) + 0.5) / 4000
     theta, known = np.c_[grid, 1 - grid], counts.sum(0) > 0

@@ -5,6 +5,7 @@ import io
 import json
 from pathlib import Path
 
+import equinox as eqx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -137,9 +138,10 @@ def test_distinctive_words_leave_out_what_every_topic_has(reader):
     shown = reader.top_words(5, "distinctive")
     assert not any(word.endswith("…") for words in shown for word in words)
     assert sum("the" in words for words in shown) <= 2
-    for words, rows in zip(shown, reader.typical_documents(NEW, 2), strict=True):
-        theme = words[0].removeprefix("the ")[:3]
-        assert all(made.THEMES[NEW_LABELS[row]] == theme for row in rows)
+    typical = reader.typical_documents(NEW, 2)
+    for label, topic in enumerate(reader.topic_weights().argmax(1)):
+        assert all(made.THEMES[label] in word for word in shown[topic][:3])
+        assert NEW_LABELS[typical[topic]].tolist() == [label, label]
 
 
 @pytest.mark.parametrize("features", ["none", "words"])
@@ -216,6 +218,14 @@ def test_the_commands_read_a_model_of_text(cli):
     cli("report", "m", "new.csv", "--out", "r.html")
     page = Path("r.html").read_text("utf-8")
     assert "Topic 0 &lt;i&gt;first" in page
-    assert f"<q>{topics[1]['typical'][0]}</q>" in page
+    assert f"<q>{topics[1]['typical'][0][:100]}" in page
     Path("c.svm").write_text("1 1:1\n2 2:1\n")
     assert "ngrams would change nothing" in cli("fit", "c.svm", "--ngrams", 2, "--out", "m", code=2).stderr
+
+
+def test_a_topic_that_is_all_smoothing_has_no_distinctive_words(reader):
+    beta = np.array(reader.params["beta_0"])
+    beta[2] = 1 / beta.shape[1]
+    flat = eqx.tree_at(lambda fitted: fitted._result.params["beta_0"], reader, beta)
+    assert flat.top_words(5, "distinctive")[2] == []
+    assert len(flat.top_words(5)[2]) == 5

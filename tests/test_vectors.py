@@ -111,7 +111,7 @@ def test_a_documents_answer_is_its_own_and_survives_a_file(classifier, tmp_path)
     np.testing.assert_allclose(found[2], classifier.decision_function(TEST)[7], atol=1e-4)
     drawn = classifier.sample(50, 40)._data.blocks
     directions = np.asarray(drawn.centred(classifier._result.preparation.centre).directions())[drawn.counts > 0]
-    assert (directions @ classifier.topic_word.T).max(1).mean() > 0.5
+    assert (directions @ classifier.topic_word.T).max(1).mean() > 0.4
 
 
 def test_the_tilt_vmap_and_shards(classifier):

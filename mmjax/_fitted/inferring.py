@@ -51,8 +51,9 @@ def _standard_shape(blocks: Blocks, num_words: int) -> Blocks:
 
 def measure_documents(measure: Measure, result: Result, data: Data, size: int) -> dict[str, Any]:
     """What `measure` gives for each document, in corpus order. It can be traced and differentiated."""
-    # The length of the history would be one more shape to compile for.
-    result = dataclasses.replace(result, history=jax.tree.map(lambda _: None, result.history))
+    # What inference does not read would only be more shapes to compile for, and more arrays to move.
+    history, model = jax.tree.map(lambda _: None, result.history), result.model.replace(calibrate=True)
+    result = dataclasses.replace(result, history=history, model=model, sharpness=None, chosen={}, real_topics=None)
     if is_traced((result, data)) or is_traced(jax.numpy.zeros(())):
         return _measured_under_trace(result, data, measure=measure, size=size)
     blocks, num_words = jax.device_get(data.blocks), len(result.preparation.known_words)

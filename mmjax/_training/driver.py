@@ -55,7 +55,7 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
                 if checkpoint and (not by_clock or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
                     checkpoint.save(state)
                     saved_at = time.monotonic()
-            result = jax.device_get(_stages.finish(task, method, state, devices))
+            result = jax.device_get(_stages.finish(task, method, state, devices, prepared.model.calibrate))
         except KeyboardInterrupt:
             if checkpoint:
                 checkpoint.save(state)
@@ -72,9 +72,8 @@ def drive(prepared: Prepared, state: State, folder: Path | None = None) -> Resul
     elif folder is not None:
         raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
     else:
-        result = _stages.finish(
-            task, method, _stages.run(task, method, state, method.iterations, devices=devices), devices
-        )
+        state = _stages.run(task, method, state, method.iterations, devices=devices)
+        result = _stages.finish(task, method, state, devices, prepared.model.calibrate)
     return dataclasses.replace(
         result, history=jax.tree.map(lambda row: row[: prepared.most_iterations], result.history)
     )

@@ -116,7 +116,8 @@ def prepare(
     is_distributed = any(device.process_index != jax.process_index() for device in devices or ())
     if is_distributed:
         corpus = distributed.in_common_terms(corpus)
-    program, data, classes, tag_names = checked(model, corpus)
+    # Fits with and without calibration share their compiled code.
+    program, data, classes, tag_names = checked(model.replace(calibrate=True), corpus)
     is_named, method = not isinstance(method, Method), resolve_method(method, program, data.blocks, iterations)
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
@@ -140,7 +141,7 @@ def prepare(
     return Prepared(
         task=task,
         method=method,
-        model=stated,
+        model=stated.replace(calibrate=model.calibrate),
         chosen=chosen,
         most_iterations=most_iterations,
         with_objects=corpus if data.blocks.has_objects() or names_topics(stated) else None,

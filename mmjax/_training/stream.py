@@ -145,7 +145,7 @@ class StreamedFit:
     def finish(self, sample: Corpus) -> Fitted:
         """Fits the heads on a sample of the documents. The history has an entry for each batch."""
         own, state = self._start(sample, self.earlier)
-        result = jax.device_get(_stages.finish(own.task, own.method, state, own.devices))
+        result = jax.device_get(_stages.finish(own.task, own.method, state, own.devices, own.model.calibrate))
         history: Any = np.array(self.records, np.float32).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
         batches = np.int32(len(self.records))

@@ -90,7 +90,9 @@ class Trainer(eqx.Module):
     def finish(self, state: State) -> Fitted:
         """Solves the heads on the state's topics. The state can go on afterwards."""
         own = self._prepared
-        return as_fitted(own, _stages.finish(own.task, own.method, without_gradients(state), own.devices))
+        return as_fitted(
+            own, _stages.finish(own.task, own.method, without_gradients(state), own.devices, own.model.calibrate)
+        )
 
     def variational_params(self, state: State) -> dict[str, Array]:
         """The guide's parameters for each training document, with the heads' tilt in them."""
