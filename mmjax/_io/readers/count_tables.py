@@ -44,7 +44,7 @@ def holds_counts(table: Table, given: Columns, stored: Columns) -> bool:
     """Whether it has no texts or images, and numbers in two or more columns beside its names or responses."""
     roles = index.roles_of(table, given, stored)
     names, left = _layout(table, roles)
-    has_more = names is not None or any(roles.values()) or given.documents or stored.documents
+    has_more: Any = names is not None or any(roles.values()) or given.documents or stored.documents
     if names is not None and not (roles["name"] or given.documents or stored.documents):
         # Sentences are no names.
         has_more = has_more and 2 * sum(cell.count(" ") > 2 for cell in table.cells(names)) < len(table.rows)
