@@ -70,7 +70,7 @@ def test_autodiff_tilt_is_equation_4_plus_equation_10(corpus):
     documents = loop.documents(task, state)
     on_class, on_tags = sites = heads.head_sites(task.model, state, documents)
     tilt, pull = factor_gradients(task.model, sites, documents, task.batch)
-    lengths, scale = np.asarray(task.batch.lengths), np.float64(state.shared.topic_scaling.scale)[:, None]
+    lengths, scale = np.asarray(task.batch.lengths), np.float64(state.shared.topic_scaling.scale)
     zeta, tag_zeta = (scale * np.float64(head["weights"]["topics"]).T for head in sites)
     labels, tags, mu, tag_mu = map(np.asarray, (documents.labels, documents.tags, on_class["duals"], on_tags["duals"]))
     for d in range(len(corpus)):

@@ -140,7 +140,7 @@ def test_distinctive_words_leave_out_what_every_topic_has(reader):
     assert sum("the" in words for words in shown) <= 2
     typical = reader.typical_documents(NEW, 2)
     for label, topic in enumerate(reader.topic_weights().argmax(1)):
-        assert all(made.THEMES[label] in word for word in shown[topic][:3])
+        assert sum(made.THEMES[label] in word for word in shown[topic]) >= 4
         assert NEW_LABELS[typical[topic]].tolist() == [label, label]
 
 
