@@ -1,16 +1,22 @@
 """Compiles pure functions over one shard, splits their documents over devices, and forgets old programs."""
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from mmjax import _xla
+from mmjax._cores import available_cores, in_this_precision
+from mmjax._data.arrays import is_traced
 from mmjax.inference._batch import Batch
 from mmjax.inference._updates.tracing import LOCK
 
@@ -22,6 +28,7 @@ SPLIT: Any = P(AXIS)
 _PROGRAMS_KEPT = 64
 
 Devices = tuple[Any, ...] | None
+_compilers: contextvars.ContextVar[ThreadPoolExecutor | None] = contextvars.ContextVar("compilers", default=None)
 
 
 def mesh_of(devices: tuple[Any, ...]) -> Mesh:
@@ -55,17 +62,54 @@ class Stage:
     out_specs: Any = None
 
     def __call__(self, *args: Any, devices: Devices = None, **static: Any) -> Any:
-        return self.jitted(*args, devices=devices, **static)(*args)
+        program = self.program(*args, devices=devices, **static)
+        if compilers := _compilers.get():
+            return program.planned(args, compilers)
+        wait(program.compiling)
+        return program.jitted(*args)
 
-    def jitted(self, *args: Any, devices: Devices = None, **static: Any) -> Any:
+    def program(self, *args: Any, devices: Devices = None, **static: Any) -> "_Program":
         leaves, structure = jax.tree.flatten(args)
-        return _jitted(
-            self, devices, tuple(static.items()), (structure, *(getattr(leaf, "shape", ()) for leaf in leaves))
-        )
+        types = structure, jax.dtypes.canonicalize_dtype(float), *(getattr(leaf, "shape", ()) for leaf in leaves)
+        return _program(self, devices, tuple(static.items()), not (is_traced(leaves) or _xla.under_trace()), types)
+
+
+@dataclasses.dataclass
+class _Program:
+    jitted: Any
+    shardings: Any = None
+    outputs: Any = None
+    compiling: tuple[Future[Any], ...] = ()
+
+    def planned(self, args: tuple[Any, ...], compilers: ThreadPoolExecutor) -> Any:
+        """Starts to compile into JAX's cache, and gives the shapes that a call would."""
+
+        def placed(sharding: Any, tree: Any) -> Any:
+            return jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding, weak_type=x.weak_type), tree
+            )
+
+        if not self.compiling:
+            traced = self.jitted.trace(*args)
+            self.outputs = jax.tree.map(placed, self.shardings, traced.out_info, is_leaf=lambda node: node is None)
+            self.compiling = (compilers.submit(in_this_precision(jax.stages.Lowered.compile), traced.lower()),)
+        return self.outputs
+
+
+@contextlib.contextmanager
+def planning() -> Iterator[None]:
+    """Within it, stages give only shapes, and compile side by side: XLA keeps about one core busy with each."""
+    compilers = ThreadPoolExecutor(available_cores())
+    token = _compilers.set(compilers)
+    try:
+        yield
+    finally:
+        _compilers.reset(token)
+        compilers.shutdown(wait=False)
 
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
-def _jitted(stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...], _: Any) -> Any:
+def _program(stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...], outermost: bool, _: Any) -> _Program:
     """JAX's caches hold a function weakly, so its programs go when this entry does."""
 
     def call(*args: Any) -> Any:
@@ -76,6 +120,7 @@ def _jitted(stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...],
 
     call.__name__ = call.__qualname__ = stage.function.__name__
     if devices is None:
-        return jax.jit(call)
-    specs = {"in_specs": stage.in_specs, "out_specs": stage.out_specs}
-    return jax.jit(jax.shard_map(call, mesh=mesh_of(devices), check_vma=False, **specs))
+        return _Program(_xla.jit(call, outermost))
+    mesh = mesh_of(devices)
+    sharded = jax.shard_map(call, mesh=mesh, in_specs=stage.in_specs, out_specs=stage.out_specs, check_vma=False)
+    return _Program(_xla.jit(sharded, outermost), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))

@@ -88,8 +88,9 @@ def _carried_over(fresh: Sites, earlier: Sites) -> Sites:
     return fresh | {name: value for name, value in earlier.items() if shapes(value) == shapes(fresh.get(name))}
 
 
-def run(task: Task, method: Method, state: State, until: ArrayLike) -> State:
-    """Iterates up to the count `until`. It stops early on convergence, and at the last finite state."""
+def run(task: Task, method: Method, state: State, steps: ArrayLike) -> State:
+    """Takes so many more iterations. It stops early on convergence, and at the last finite state."""
+    until = state.shared.iteration + steps
 
     def iterate(state: State) -> State:
         new, info = method.step(task, state)

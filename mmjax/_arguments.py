@@ -57,6 +57,9 @@ def as_key(key: Any) -> jax.Array:
         dtype = getattr(key, "dtype", np.int32 if isinstance(key, int) else object)
         if not jnp.issubdtype(dtype, jnp.integer) or np.shape(key) not in ((), *_KEY_KINDS):
             raise InputError(f"key is {key!r}. Give one JAX key, or a whole number.")
+        if isinstance(key, int) and 0 <= key < 2**31:
+            # The same key as JAX's, with nothing to compile.
+            key = np.array([0, key])
         if not np.shape(key):
             return jax.random.key(key, impl=THREEFRY)
         key = jax.random.wrap_key_data(key.astype(np.uint32), impl=_KEY_KINDS[key.shape])

@@ -1,6 +1,8 @@
 """Which devices a fit uses by default, and what its threads inherit."""
 
+import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,36 +12,49 @@ from mmjax._errors import warn
 
 # Beyond this, the waits in every collective outweigh the further cores on corpora that fit one machine.
 _MOST_CORES = 16
-_use_all_cores = False
+_chosen_cores: int | None = None
+
+
+@functools.cache
+def _allowed_cores() -> int:
+    """joblib reads a container's quota as well as the affinity."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(_allowed_cores(), _chosen_cores or _allowed_cores())
 
 
 def use_cpu_cores(count: int | None = None) -> int:
     """Makes each CPU core a JAX device, and fits spread over them. Call it before any JAX operation.
 
-    XLA keeps only one core busy in the loop's scans. `count` defaults to the cores that this process may use,
-    up to 16. Returns the number of CPU devices.
+    XLA keeps only one core busy in the loop's scans. `count` defaults to the number of CPU devices that you have
+    set in JAX, or else to the cores that this process may use, up to 16. Returns the number of CPU devices.
     """
-    global _use_all_cores
-    count = count or min(available_cores(), _MOST_CORES)
+    global _chosen_cores
+    flag = re.search(r"xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    own = max(jax.config.values["jax_num_cpu_devices"], 0) or (flag and int(flag[1]))
+    devices = count or own or min(_allowed_cores(), _MOST_CORES)
     try:
-        jax.config.update("jax_num_cpu_devices", count)
+        jax.config.update("jax_num_cpu_devices", devices)
     except RuntimeError:
-        if jax.local_device_count("cpu") != count:
+        if jax.local_device_count("cpu") != devices:
             warn("use_cpu_cores came after JAX's first operation and changed nothing. Call it first.")
             return jax.local_device_count("cpu")
-    _use_all_cores = True
-    return count
+    _chosen_cores = count or _allowed_cores()
+    if "NPROC" not in os.environ:
+        # XLA's own pool of threads would follow the machine's cores, not the quota.
+        os.environ.setdefault("PJRT_NPROC", str(_chosen_cores))
+    return devices
 
 
 def resolve_devices(devices: Sequence[Any] | None, num_blocks: int | None = None) -> tuple[Any, ...] | None:
     """The devices to shard over, or None for no sharding."""
     if devices is not None:
         return tuple(devices) or None
-    if not _use_all_cores or jax.default_backend() != "cpu":
+    if _chosen_cores is None or jax.default_backend() != "cpu":
         return None
     # A device without a block of documents would only make the others wait.
     chosen = tuple(jax.local_devices()[:num_blocks])

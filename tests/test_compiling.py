@@ -76,14 +76,14 @@ MOST_OPERATIONS = {
 
 @pytest.mark.parametrize("name", MOST_OPERATIONS)
 def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compiled):
-    sizes, jitted = {}, _compiling.Stage.jitted
+    sizes, program = {}, _compiling.Stage.program
 
     def measured(stage, *args, **static):
-        function = jitted(stage, *args, **static)
-        sizes[stage.function.__name__] = function.lower(*args).as_text().count("stablehlo.")
-        return function
+        found = program(stage, *args, **static)
+        sizes[stage.function.__name__] = found.jitted.lower(*args).as_text().count("stablehlo.")
+        return found
 
-    monkeypatch.setattr(_compiling.Stage, "jitted", measured)
+    monkeypatch.setattr(_compiling.Stage, "program", measured)
     corpus = made.regions() if name == "Scene" else made.corpus(layout="sparse")
     mmjax.fit(getattr(mmjax, name)(7), corpus, iterations=2).predict(corpus)
     assert sizes.keys() == MOST_OPERATIONS[name].keys()
@@ -93,8 +93,8 @@ def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compil
 
 def test_old_programs_are_let_go():
     stage, client = _compiling.Stage(lambda values: values.sum()), jax.devices()[0].client
-    first = weakref.ref(stage.jitted(np.zeros(0)).__wrapped__)
-    _compiling._jitted.cache_clear()
+    first = weakref.ref(stage.program(np.zeros(0)).jitted.__wrapped__)
+    _compiling._program.cache_clear()
     gc.collect()
     before = len(client.live_executables())
     for size in range(2 * _compiling._PROGRAMS_KEPT):

@@ -1,5 +1,6 @@
 """Sharding, several processes, streaming, checkpoints and lowering for accelerators."""
 
+import functools
 import re
 import socket
 import subprocess
@@ -131,22 +132,27 @@ def test_spool_returns_what_it_was_given(tmp_path):
     )
 
 
-def test_an_interrupted_fit_resumes_to_the_same_result(fitted, corpus, tmp_path, monkeypatch):
-    starts, run = [], _stages.run
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (3, 2)])
+def test_an_interrupted_fit_resumes_to_the_same_result_on_any_cores(tmp_path, monkeypatch, before, after):
+    starts, run, corpus = [], _stages.run, made.corpus(300)
+    fit = functools.partial(mmjax.fit, mmjax.MMLDA(made.TOPICS), corpus, iterations=5)
+    whole = fit(devices=jax.devices()[:after])
 
-    def interrupted_once(task, method, state, until, devices):
-        starts.append(int(state.shared.iteration))
-        if starts == [0, 1, 2]:
+    def interrupted_once(task, method, state, steps, devices):
+        if isinstance(state.shared.iteration, jax.Array):
+            starts.append(int(state.shared.iteration))
+        if starts == [0, 1, 2] and not stopped:
+            stopped.append(True)
             raise KeyboardInterrupt
-        return run(task, method, state, np.int32(starts[-1] + 1), devices=devices)
+        return run(task, method, state, np.int32(1), devices=devices)
 
-    interrupted_once.jitted = run.jitted
+    stopped, interrupted_once.program = [], run.program
     monkeypatch.setattr(_stages, "run", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
-        mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, checkpoint=tmp_path)
-    resumed = mmjax.fit(mmjax.MMLDA(made.TOPICS), corpus, checkpoint=tmp_path)
+        fit(checkpoint=tmp_path, devices=jax.devices()[:before])
+    resumed = fit(checkpoint=tmp_path, devices=jax.devices()[:after])
     assert starts[:5] == [0, 1, 2, 2, 3]
-    np.testing.assert_array_equal(resumed.decision_function(corpus), fitted.decision_function(corpus))
+    np.testing.assert_allclose(resumed.topic_word, whole.topic_word, 0, 0 if before == after else 1e-3)
     assert not list(tmp_path.iterdir())
 
 
@@ -157,8 +163,9 @@ def test_a_checkpoint_from_other_code_is_set_aside_with_a_notice(corpus, tmp_pat
 
         return mmjax.TopicModel(type("Own", (mmjax.models.Dirichlet,), {"model": model})(made.TOPICS))
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(task, method, state, *_):
+        if isinstance(state.shared.iteration, jax.Array):
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(_stages, "finish", interrupt)

@@ -2,11 +2,9 @@
 
 import itertools
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +21,11 @@ from mmjax._figures import BLUE, GREY, panels
 def _contend(name: str, data: Path, data_set: str, scratch: Path) -> dict[str, Any]:
     out = scratch / f"{name}.json"
     subprocess.run(
-        [sys.executable, "-W", "ignore", "-m", contenders.__name__, name, data, data_set, str(time.time()), out],
+        [sys.executable, "-W", "ignore", "-m", contenders.__name__, name, data, data_set, out],
         check=True,
     )
     click.echo(f"{name}: {out.read_text()}", err=True)
     return json.loads(out.read_text())
-
-
-def _whole_process(data: Path, data_set: str, scratch: Path) -> float:
-    counts, labels = common.count_files(data, data_set, "train")
-    command: list[Any] = [sys.executable, "-m", "mmjax", "fit", counts, "--out", scratch / "model"]
-    command += ["--labels", labels] if labels else []
-    environment = os.environ | {"MMJAX_CACHE": str(scratch / "cache")}
-    return common.timed(lambda: subprocess.run(command, check=True, capture_output=True, env=environment))[1]
 
 
 def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
@@ -43,16 +33,15 @@ def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
     cells = "{work}", "{fit:.3g}", "{first:.3g}", "{throughput:,.0f}", "{memory:.0f}"
     rows = ([name, *(cell.format(**r) for cell in cells), f"{100 * r['accuracy']:.1f}"] for name, r in results.items())
     common.print_table(header, rows)
-    rivals = ("scikit-learn LDA", "tomotopy LDA")
-    ratios = (
-        [
-            name,
-            *(f"{results[rival]['fit'] / results[name]['fit']:.1f}" for rival in rivals),
-            f"{100 * results[name]['whole']:.1f}",
-        ]
-        for name in contenders.OURS
+    ours, svm = results[contenders.OURS]["fit"], results[contenders.SVM]
+    rivals = {name: results[name] for name in contenders.QUICKER} | {contenders.SVM: svm | {"fastest": ["", np.nan]}}
+    common.print_table(
+        ["mmjax is faster than", "times", "its fastest setting that is as accurate", "times"],
+        (
+            [name, f"{r['fit'] / ours:.2f}", r["fastest"][0], f"{r['fastest'][1] / ours:.1f}".replace("nan", "")]
+            for name, r in rivals.items()
+        ),
     )
-    common.print_table(["Times faster than", *rivals, "accuracy on the whole test set (%)"], ratios)
 
 
 def _print_perplexities(
@@ -88,7 +77,7 @@ def _accuracy_against_time(runs: dict[str, dict[str, dict[str, Any]]]) -> Figure
     figure, (axes,) = panels(1, len(runs), 5.5, 4, sharex=True)
     for axis, (data_set, results) in zip(axes, runs.items(), strict=True):
         for marker, (name, result) in zip(itertools.cycle("osD^vPX*h"), results.items()):
-            colour = BLUE if name in contenders.OURS else GREY
+            colour = BLUE if name == contenders.OURS else GREY
             axis.plot(result["fit"], 100 * result["accuracy"], marker, color=colour, markersize=8, label=name)
         axis.set(xscale="log", xlabel="seconds to fit, once compiled", ylabel="test accuracy (%)", title=data_set)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
@@ -105,14 +94,9 @@ def main(data: Path, sets: str, out: Path) -> None:
     for data_set in sets.split(","):
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
-            results = {name: _contend(name, data, data_set, scratch) for name in (*contenders.OURS, *contenders.PEERS)}
+            names = contenders.OURS, contenders.SVM, *contenders.PEERS
+            results = {name: _contend(name, data, data_set, scratch) for name in names}
             _print_speeds(data_set, results)
-            cold, warm = _whole_process(data, data_set, scratch), _whole_process(data, data_set, scratch)
-            fastest = min(contenders.PEERS, key=lambda name: results[name]["process"])
-            click.echo(
-                f"The whole `mmjax fit` process takes {cold:.1f} s with an empty cache and {warm:.1f} s with a "
-                f"full one. The fastest peer, {fastest}, takes {results[fastest]['process']:.1f} s.\n"
-            )
             train, test = common.read_counts(data, data_set)
             _print_perplexities(data_set, train, test, scratch, results)
             _print_kernel(train)

@@ -20,7 +20,7 @@ class DenseKernel(eqx.Module):
         return e * (ratio @ self.word_topic).reshape(e.shape)
 
     def log_norm(self, norms: Array) -> Float[Array, "slots categories"]:
-        return (self.counts[:, None] * jnp.log(norms)).sum(-1)
+        return jnp.einsum("sv,scv->sc", self.counts, jnp.log(norms))
 
     def add_statistics(self, total: WordTopic, weighted_e: PerTopic, norms: Array) -> WordTopic:
         """Adds this block's statistics, short of the factor β that all blocks share."""

@@ -40,7 +40,7 @@ class RowKernel(eqx.Module):
         return e * self._by_slot(jnp.einsum("rcw,rwk->rck", self.counts[:, None] / norms, self.likelihood))
 
     def log_norm(self, norms: Array) -> Float[Array, "slots categories"]:
-        return self._by_slot((self.counts[:, None] * jnp.log(norms)).sum(-1))
+        return self._by_slot(jnp.einsum("rw,rcw->rc", self.counts, jnp.log(norms)))
 
     def second_moment(self, e: PerTopic, norms: Array) -> Float[Array, "slots categories topics topics"]:
         phi = self._by_row(e)[:, :, None] * self.likelihood[:, None] / norms[..., None]
@@ -57,7 +57,7 @@ class SparseKernel(RowKernel):
 
     @classmethod
     def of(cls, block: SparseBlocks, table: WordTopic) -> Self:
-        likelihood = table.at[block.words].get(mode="promise_in_bounds")
+        likelihood = table.at[block.words].get(mode="promise_in_bounds", wrap_negative_indices=False)
         return cls(block.counts, likelihood, block.slot, len(block.document), block.words)
 
     def add_statistics(self, total: WordTopic, weighted_e: PerTopic, norms: Array) -> WordTopic:

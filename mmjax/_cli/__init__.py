@@ -3,7 +3,7 @@
 import click
 
 from mmjax import __version__
-from mmjax._cli import demo, reading, training, using
+from mmjax._cli import check, demo, options, reading, training, using
 from mmjax._cli.process import Commands
 
 
@@ -28,5 +28,6 @@ for command in (
     reading.explain,
     reading.report,
     reading.name,
+    check.check,
 ):
-    main.add_command(command)
+    main.add_command(options.cores(command))

@@ -95,6 +95,13 @@ responses = combined(
     click.option("--labels", type=PATH, help="A file with one label on each line, or a name and a label; ? for none."),
     click.option("--tags", type=PATH, help="A file with each document's tags on a line."),
 )
+cores = click.option(
+    "--cores",
+    type=COUNT,
+    expose_value=False,
+    callback=lambda context, _, count: context.meta.update(cores=count),
+    help="The CPU cores to use. Default: all that this process may.",
+)
 model_file = click.argument("model", type=PATH)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
 

@@ -200,7 +200,8 @@ class SparseBlocks(RowBlocks):
         return self.with_counts(self.counts * by_document[self.row_documents(), None] * by_word[self.words])
 
     def used_words(self) -> np.ndarray:
-        return np.flatnonzero(np.bincount(np.asarray(self.words)[np.asarray(self.counts) > 0]))
+        words = np.asarray(self.words)[np.asarray(self.counts) > 0]
+        return np.unique(words) if len(words) < self.num_words // 16 else np.flatnonzero(np.bincount(words))
 
     def to_csr(self) -> sp.csr_array:
         document, counts = np.asarray(self.document), np.asarray(self.counts)

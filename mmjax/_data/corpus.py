@@ -166,10 +166,8 @@ class Corpus(eqx.Module):
     @classmethod
     def _of_texts(cls, collection: Collection, encoder: TextEncoder, **columns: Any) -> "Corpus":
         counts = encoder.counts(item.content for item in collection.items)
-        corpus = cls.from_counts(counts, vocabulary=encoder.vocabulary, **columns)
-        return dataclasses.replace(
-            corpus, _origin=Origin(tuple(item.name for item in collection.items), collection, encoder)
-        )
+        origin = Origin(tuple(item.name for item in collection.items), collection, encoder)
+        return dataclasses.replace(cls.from_counts(counts, **columns), vocabulary=encoder.vocabulary, _origin=origin)
 
     @classmethod
     def from_regions(

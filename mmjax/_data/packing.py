@@ -28,8 +28,8 @@ def _scale_for_backend(size: int) -> int:
 
 
 def _number_of_blocks(size: int, capacity: int) -> int:
-    """Enough blocks, and a number that divides among two or four devices."""
-    needed = max(-(-size // capacity), 1)
+    """Enough blocks, and a number that divides among two or four devices. Each accelerator gets at least one."""
+    needed = max(-(-size // capacity), 1 if jax.default_backend() == "cpu" else min(jax.local_device_count(), size))
     return needed if needed <= 2 else round_up(needed, 4)
 
 

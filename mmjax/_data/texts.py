@@ -128,8 +128,12 @@ class TextEncoder:
         settings = self.tokeniser, self.ngrams, self.stem_length, self.stop_words, self.vocabulary
         return hashlib.sha256(repr(settings).encode()).hexdigest()
 
+    @functools.cached_property
+    def _counter(self) -> Any:
+        return _vectoriser(analyzer=self._analyser, vocabulary=self.vocabulary)
+
     def counts(self, texts: Iterable[Any]) -> Any:
-        return _vectoriser(analyzer=self._analyser, vocabulary=self.vocabulary).transform(texts)
+        return self._counter.transform(texts)
 
 
 def _folded(text: str) -> str:

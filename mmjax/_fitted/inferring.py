@@ -1,6 +1,7 @@
 """Runs a fitted model over new documents, in pieces of bounded size and few shapes."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,12 +14,15 @@ from mmjax._cores import in_this_precision, resolve_devices
 from mmjax._data.arrays import is_traced, power_of_two
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Data
+from mmjax._fitted.narrowing import can_narrow, narrowed, word_intercepts
+from mmjax._xla import under_trace
 from mmjax.inference._batch import Batch, in_corpus_order
 from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
 
 Measure = Callable[[Result, Batch, Inferred], dict[str, Any]]
 _BLOCKS_PER_PIECE = 16
+_INTERCEPTS: dict[int, tuple[Any, ...]] = {}
 
 
 def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
@@ -49,17 +53,31 @@ def _standard_shape(blocks: Blocks, num_words: int) -> Blocks:
     return blocks.resized(len(blocks.document), power_of_two(max(blocks.document.shape[1], 8)))
 
 
+def _intercepts(result: Result) -> tuple[Any, ...]:
+    """Kept while the result lives. Its arrays rule out a hash."""
+    if id(result) not in _INTERCEPTS:
+        _INTERCEPTS[id(result)] = word_intercepts(result)
+        weakref.finalize(result, _INTERCEPTS.pop, id(result), None)
+    return _INTERCEPTS[id(result)]
+
+
 def measure_documents(measure: Measure, result: Result, data: Data, size: int) -> dict[str, Any]:
     """What `measure` gives for each document, in corpus order. It can be traced and differentiated."""
+    given = result
     # What inference does not read would only be more shapes to compile for, and more arrays to move.
     history, model = jax.tree.map(lambda _: None, result.history), result.model.replace(calibrate=True)
     result = dataclasses.replace(result, history=history, model=model, sharpness=None, chosen={}, real_topics=None)
-    if is_traced((result, data)) or is_traced(jax.numpy.zeros(())):
+    if is_traced((result, data)) or under_trace():
         return _measured_under_trace(result, data, measure=measure, size=size)
     blocks, num_words = jax.device_get(data.blocks), len(result.preparation.known_words)
     step = min(power_of_two(len(blocks.document)), _BLOCKS_PER_PIECE)
     starts = range(0, len(blocks.document), step)
-    result = jax.device_put(result)
+    if len(starts) == 1 and measure in (outputs, variational_params):
+        standard: Any = _standard_shape(blocks, num_words).resized(step)
+        if can_narrow(result, standard):
+            result, blocks = narrowed(result, standard, _intercepts(given))
+            num_words = blocks.num_words
+    result = jax.device_put(result) if len(starts) > 1 else result
 
     def piece(start: int) -> dict[str, Any]:
         part: Any = _standard_shape(jax.tree.map(lambda array: array[start : start + step], blocks), num_words).resized(

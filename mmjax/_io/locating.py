@@ -16,7 +16,7 @@ from mmjax._data.texts import LineEncoder
 from mmjax._errors import InputError
 from mmjax._io.readers import annotations, count_tables, folders, index, matrices, tables
 from mmjax._io.readers.count_files import CountFiles
-from mmjax._io.readers.responses import read_responses
+from mmjax._io.readers.responses import read_responses, refuse_columns
 from mmjax._io.readers.text import Encoding, read_lines, suffix_of
 from mmjax._io.vision.decode import readable
 
@@ -135,6 +135,8 @@ def locate(
         if unused:
             raise InputError(f"{paths[0]} is no table, so {', '.join(unused)} would change nothing. Leave that out.")
         collection = _collection(paths, split, kind, skip_damaged, encoding)
+        if collection is not None and files.labels is not None:
+            refuse_columns(files.labels, given)
     if collection is None:
         return files
     if vocabulary is not None or format not in (None, "lines") or given.documents:

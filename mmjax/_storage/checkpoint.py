@@ -16,15 +16,15 @@ from mmjax._storage import container
 _KIND, _VERSION = "checkpoint", 2
 
 
+def _local(leaf: Any) -> np.ndarray:
+    """This process's part."""
+    if not isinstance(leaf, jax.Array) or leaf.is_fully_addressable or leaf.is_fully_replicated:
+        return np.asarray(leaf)
+    return np.concatenate([shard.data for shard in sorted(leaf.addressable_shards, key=lambda s: s.index[0].start)])
+
+
 def _arrays(tree: Any) -> container.Arrays:
-    """This process's part of each leaf."""
-
-    def local(leaf: Any) -> np.ndarray:
-        if not isinstance(leaf, jax.Array) or leaf.is_fully_addressable or leaf.is_fully_replicated:
-            return np.asarray(leaf)
-        return np.concatenate([shard.data for shard in sorted(leaf.addressable_shards, key=lambda s: s.index[0].start)])
-
-    return {jax.tree_util.keystr(path): local(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {jax.tree_util.keystr(path): _local(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 @functools.cache
@@ -81,7 +81,11 @@ class Checkpoint:
             return start
 
         def place(path: Any, leaf: jax.Array) -> jax.Array:
-            return jax.make_array_from_process_local_data(leaf.sharding, arrays[jax.tree_util.keystr(path)], leaf.shape)
+            saved, fresh = arrays[jax.tree_util.keystr(path)], _local(leaf)
+            if saved.shape != fresh.shape:
+                # Another number of devices adds or drops empty blocks at the end.
+                saved = np.concatenate([saved[: len(fresh)], fresh[len(saved) :]])
+            return jax.make_array_from_process_local_data(leaf.sharding, saved, leaf.shape)
 
         return jax.tree.map_with_path(place, start)
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,6 +16,7 @@ from mmjax._storage.checkpoint import Checkpoint
 from mmjax._training.distributed import all_equal
 from mmjax._training.prepare import Prepared
 from mmjax.inference import _stages
+from mmjax.inference._compiling import SPLIT, planning
 from mmjax.inference._predict import Result
 from mmjax.inference._state import State
 
@@ -22,15 +25,23 @@ _SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _ITERATIONS_PER_DISTRIBUTED_CHUNK = 5
 
 
-def _checkpoint(folder: Path, prepared: Prepared, start: State) -> Checkpoint:
-    task, method, devices = prepared.task, prepared.method, prepared.devices
-    arguments = task, method, start, np.int32(0)
-    settings = f"{task.model!r} {method!r} {len(devices or ())} {jax.process_index()}"
+def _checkpoint(folder: Path, prepared: Prepared, inputs: Any, start: State) -> Checkpoint:
+    """It is named after the user's `inputs` and the code for one block, so that other cores can resume from it."""
+    task, method, num_blocks = prepared.task, prepared.method, len(prepared.task.batch.blocks.document)
+
+    def one_block(spec: Any, tree: Any) -> Any:
+        def shape(leaf: Any) -> tuple[int, ...]:
+            return (max(len(leaf) // num_blocks, 1), *leaf.shape[1:]) if spec == SPLIT else leaf.shape
+
+        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(shape(leaf), leaf.dtype), tree)
 
     def code() -> str:
-        return _stages.run.jitted(*arguments, devices=devices).lower(*arguments).as_text()
+        shapes = jax.tree.map(one_block, (_stages.TASK, _stages.STATE), (task, start))
+        arguments = shapes[0], method, shapes[1], np.int32(0)
+        return _stages.run.program(*arguments).jitted.lower(*arguments).as_text()
 
-    return Checkpoint(folder, (task, method, start.shared.params, start.shared.key_data), settings, code)
+    settings = f"{task.model!r} {method!r} {jax.process_index()} of {jax.process_count()}"
+    return Checkpoint(folder, (inputs, method), settings, code)
 
 
 def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | None) -> Result:
@@ -46,8 +57,8 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
         advance(done)
         try:
             while done < method.iterations and not any(jax.device_get([state.shared.converged, state.shared.diverged])):
-                started, until = time.monotonic(), np.int32(min(done + steps, method.iterations))
-                state = jax.block_until_ready(_stages.run(task, method, state, until, devices=devices))
+                started, taken = time.monotonic(), np.int32(min(steps, method.iterations - done))
+                state = jax.block_until_ready(_stages.run(task, method, state, taken, devices=devices))
                 advance(int(state.shared.iteration) - done)
                 done, now = int(state.shared.iteration), time.monotonic()
                 if by_clock:
@@ -65,14 +76,19 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
     return result
 
 
-def drive(prepared: Prepared, state: State, folder: Path | None = None) -> Result:
+def drive(prepared: Prepared, begin: Callable[[], State], inputs: Any, folder: Path | None = None) -> Result:
+    """`inputs` has the arrays that the user gave to decide the result."""
     task, method, devices = prepared.task, prepared.method, prepared.devices
-    if not is_traced((task, method, state)):
-        result = _run_in_chunks(prepared, state, None if folder is None else _checkpoint(folder, prepared, state))
+    if not is_traced((task, method, inputs)):
+        with planning():
+            planned = _stages.run(task, method, begin(), np.int32(1), devices=devices)
+            _stages.finish(task, method, planned, devices, prepared.model.calibrate)
+        state = begin()
+        result = _run_in_chunks(prepared, state, folder and _checkpoint(folder, prepared, inputs, state))
     elif folder is not None:
         raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
     else:
-        state = _stages.run(task, method, state, method.iterations, devices=devices)
+        state = _stages.run(task, method, begin(), method.iterations, devices=devices)
         result = _stages.finish(task, method, state, devices, prepared.model.calibrate)
     return dataclasses.replace(
         result, history=jax.tree.map(lambda row: row[: prepared.most_iterations], result.history)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Array
 
+from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
 from mmjax._data.vectors import VectorBlocks, most_bytes
@@ -45,6 +47,7 @@ def fit(
         start: A fitted model to continue from, on the same documents or on new ones. The fit answers for this
             corpus alone, so keep in it whatever should not be forgotten.
     """
+    key = as_key(key)
     corpus = as_training_corpus(model, corpus, start if getattr(start, "_encoder", None) else None)
     blocks = corpus._data.blocks
     is_plain = method is None and iterations is None and devices is None and start is None and can_stream(model)
@@ -56,5 +59,9 @@ def fit(
     ):
         return fit_in_batches(model, corpus, key, max(len(corpus) * most_bytes() // (2 * blocks.vectors.nbytes), 1))
     trainer = Trainer(model, corpus, method, iterations=iterations, devices=devices)
-    result = drive(trainer._prepared, trainer.init(key, start), None if checkpoint is None else Path(checkpoint))
+    inputs, folder = (
+        (model, corpus._data, jax.random.key_data(key), start and start.params),
+        None if checkpoint is None else Path(checkpoint),
+    )
+    result = drive(trainer._prepared, lambda: trainer.init(key, start), inputs, folder)
     return as_fitted(trainer._prepared, result)

@@ -132,7 +132,7 @@ def prepare(
     if is_named and model._open is not None:
         quick, applies = (
             quicker(method, iterations is not None, stated.emission),
-            task.is_text | emits_vectors(stated.emission),
+            emits_vectors(stated.emission) or task.is_text,
         )
         method = select(applies, quick, method) if is_traced(applies) else quick if applies else method
         names = ("iterations",) * (iterations is None) + ("inner_steps", "damping", "gap")

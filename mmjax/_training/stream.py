@@ -133,10 +133,10 @@ class StreamedFit:
             sums = jax.tree.map(lambda sums: sums * (seen / (seen + 1)), (earlier.statistics, earlier.documents))
             earlier = earlier._replace(statistics=sums[0], documents=sums[1])
         own, state = self._start(corpus, earlier)
-        until = np.int32(
+        steps = np.int32(
             _LATER_ITERATIONS if seen and isinstance(own.method, CoordinateAscent) else own.method.iterations
         )
-        state = _stages.run(own.task, own.method, state, until, devices=own.devices)
+        state = _stages.run(own.task, own.method, state, steps, devices=own.devices)
         self.diverged |= bool(state.shared.diverged)
         earlier = jax.device_get(_stages.remember(own.task, state, devices=own.devices))
         self.earlier = _moved(earlier, own.padding, inward=False)

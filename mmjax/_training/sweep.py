@@ -82,8 +82,8 @@ def _outcome(train: Corpus, held: Corpus, method: Any, iterations: int | None, m
     prepared = dataclasses.replace(
         prepare(member.model.replace(calibrate=False), train, method, iterations, devices=()), with_objects=None
     )
-    state = _stages.init(prepared.task, prepared.method, jax.random.wrap_key_data(member.key_data, impl=THREEFRY))
-    fitted = as_fitted(prepared, drive(prepared, state))
+    key = jax.random.wrap_key_data(member.key_data, impl=THREEFRY)
+    fitted = as_fitted(prepared, drive(prepared, lambda: _stages.init(prepared.task, prepared.method, key), key))
     scores = fitted._scores(held)
     return sum(scores) / len(scores), fitted._result.status
 

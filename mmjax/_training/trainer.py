@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._arguments import as_key
@@ -80,9 +81,7 @@ class Trainer(eqx.Module):
     def step(self, state: State) -> tuple[State, StepInfo]:
         """One iteration. A state that has converged or diverged stays as it is."""
         own = self._prepared
-        state = _stages.run(
-            own.task, own.method, without_gradients(state), state.shared.iteration + 1, devices=own.devices
-        )
+        state = _stages.run(own.task, own.method, without_gradients(state), np.int32(1), devices=own.devices)
         shared = state.shared
         latest = (row[..., -1] for row in jax.tree.leaves(shared.history))
         return state, StepInfo._make([*latest, shared.iteration, shared.converged, shared.diverged])

@@ -14,7 +14,7 @@ from mmjax._data.corpus import NO_ORIGIN, Corpus, Origin
 from mmjax._errors import InputError, warn
 from mmjax._io.readers import count_tables, counts, matrices
 from mmjax._io.readers.count_tables import Named
-from mmjax._io.readers.responses import interpret, read_responses
+from mmjax._io.readers.responses import interpret, read_responses, refuse_columns
 from mmjax._io.readers.text import Encoding, read_list, suffix_of
 
 _CHUNK = 8_192
@@ -68,10 +68,9 @@ class CountFiles:
         except InputError as error:
             raise InputError(str(error) if str(self.path) in str(error) else f"{self.path}: {error}") from None
 
-    def _responses(self) -> dict[str, Any]:
+    def _responses(self, leads: list[str]) -> dict[str, Any]:
         """Of all documents, so that their kind is decided once for the file. Only these are ever held whole."""
         whole, responses = self._whole, {}
-        leads = [] if whole else counts.leads(self.path, self.encoding)
         if self._format == "svmlight":
             # Beside a file of classes, what the lines lead with can only be tags.
             responses = interpret(leads, self.path, self.response if self.labels is None else None, may_be_tags=True)
@@ -81,6 +80,8 @@ class CountFiles:
             if names and (table := count_tables.by_name(path, self.encoding, names)):
                 responses |= count_tables.joined(table, names, response, self.columns)
             elif path is not None and size:
+                if response != "tags":
+                    refuse_columns(path, self.columns)
                 responses |= read_responses(path, size, self.path, response, self.encoding)
         return responses
 
@@ -91,18 +92,18 @@ class CountFiles:
 
     def read(self, shard: tuple[int, int] = (0, 1)) -> Corpus:
         rows, whole = slice(shard[0], None, shard[1]), self._whole
-        chunks = (
-            [whole.counts[rows]] if whole else counts.read_chunks(self.path, self._format, self.encoding, _CHUNK, shard)
-        )
-        matrix = counts.stack(chunks)
+        leads: list[str] = []
+        chunks = counts.read_chunks(self.path, self._format, self.encoding, _CHUNK, shard, leads)
+        matrix = counts.stack([whole.counts[rows]] if whole else chunks)
         if words := self.words(matrix.shape[1], (matrix.indices == 0).any()):
             matrix = counts.stack([matrix, sp.csr_array((0, len(words)))])
         names = whole and whole.documents and whole.documents[rows]
-        return self._corpus(matrix, _rows_of(self._responses(), rows), names, words)
+        return self._corpus(matrix, _rows_of(self._responses(leads), rows), names, words)
 
     def stream(self, size: int) -> Iterator[Corpus]:
         """Corpora of `size` documents in the file's order."""
-        whole, responses, start = self._whole, self._responses(), 0
+        whole, start = self._whole, 0
+        responses = self._responses([] if whole else counts.leads(self.path, self.encoding))
         if whole:
             chunks: Any = (whole.counts[first : first + size] for first in range(0, whole.counts.shape[0], size))
         else:

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -131,10 +131,19 @@ def _matrix(path: Path, lines: list[Line]) -> sp.csr_array:
 
 
 def read_chunks(
-    path: Path, format: str, encoding: Encoding, size: int, shard: tuple[int, int] = (0, 1)
+    path: Path, format: str, encoding: Encoding, size: int, shard: tuple[int, int] = (0, 1), seen: Any = None
 ) -> Iterator[sp.csr_array]:
-    """The counts of `size` documents at a time. Shard (i, n) takes every nth from the ith."""
-    lines = itertools.islice(_lines(path, encoding), shard[0], None, shard[1])
+    """The counts of `size` documents at a time. Shard (i, n) takes every nth from the ith.
+
+    The list `seen` gets every line's lead.
+    """
+
+    def noted(line: Line) -> Line:
+        seen.append(line.lead.strip('"'))
+        return line
+
+    lines = _lines(path, encoding)
+    lines = itertools.islice(lines if seen is None else map(noted, lines), shard[0], None, shard[1])
     found = False
     while chunk := list(itertools.islice(lines, size)):
         found = True

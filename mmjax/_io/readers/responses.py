@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mmjax._data.columns import Columns
 from mmjax._data.labels import Label, parse_labels
 from mmjax._errors import InputError, warn
 from mmjax._io.readers.text import Encoding, read_list
@@ -67,6 +68,14 @@ def interpret(
             f"{source} has the label 0 beside +1 and -1, and it is a third class here. If it means unlabelled, write ?."
         )
     return {"labels": labels}
+
+
+def refuse_columns(path: Path, columns: Columns) -> None:
+    if columns.label or columns.target:
+        raise InputError(
+            f"{path} is read as a label on each line, so label_column and target_column would change nothing. Leave "
+            "them out, or give a table whose first column has the documents' names."
+        )
 
 
 def read_responses(

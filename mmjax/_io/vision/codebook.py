@@ -11,7 +11,7 @@ _POINTS_TO_SEED_FROM = 10_000
 
 
 def nearest(points: Float[Array, "points width"], centres: Float[Array, "centres width"]) -> Int[Array, "points"]:
-    closeness = points @ centres.T - (centres**2).sum(-1) / 2
+    closeness = jnp.matmul(points, centres.T, precision="highest") - (centres**2).sum(-1) / 2
     # Two plain reductions vectorise on a CPU, where argmax does not.
     is_best = closeness >= closeness.max(-1, keepdims=True)
     return jnp.where(is_best, jnp.arange(len(centres), dtype=float), 0).max(-1).astype(int)
@@ -26,7 +26,9 @@ def k_means(points: Float[Array, "points width"], size: int) -> Float[Array, "si
 
     def pick(distances: Array, key: Array) -> tuple[Array, Array]:
         centre = pool[jax.random.choice(key, len(pool), p=distances + 1e-20)]
-        return jnp.minimum(distances, jnp.maximum(norms - 2 * pool @ centre + centre @ centre, 0)), centre
+        return jnp.minimum(
+            distances, jnp.maximum(norms - 2 * jnp.matmul(pool, centre, precision="highest") + (centre**2).sum(), 0)
+        ), centre
 
     def improve(_: int, centres: Array) -> Array:
         owner = nearest(points, centres)

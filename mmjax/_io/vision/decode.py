@@ -16,6 +16,7 @@ from PIL import ExifTags, Image
 from mmjax._cores import available_cores
 from mmjax._data.collection import Collection, Item
 from mmjax._errors import MAX_IMAGE_PIXELS, InputError, check_limit, missing_extra, warn
+from mmjax._io.vision.batching import batch_size
 
 SIDE = 256
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
@@ -33,7 +34,8 @@ Picture = UInt8[np.ndarray, "side side 3"]
 
 
 def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    pool = ThreadPoolExecutor(min(available_cores(), _MOST_DECODERS))
+    """With an accelerator, further threads fill one batch while another runs."""
+    pool = ThreadPoolExecutor(min(available_cores(), _MOST_DECODERS) + 2 * (batch_size() - 1))
     try:
         return list(pool.map(function, items))
     finally:

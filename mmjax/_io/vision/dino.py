@@ -127,6 +127,6 @@ def forward(weights: Weights, pixels: Float[Array, "224 224 3"]) -> Float[Array,
     return _layer_norm(jax.lax.scan(_layer, tokens, weights["layers"])[0], weights, "layernorm")
 
 
-def dino_tokens(weights: Weights, picture: UInt8[Array, "side side 3"]) -> Float[Array, "257 width"]:
+def dino_tokens(picture: UInt8[Array, "side side 3"], weights: Weights) -> Float[Array, "257 width"]:
     pixels = jax.image.resize(picture / 255, (GRID * _PATCH, GRID * _PATCH, 3), "cubic")
     return forward(weights, (pixels - _MEAN) / _DEVIATION)

@@ -1,16 +1,15 @@
 """One image's features, each computed at most once and kept in the disk cache."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
 from mmjax._data.collection import Item
 from mmjax._io.vision import dino, sift
+from mmjax._io.vision.batching import PerPicture
 from mmjax._io.vision.cache import cached, content_digest
 from mmjax._io.vision.codebook import nearest
 from mmjax._io.vision.decode import SIDE, Picture, is_deep, load_picture
@@ -18,24 +17,12 @@ from mmjax._io.vision.gist import gist
 from mmjax._io.vision.patches import grid_centres, sift_patches
 from mmjax._io.vision.region_features import describe_regions
 
-
-def _compiled(function: Callable[..., Array]) -> Callable[..., np.ndarray]:
-    """Compiles for one picture. On a CPU, a picture for each thread is faster than a batch for all."""
-    jitted = jax.jit(function)
-
-    def call(*args: Any) -> np.ndarray:
-        with jax.default_matmul_precision("highest"):
-            return np.asarray(jitted(*args))
-
-    return call
-
-
-extract_sift = _compiled(sift.dense_sift)
-_sift_words = _compiled(lambda picture, codebook: nearest(sift.dense_sift(picture), codebook))
-_nearest = _compiled(nearest)
-_sift_patches = _compiled(sift_patches)
-_gist = _compiled(gist)
-_dino = _compiled(dino.dino_tokens)
+extract_sift = PerPicture(sift.dense_sift)
+_sift_words = PerPicture(lambda picture, codebook: nearest(sift.dense_sift(picture), codebook))
+_nearest = PerPicture(nearest)
+_sift_patches = PerPicture(sift_patches)
+_gist = PerPicture(gist)
+extract_dino = PerPicture(dino.dino_tokens)
 
 
 @functools.cache
@@ -70,7 +57,7 @@ class Photo:
         source = self.dino_source or dino.DEFAULT_SOURCE
 
         def compute() -> dict[str, np.ndarray]:
-            return {"tokens": _dino(dino.load_weights(source), self.picture).astype(np.float16)}
+            return {"tokens": extract_dino(self.picture, dino.load_weights(source)).astype(np.float16)}
 
         return cached(("dino", dino.weights_digest(source), self.digest), compute)["tokens"].astype(np.float32)
 

@@ -1,0 +1,115 @@
+"""The command that checks and times every model and method on this machine's default device."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import click
+
+from mmjax._cli import output
+from mmjax._cli.options import COUNT, MODELS, Values
+from mmjax._cli.process import say, start_jax
+
+# The model, the kind of data and the method.
+_CASES: dict[str, tuple[str, str, str | None]] = {
+    **{name: (model, "regions" if "scene" in name else "words", None) for name, model in MODELS.items()},
+    "dense": ("MMLDA", "dense", None),
+    "vectors": ("MMLDA", "vectors", None),
+    "vectors-tags": ("MMLDATags", "vectors", None),
+    **{method: ("MMLDA", "words", method) for method in ("collapsed", "end-to-end", "svi")},
+}
+_CHECKED_TOKENS, _FEWEST_TIMED_TOKENS = 40_000, 1_000_000
+# Training amplifies rounding, so two sound fits are compared early.
+_CHECKED_ITERATIONS = 3
+_MOST_DISTANCE, _MOST_SCORE_GAP = 0.02, 0.03
+
+
+class _Case(NamedTuple):
+    fit: Callable[..., Any]
+    data: Callable[..., Any]
+
+
+def _case(name: str) -> _Case:
+    import mmjax
+    from mmjax._data import generated
+
+    model, kind, method = _CASES[name]
+
+    def data(tokens: int, seed: int = 0) -> Any:
+        return generated.words(tokens, seed, 200) if kind == "dense" else getattr(generated, kind)(tokens, seed)
+
+    def fit(corpus: Any, **options: Any) -> Any:
+        return mmjax.fit(getattr(mmjax, model)(generated.TOPICS), corpus, method=method, **options)
+
+    return _Case(fit, data)
+
+
+def _differences(case: _Case) -> tuple[float, float]:
+    """From a fit in float64 on one CPU device: the mean distance of new documents' mixes, and that of the scores."""
+    import jax
+
+    def outcome(devices: Any) -> tuple[Any, float]:
+        fitted = case.fit(case.data(_CHECKED_TOKENS), iterations=_CHECKED_ITERATIONS, devices=devices)
+        new = case.data(_CHECKED_TOKENS, 1)
+        return fitted.transform(new), float(fitted.score(new))
+
+    mixes, score = outcome(jax.local_devices())
+    with jax.default_device(jax.local_devices(backend="cpu")[0]), jax.enable_x64(True):
+        wanted, wanted_score = outcome(())
+    return float(abs(mixes - wanted).sum(1).mean() / 2), abs(score - wanted_score) / max(abs(wanted_score), 1)
+
+
+def _timings(case: _Case, most_tokens: int, most_seconds: float) -> Iterator[list[str]]:
+    import jax
+
+    tokens = min(_FEWEST_TIMED_TOKENS, most_tokens)
+    while tokens <= most_tokens:
+        corpus, times = case.data(tokens), []
+        for _ in range(2):
+            started = time.perf_counter()
+            case.fit(corpus, devices=jax.local_devices())
+            times.append(time.perf_counter() - started)
+        yield [f"{tokens:,}", f"{times[1]:.2f}", f"{max(times[0] - times[1], 0):.1f}", f"{tokens / times[1]:,.0f}"]
+        if 10 * times[1] > most_seconds:
+            return
+        tokens *= 10
+
+
+@click.command()
+@click.option("--only", type=Values(click.Choice(list(_CASES))), metavar="LIST", help=f"Of {', '.join(_CASES)}.")
+@click.option(
+    "--tokens", type=COUNT, default=100_000_000, show_default=True, help="The largest size to time, from 40,000."
+)
+@click.option(
+    "--seconds", type=click.FloatRange(0), default=60.0, show_default=True, help="Stop before a fit would take longer."
+)
+@click.option("--timings/--no-timings", default=True, help="--no-timings only checks.")
+def check(only: list[str] | None, tokens: int, seconds: float, timings: bool) -> None:
+    """Check every model and method on the default devices against the CPU in float64, and time them.
+
+    The data is generated, so it needs no files and no network. The exit code is 1 if a check fails.
+    """
+    if tokens < _CHECKED_TOKENS:
+        raise click.BadParameter(f"Give at least {_CHECKED_TOKENS:,}.", param_hint="--tokens")
+    start_jax()
+    import jax
+
+    from mmjax._errors import MmjaxWarning
+
+    # Of unknown words and of short fits, which is how the checks are meant.
+    warnings.filterwarnings("ignore", category=MmjaxWarning)
+    say(f"JAX {jax.__version__} on {jax.local_device_count()} × {jax.local_devices()[0].device_kind}")
+    checks, times = [], []
+    for name in only or _CASES:
+        distance, gap = _differences(_case(name))
+        verdict = "ok" if distance < _MOST_DISTANCE and gap < _MOST_SCORE_GAP else "FAILED"
+        checks.append([name, f"{distance:.1e}", f"{gap:.1e}", verdict])
+        say(f"{name}: {verdict}")
+        times += [[name, *row] for row in _timings(_case(name), tokens, seconds)] if timings else []
+    output.print_table([["fit", "distance of mixes", "gap in score", "check"], *checks])
+    if times:
+        click.echo()
+        output.print_table([["fit", "tokens", "seconds", "compilation", "tokens a second"], *times])
+    if any(row[-1] != "ok" for row in checks):
+        raise SystemExit(1)

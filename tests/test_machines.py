@@ -1,0 +1,112 @@
+"""Cores, the compiler's options and cache, what an accelerator would run, and the cost of one prediction."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import mmjax
+from mmjax import _xla
+from mmjax._cli import check
+from mmjax._data import generated
+from mmjax._data.packing import pack_counts
+from mmjax._fitted import inferring
+from mmjax._io.vision import batching
+from tests import made
+
+
+def in_python(code, **environment):
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("environment", "count", "expected"),
+    [
+        ({"LOKY_MAX_CPU_COUNT": "1"}, None, 1),
+        ({"JAX_NUM_CPU_DEVICES": "3"}, None, 3),
+        ({"XLA_FLAGS": "--xla_force_host_platform_device_count=5"}, None, 5),
+        ({"JAX_NUM_CPU_DEVICES": "3"}, 1, 1),
+    ],
+)
+def test_cores_follow_the_quota_the_users_settings_and_the_flag(environment, count, expected):
+    code = f"""
+import click, jax
+from mmjax._cli import options, process
+click.command()(options.cores(process.start_jax))({["--cores", str(count)] if count else []}, standalone_mode=False)
+print(jax.device_count())"""
+    assert in_python(code, **environment) == [str(expected)]
+
+
+def test_compiler_options_are_for_the_cpu_and_yield_to_the_users(monkeypatch):
+    monkeypatch.setattr(jax, "jit", lambda _, compiler_options: compiler_options)
+    monkeypatch.setenv("XLA_FLAGS", "")
+    assert "xla_cpu_parallel_codegen_split_count" in _xla.jit(abs)
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=7")
+    assert "xla_cpu_parallel_codegen_split_count" not in _xla.jit(abs)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert _xla.jit(abs) is None
+
+
+def test_a_damaged_entry_of_the_compilation_cache_is_replaced(tmp_path, monkeypatch):
+    (tmp_path / "new.ldac").write_text(made.ldac(made.counts(5)[0]))
+    arguments = ["predict", str(Path(__file__).parent / "fixtures/v1/mmlda.mmjax"), str(tmp_path / "new.ldac")]
+    code = f"import mmjax._cli; mmjax._cli.main({arguments})"
+    environment = {"MMJAX_CACHE": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    first = in_python(code, **environment)
+    (entry,) = (tmp_path / "compiled").glob("*measured*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert in_python(code, **environment) == first
+    assert entry.stat().st_size > 1000
+
+
+def test_pictures_in_batches_get_their_own_results(monkeypatch):
+    monkeypatch.setattr(batching, "batch_size", lambda: 4)
+    product = batching.PerPicture(lambda picture, weights: picture @ weights)
+    pictures, weights = np.arange(120.0).reshape(40, 3), [np.eye(3), 2 * np.eye(3)]
+    with ThreadPoolExecutor(9) as pool:
+        found = list(pool.map(lambda row: product(pictures[row], weights[row % 7 == 0]), range(40)))
+    np.testing.assert_array_equal(found, pictures * (1 + (np.arange(40) % 7 == 0))[:, None])
+    with pytest.raises(TypeError):
+        product(pictures[0], np.eye(2))
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_each_accelerator_gets_a_share_of_a_small_corpus(monkeypatch, layout):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    blocks = pack_counts(sp.csr_array(made.counts()[0]), layout)
+    assert (blocks.document >= 0).any(1).sum() == jax.local_device_count() == 4
+
+
+@pytest.mark.filterwarnings("ignore::mmjax.MmjaxWarning")
+def test_a_few_documents_meet_only_their_own_words(monkeypatch):
+    counts, labels = generated.word_counts(6_000, 0, 40_000)
+    fitted = mmjax.fit(mmjax.MMLDA(4, features="words"), mmjax.Corpus.from_counts(counts, labels), iterations=2)
+    new = generated.word_counts(200, 1, 40_000)[0]
+    new = sp.hstack([new, np.ones((2, 1))], format="csr")
+    seen, measured = [], inferring._measured
+    monkeypatch.setattr(
+        inferring, "_measured", lambda result, *a, **k: seen.append(result.segments[0]) or measured(result, *a, **k)
+    )
+    narrow = fitted.decision_function(new)
+    monkeypatch.setattr(inferring, "can_narrow", lambda *_: False)
+    np.testing.assert_allclose(narrow, fitted.decision_function(new), atol=1e-5)
+    assert seen[0] < 5_000 < seen[1]
+
+
+def test_the_check_passes_and_can_fail(cli, monkeypatch):
+    lines = cli("check", "--only", "lda", "--tokens", 40_000).stdout.splitlines()
+    assert lines[1].split()[::3] == ["lda", "ok"]
+    assert lines[-1].split()[:2] == ["lda", "40,000"]
+    case = check._case("lda")
+    other_start = case._replace(fit=lambda corpus, **options: case.fit(corpus, key=len(options["devices"]), **options))
+    monkeypatch.setattr(check, "_case", lambda _: other_start)
+    assert "FAILED" in cli("check", "--only", "lda", "--no-timings", code=1).stdout
