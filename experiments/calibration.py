@@ -2,13 +2,12 @@
 
 import functools
 from pathlib import Path
-from typing import Any
 
 import click
-import numpy as np
 
 import mmjax
 from experiments import common
+from mmjax._fitted.scoring import calibration_bins
 
 _BINS = 15
 _SETS = {
@@ -16,13 +15,6 @@ _SETS = {
     "banking77": ("texts/banking77/train.csv", "texts/banking77/test.csv"),
     "labelme-scenes": ("labelme-scenes/train", "labelme-scenes/test"),
 }
-
-
-def calibration_error(probabilities: Any, is_right: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
-    confidence = probabilities.max(1)
-    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(confidence))
 
 
 @click.command(help=__doc__)
@@ -45,7 +37,8 @@ def main(data: Path, sets: str, seeds: int) -> None:
             )
             is_right = fitted.predict(test) == test.labels
             results.add("Accuracy", name, is_right.mean())
-            results.add("Expected calibration error", name, calibration_error(fitted.predict_proba(test), is_right))
+            error = calibration_bins(fitted.predict_proba(test).max(1), is_right, _BINS)[0]
+            results.add("Expected calibration error", name, error)
             results.add("Time that calibrating adds, once compiled", name, whole / plain - 1)
     results.print("Default settings (%)")
 

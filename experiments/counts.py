@@ -38,14 +38,19 @@ def _tuned(num_topics: int, split: Split) -> float:
     return float(np.asarray(swept.best.score(split.test)))
 
 
+def _as_in_the_paper(split: Split) -> float:
+    model = mmjax.MMLDA(40, refit=False, softness=0, weighting="none", calibrate=False)
+    return float(np.asarray(split.tuned(model, {"C": [0.1, 1, 10], "tau": [1, 10, 100, 1000]}).score(split.test)))
+
+
 ROWS = {
     "default": ("MMLDA", lambda split: _fit(mmjax.MMLDA(40), split)),
     "words": ("MMLDA, `--features words`", lambda split: _fit(mmjax.MMLDA(40, features="words"), split)),
     "tune": ("MMLDA, `--tune`", lambda split: _tuned(40, split)),
     "tune20": ("MMLDA, `--tune`, 20 topics", lambda split: _tuned(20, split)),
     "paper": (
-        "MMLDA as in the paper, `--no-refit --softness 0 --weighting none`",
-        lambda split: _fit(mmjax.MMLDA(40, refit=False, softness=0, weighting="none"), split),
+        "MMLDA as in the paper, `--no-refit --softness 0 --weighting none`, C and τ tuned",
+        _as_in_the_paper,
     ),
     "collapsed": ("MMLDA, `--method collapsed`", lambda split: _fit(mmjax.MMLDA(40), split, "collapsed")),
     "end-to-end": ("MMLDA, `--method end-to-end`", lambda split: _fit(mmjax.MMLDA(40), split, "end-to-end")),

@@ -126,6 +126,20 @@ def typical_patches(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, count: in
     return list(strips.reshape(len(topics), PATCH_SIDE, -1, 3)[:, :, :-2])
 
 
+def typical_photographs(
+    fitted: Fitted, corpus: Corpus, mixes: np.ndarray, topics: list[int], count: int, side: int
+) -> dict[int, list[tuple[str, Rgb]]]:
+    """For each of the topics, the names of the photographs that have most of it, and those with its region lit."""
+    items, best = photographs(fitted, corpus)[1], np.argsort(-mixes[:, topics], axis=0, kind="stable")[:count]
+
+    def lit_for_each(row: int) -> dict[int, Rgb]:
+        image, strengths = thumbnail(items[row], side), topic_map(fitted, items[row], mixes[row])
+        return {topics[column]: lit(image, strengths[..., topics[column]]) for column in np.nonzero(best == row)[1]}
+
+    shown = dict(zip(np.unique(best), in_parallel(lit_for_each, np.unique(best)), strict=True))
+    return {k: [(items[row].name, shown[row][k]) for row in rows] for k, rows in zip(topics, best.T, strict=True)}
+
+
 def overlay(image: Image.Image, indices: Int[np.ndarray, "_ _"], palette: np.ndarray) -> Rgb:
     """Tints the image by a map of indices, but not where it is -1, and draws the borders between them."""
     indices = resample(indices, (image.height, image.width))

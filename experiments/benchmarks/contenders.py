@@ -188,10 +188,8 @@ def _run_peer(name: str, data: Path, data_set: str, out: Path) -> dict[str, Any]
     result |= {"throughput": len(truth) / predicting, "accuracy": svm.score(_rooted(new), truth)}
     for setting in QUICKER.get(name, ()):
         quick, seconds = timed(functools.partial(PEERS[name], counts, labels, *setting))
-        if (
-            _with_classifier(quick, counts, labels).best_score_ >= svm.best_score_ - _AS_GOOD
-            and seconds < result["fit"]
-        ):
+        loss = svm.best_score_ - _with_classifier(quick, counts, labels).best_score_
+        if loss <= _AS_GOOD and seconds < result["fit"]:
             return result | {"fastest": [quick.work, seconds]}
     return result | {"fastest": [result["work"], result["fit"]]}
 
@@ -224,9 +222,5 @@ def _run_classifier(name: str, data: Path, data_set: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     name, data, data_set, out = sys.argv[1:]
-    found = (
-        _run_peer(name, Path(data), data_set, Path(out))
-        if name in PEERS
-        else _run_classifier(name, Path(data), data_set)
-    )
-    Path(out).write_text(json.dumps(found))
+    given = name, Path(data), data_set
+    Path(out).write_text(json.dumps(_run_peer(*given, Path(out)) if name in PEERS else _run_classifier(*given)))

@@ -1,5 +1,6 @@
 """From the options of fit and sweep to a model and its data."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mmjax._cli.options import MODELS, READING
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
+from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.fitted import Fitted
 from mmjax._io.locating import locate
 from mmjax._io.read import encode, learn_encoder, refuse_options
@@ -100,6 +102,12 @@ class Job:
     def default_grid(self, model: models.TopicModel, corpus: Corpus) -> list[dict[str, list[Any]]]:
         """What was given as a flag stays fixed."""
         return default_grid(model, corpus, {*self.hyperparameters, *(["method"] if self.given["method"] else [])})
+
+    def with_baseline(self, fitted: Fitted, corpus: Corpus) -> Fitted:
+        held = held_out([None] * len(corpus) if corpus.labels is None else corpus.labels, 0.2, self.given["seed"])[0]
+        scoring, width = fitted._scoring(fitted._response(None)), fitted._result.segments[-1]
+        baseline = Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)
+        return dataclasses.replace(fitted, _baseline=baseline)
 
     def fit_streamed(self) -> Fitted:
         source = self._locate()

@@ -115,13 +115,17 @@ def _describe(setting: dict[str, Any]) -> str:
     help="Keep this part back and score on it.",
 )
 @click.option("--stream", is_flag=True, help="Train in mini-batches, for a count file larger than memory.")
+@click.option("--baseline", is_flag=True, help="Also train a plain linear model, for the report to compare with.")
 @click.pass_context
-def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, stream: bool, **given: Any) -> None:
+def fit(
+    context: click.Context, out: Path, tune: bool, holdout: float | None, stream: bool, baseline: bool, **given: Any
+) -> None:
     """Train a model on DATA."""
     check_writable(out, options.input_files(given))
-    if stream and (tune or holdout or given["method"] or given["iterations"] or given["balanced"]):
+    if stream and (tune or holdout or baseline or given["method"] or given["iterations"] or given["balanced"]):
         raise InputError(
-            "--stream does not go with --tune, --holdout, --method, --iterations or --balanced. Leave them out."
+            "--stream does not go with --tune, --holdout, --baseline, --method, --iterations or --balanced. "
+            "Leave them out."
         )
     start_jax()
     import mmjax
@@ -132,6 +136,8 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
         fitted, held = job.fit_streamed(), None
     else:
         model, corpus, held = job.load(holdout)
+        if baseline and not model.heads:
+            raise InputError("This model predicts nothing, so it has no baseline. Leave --baseline out.")
         how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
         if tune:
             chosen = mmjax.sweep(model, corpus, job.default_grid(model, corpus), refit=False, **how)
@@ -146,6 +152,8 @@ def fit(context: click.Context, out: Path, tune: bool, holdout: float | None, st
         fitted = mmjax.fit(model, corpus, checkpoint=folder, **how)
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
+        if baseline:
+            fitted = job.with_baseline(fitted, corpus)
     if fitted.status == mmjax.Status.DIVERGED:
         raise InputError(f"The fit diverged, so {out} was not written. Lower --tau or --C.")
     fitted.save(out)

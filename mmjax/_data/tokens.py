@@ -19,6 +19,8 @@ _TOKEN = (
 )
 _CHARACTER = r"\P{M}\p{M}*"
 
+Span = tuple[int, int]
+
 
 @functools.cache
 def _compiled(pattern: str) -> Any:
@@ -56,6 +58,29 @@ def tokenise(text: str, ngrams: int, stem_length: int, stop_words: frozenset[str
     if stem_length:
         tokens += filter(None, (stem(word, stem_length) for word in words))
     return tokens
+
+
+def token_spans(
+    text: str, ngrams: int, stem_length: int, stop_words: frozenset[str]
+) -> Iterator[tuple[str, Sequence[Span]]]:
+    """The tokens of `tokenise`, each with the spans of its words or characters in the text as it was written."""
+
+    def grams(spans: list[Span], longest: int, joint: str) -> Iterator[tuple[str, Sequence[Span]]]:
+        for size in range(1, longest + 1):
+            for start in range(len(spans) - size + 1):
+                part = spans[start : start + size]
+                yield joint.join(normalised(text[slice(*span)]) for span in part), part
+
+    # A character for a character, so that positions stay. A soft hyphen goes on as a joiner.
+    found = list(_compiled(_TOKEN).finditer(text.replace("’", "'").replace("\xad", "\u200d")))
+    words = [each.span() for each in found if each[2] and normalised(text[slice(*each.span())]) not in stop_words]
+    yield from grams(words, ngrams, " ")
+    for run in (each for each in found if each[1]):
+        characters = [each.span() for each in _compiled(_CHARACTER).finditer(text, *run.span())]
+        yield from (gram for gram in grams(characters, max(ngrams, 2), "") if gram[0] not in stop_words)
+    for word, spans in grams(words, bool(stem_length), ""):
+        if start := stem(word, stem_length):
+            yield start, spans
 
 
 def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:

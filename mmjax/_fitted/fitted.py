@@ -25,6 +25,7 @@ from mmjax._fitted import inferring, scoring
 from mmjax._fitted import topics as _topics
 from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
 from mmjax._fitted.annotation import Annotator
+from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.explain import Explanation, explain
 from mmjax._fitted.inputs import inputs_for, warn_of_empty, warn_of_scale
 from mmjax._fitted.names import Names, renamed
@@ -61,6 +62,7 @@ class Fitted(eqx.Module):
     topic_names: Names = eqx.field(static=True, default=())
     class_names: Names = eqx.field(static=True, default=())
     _columns: Columns = eqx.field(static=True, default=Columns())
+    _baseline: Baseline | None = None
 
     # `jax.jit(fitted.decision_function)` hashes the model, which its arrays would not allow.
     __hash__ = object.__hash__
@@ -280,6 +282,7 @@ class Fitted(eqx.Module):
             "columns": dataclasses.asdict(self._columns),
             "encoder": self._encoder and describe_encoder(self._encoder),
             "annotator": self._annotator and {"kind": kind, "arguments": self._annotator.arguments()},
+            "baseline": self._baseline and self._baseline.arguments(),
         }
 
     @classmethod
@@ -295,6 +298,7 @@ class Fitted(eqx.Module):
             stored["topic_names"],
             stored["class_names"],
             Columns(**stored["columns"]),
+            Baseline(**stored["baseline"]) if stored.get("baseline") else None,
         )
 
     def _response(self, response: str | None) -> str:

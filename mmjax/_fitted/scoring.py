@@ -184,6 +184,13 @@ def per_name(names: tuple[Label, ...], truth: Any, predicted: Any, weights: Any 
     }
 
 
+def calibration_bins(confidence: Any, is_right: Any, count: int) -> tuple[Any, ...]:
+    """The expected calibration error over bins of equal width, and each bin's size, total confidence and hits."""
+    bins = np.minimum((confidence * count).astype(int), count - 1)
+    sizes, said, right = (np.bincount(bins, values, count) for values in (None, confidence, is_right))
+    return float(np.abs(said - right).sum() / max(len(bins), 1)), sizes, said, right
+
+
 def object_scores(names: Names, parts: np.ndarray, pixels: np.ndarray | None) -> dict[str, Any]:
     """From counts of regions or patches, and of pixels, by true and predicted object. Any further one is no object."""
 

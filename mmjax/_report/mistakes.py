@@ -1,0 +1,92 @@
+"""The report's worst mistakes, each with the words or the region that led to it."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from mmjax import _pictures
+from mmjax._data.corpus import Corpus
+from mmjax._data.texts import TextEncoder
+from mmjax._data.tokens import Span, token_spans
+from mmjax._fitted.explain import Explanation
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.scoring import Comparison
+
+_MISTAKES = 12
+_CHARACTERS_SHOWN, _CHARACTERS_SEARCHED = 500, 100_000
+# A word is marked if it weighs at least this share of the weightiest.
+_LEAST_MARKED = 0.2
+
+
+def _wrongness(fitted: Fitted, response: str, compared: Comparison) -> tuple[np.ndarray, list[str]]:
+    """How badly each document was missed (0 or less if not at all), and what was right."""
+    truth, scores, known, names = compared
+    size: Any
+    if response == "labels":
+        size = scores.max(1) - scores[np.arange(len(truth)), truth]
+        right = [str(fitted._class_title(names[code])) for code in truth]
+    elif response == "tags":
+        # The explanation is that of the best tag, so a mistake here is a best tag that is wrong.
+        size = np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
+        right = [", ".join(str(names[tag]) for tag in np.flatnonzero(row)) or "no tags" for row in truth]
+    else:
+        size, right = np.abs(scores[:, 0] - truth), [f"{value:.4g}" for value in truth]
+    return np.where(known, size, 0), right
+
+
+def _span_margins(text: str, encoder: TextEncoder, why: Explanation) -> dict[Span, float]:
+    """A token's part of the margin is shared among the words or characters where it stands."""
+    places = collections.defaultdict(list)
+    for token, spans in token_spans(text, encoder.ngrams, encoder.stem_length, frozenset(encoder.stop_words)):
+        places[token] += spans
+    margins: dict[Span, float] = collections.defaultdict(float)
+    for word in why.words:
+        for span in places[word.word]:
+            margins[span] += word.margin / len(places[word.word])
+    return margins
+
+
+def marked(text: str, encoder: TextEncoder, why: Explanation) -> list[tuple[str, float]]:
+    """The passage that weighs most, in pieces. Each has its part of the margin as a share of the largest, or 0."""
+    margins = _span_margins(text[:_CHARACTERS_SEARCHED], encoder, why)
+    peak = max(map(abs, margins.values()), default=0) or 1
+    spans = sorted(span for span, margin in margins.items() if abs(margin) >= _LEAST_MARKED * peak)
+
+    def weight_from(start: int) -> float:
+        return sum(abs(margins[span]) for span in spans if start <= span[0] and span[1] <= start + _CHARACTERS_SHOWN)
+
+    starts = [0, *(max(span[0] - _CHARACTERS_SHOWN // 10, 0) for span in spans)]
+    start = max(starts, key=weight_from) if len(text) > _CHARACTERS_SHOWN else 0
+    end, pieces = start + _CHARACTERS_SHOWN, [("…" * (start > 0), 0.0)]
+    for span in spans:
+        if start <= span[0] and span[1] <= end:
+            pieces += [(text[start : span[0]], 0.0), (text[slice(*span)], margins[span] / peak)]
+            start = span[1]
+    return [*pieces, (text[start:end] + "…" * (end < len(text)), 0.0)]
+
+
+def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comparison) -> list[dict[str, Any]]:
+    size, right = _wrongness(fitted, response, compared)
+    rows = [row for row in np.argsort(-size, kind="stable")[:_MISTAKES] if size[row] > 0]
+    collection, names, words = corpus._origin.collection, corpus.names, fitted._words_shown(3)
+    encoder: Any = fitted._encoder
+    kind = collection.kind if collection is not None and encoder is not None else None
+
+    def card(row: int, why: Explanation) -> dict[str, Any]:
+        item: Any = collection and collection.items[row]
+        image = _pictures.thumbnail(item, 240) if kind == "images" else None
+        return {
+            "name": f"document {names[row]}" if names[row].isdigit() else names[row],
+            "truth": right[row],
+            "prediction": f"{why.prediction:.4g}" if response == "targets" else fitted._class_title(why.prediction),
+            "rival": None if why.rival is None else fitted._class_title(why.rival),
+            "shares": sorted(why.shares.items(), key=lambda share: -share[1]) if fitted.model.features else [],
+            "topics": [(k, fitted._topic_title(k), words[k] if fitted.vocabulary else []) for k in why.main_topics()],
+            "for": why.words_for() if fitted.vocabulary else [],
+            "against": why.words_against() if fitted.vocabulary else [],
+            "picture": image and np.hstack([image, _pictures.lit(image, _pictures.evidence_map(fitted, item, why))]),
+            "text": marked(item.content, encoder, why) if kind == "texts" else [],
+        }
+
+    return list(map(card, rows, fitted.explain(corpus[rows], response))) if rows else []

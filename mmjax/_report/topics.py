@@ -1,0 +1,66 @@
+"""The report's cards of topics, and its maps of photographs."""
+
+from typing import Any
+
+import numpy as np
+
+from mmjax import _pictures
+from mmjax._data.corpus import Corpus
+from mmjax._data.texts import excerpt
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.topics import typical_rows, unused_topics
+
+_TYPICAL_TEXTS = 2
+_SAMPLE_PHOTOGRAPHS = 8
+# These keep the page under 10 MB.
+_MOST_TOPICS, _MOST_PHOTOGRAPHS, _PHOTOGRAPH_SIDE = 300, 600, 150
+
+
+def _speaks_for(fitted: Fitted) -> list[list[str]]:
+    if "targets" not in fitted.model._responses():
+        return [list(map(str, names)) for names in fitted._speaks_for()]
+    weights = fitted.topic_weights("targets")[0]
+    strong = np.abs(weights) > np.abs(weights).max() / 4
+    return [["a high target" if w > 0 else "a low target"] * int(s) for w, s in zip(weights, strong, strict=True)]
+
+
+def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
+    """The topics that training used, the largest first."""
+    shares, words, speaks_for = mixes.mean(0), fitted._words_shown(10), _speaks_for(fitted)
+    is_used = np.ones(len(shares), bool) if fitted._result.program.dimensions() else ~unused_topics(fitted._result)
+    topics = [int(topic) for topic in np.argsort(-shares, kind="stable") if is_used[topic]][:_MOST_TOPICS]
+    texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
+    photographs = {}
+    if has_photographs:
+        count = min(3, _MOST_PHOTOGRAPHS // len(topics))
+        photographs = _pictures.typical_photographs(fitted, corpus, mixes, topics, count, _PHOTOGRAPH_SIDE)
+    return [
+        {
+            "number": topic,
+            "name": fitted.topic_names[topic] if fitted.topic_names else None,
+            "share": float(shares[topic]),
+            "words": [] if has_photographs else words[topic],
+            "photographs": photographs.get(topic, []),
+            "speaks_for": speaks_for[topic],
+            "typical": [excerpt(texts[row], 160) for row in typical[topic]] if texts else [],
+        }
+        for topic in topics
+    ]
+
+
+def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str, Any]:
+    palette, image = _pictures.colours(len(names)), _pictures.thumbnail(item, 256)
+    key = [(names[index], "#" + palette[index].tobytes().hex()) for index in _pictures.commonest(indices)]
+    picture = np.hstack([np.asarray(image), _pictures.overlay(image, indices, palette)])
+    return {"name": item.name, "picture": picture, "key": key}
+
+
+def photograph_maps(fitted: Fitted, corpus: Corpus, mixes: np.ndarray) -> dict[str, Any]:
+    rows = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE_PHOTOGRAPHS).astype(int))
+    items = _pictures.photographs(fitted, corpus)[1]
+    titles = [f"topic {fitted._topic_title(topic)}" for topic in range(mixes.shape[1])]
+    maps = [
+        _overlay_card(items[row], _pictures.main_topic_map(fitted, corpus, row, mixes[row]), titles) for row in rows
+    ]
+    found = _pictures.object_maps(fitted, corpus[rows]) if fitted.object_names else []
+    return {"maps": maps, "regions": [_overlay_card(*pair, list(fitted.object_names)) for pair in found]}
