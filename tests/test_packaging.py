@@ -28,7 +28,7 @@ def test_install_and_run_the_demo(source, tmp_path):
     uv("pip", "install", "--python", python, "--no-deps", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
     assert {path.name.partition("-")[0] for path in site.iterdir() if not path.name.startswith("_")} == {"mmjax"}
-    assert all((site / "mmjax" / name).is_file() for name in ("py.typed", "models/__init__.py", "_report/report.html"))
+    assert all((site / "mmjax" / name).is_file() for name in ("py.typed", "models/__init__.py", "_report/filter.js"))
 
     # The dependencies are borrowed from this environment. Its own .pth files, and so the checkout, are not read.
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

@@ -6,12 +6,18 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from sklearn.metrics import precision_recall_fscore_support
 
 import mmjax
 from mmjax import plots
-from mmjax._report import write_report
+from mmjax._cli.job import with_baseline
+from mmjax._data.tokens import token_spans, tokenise
+from mmjax._report import mistakes, verdict, write_report
 from tests import made
 from tests.fixtures import make as fixtures
 
@@ -21,11 +27,11 @@ STORED = Path(fixtures.__file__).parent / "v1"
 class Page(html.parser.HTMLParser):
     def __init__(self, source):
         super().__init__()
-        self.tags, self.texts, self.links = set(), [], []
+        self.tags, self.texts, self.links = [], [], []
         self.feed(source)
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
+        self.tags.append(tag)
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
@@ -59,9 +65,66 @@ def test_report_on_photographs(cli, photos, kind, sections):
     cli("report", STORED / f"{kind}.mmjax", photos / "index.csv", "--split", "test", "--out", "report.html")
     page, console = in_browser(Path("report.html").resolve())
     assert not console
-    assert "script" not in page.tags
+    assert page.tags.count("script") == 1
     assert {"<script>", "=1+1", "forêt noire", "Topics", "Scores", "Training", *sections} <= set(page.texts)
     assert all(link.startswith(("data:", "#")) for link in page.links)
+    assert f"{made.TOPICS} shown" in page.texts
+
+
+def test_topics_are_searched_and_filtered(tmp_path):
+    fitted = mmjax.load(STORED / "mmlda.mmjax").with_names(topics={2: "Forêt <b>"})
+    write_report(fitted, made.corpus(seed=1), tmp_path / "report.html", "title")
+    # The page's policy would keep this test's own script from running.
+    page = (tmp_path / "report.html").read_text("utf-8").replace("Content-Security-Policy", "Nothing")
+    typing = """<script>
+    function use(field, value, event) {
+      field.value = value;
+      field.dispatchEvent(new Event(event));
+      document.body.append(document.createElement("hr"), cards.filter((c) => !c.hidden).map((c) => c.id).sort().join());
+    }
+    use(search, "FORÊT <b", "input"); search.value = ""; use(choice, "1", "change");
+    </script>"""
+    (tmp_path / "report.html").write_text(page.replace("</body>", typing + "</body>"), "utf-8")
+    shown, console = in_browser(tmp_path / "report.html")
+    first = ",".join(f"topic-{k}" for k, names in enumerate(fitted._speaks_for()) if fitted.classes[0] in names)
+    assert not console
+    assert [text for text in shown.texts if text.startswith("topic-")] == ["topic-2", first]
+
+
+def test_the_verdict_agrees_with_scikit_learn():
+    fitted, (counts, labels) = mmjax.load(STORED / "mmlda.mmjax"), made.counts(seed=1)
+    labels = np.where(np.arange(len(labels)) % 4, labels, 0)
+    corpus = mmjax.Corpus.from_counts(counts, np.array(fitted.classes)[labels])
+    compared = fitted._scoring("labels").compare(fitted.decision_function(corpus), corpus)
+    predicted = fitted.predict(corpus)
+    rows = sorted(verdict.by_name(fitted, "labels", compared), key=lambda row: row["name"])
+    found = [[row[key] for row in rows] for key in ("precision", "recall", "f1", "support")]
+    np.testing.assert_allclose(found, precision_recall_fscore_support(corpus.labels, predicted), rtol=1e-5)
+    scores = verdict.beside_baselines(fitted, corpus, "labels", compared)["rows"]
+    np.testing.assert_allclose(list(scores.values()), [np.mean(predicted == corpus.labels), np.mean(labels == 0)])
+
+
+@pytest.mark.parametrize(("kind", "least"), [("mmlda", 0.9), ("mmlda-tags", 0.8), ("slda-regression", 0.5)])
+def test_the_baseline_learns_and_is_stored(kind, least, tmp_path):
+    fitted, new = mmjax.load(STORED / f"{kind}.mmjax"), made.corpus(seed=1)
+    with_baseline(fitted, made.corpus(), 0).save(tmp_path / "model")
+    fitted, response = mmjax.load(tmp_path / "model"), fitted._response(None)
+    compared = fitted._scoring(response).compare(fitted.decision_function(new), new)
+    _, linear, constant = verdict.beside_baselines(fitted, new, response, compared)["rows"].values()
+    assert linear > max(least, constant)
+
+
+@given(st.text("abÉß'’ \n.!+#猫犬कि", max_size=30), st.integers(1, 3), st.integers(0, 2))
+def test_spans_are_found_for_every_token(text, ngrams, stem_length):
+    options = (ngrams, stem_length, frozenset({"a", "猫"}))
+    assert sorted(token for token, _ in token_spans(text, *options)) == sorted(tokenise(text, *options))
+
+
+def test_the_deciding_words_are_marked_in_the_text_as_written():
+    fitted, text = mmjax.load(STORED.with_name("v2") / "texts.mmjax"), "zzz " * 300 + "<i>CATS purr</i>"
+    pieces = mistakes.marked(text, fitted._encoder, fitted.explain([text])[0])
+    assert {piece for piece, share in pieces if share > 0} == {"CATS", "purr"}
+    assert text.endswith("".join(piece for piece, _ in pieces).removeprefix("…"))
 
 
 @pytest.mark.parametrize(

@@ -103,12 +103,6 @@ class Job:
         """What was given as a flag stays fixed."""
         return default_grid(model, corpus, {*self.hyperparameters, *(["method"] if self.given["method"] else [])})
 
-    def with_baseline(self, fitted: Fitted, corpus: Corpus) -> Fitted:
-        held = held_out([None] * len(corpus) if corpus.labels is None else corpus.labels, 0.2, self.given["seed"])[0]
-        scoring, width = fitted._scoring(fitted._response(None)), fitted._result.segments[-1]
-        baseline = Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)
-        return dataclasses.replace(fitted, _baseline=baseline)
-
     def fit_streamed(self) -> Fitted:
         source = self._locate()
         if not isinstance(source, CountFiles):
@@ -116,3 +110,11 @@ class Job:
         with spooled(source.stream(_DOCUMENTS_PER_READ)) as spool:
             model = self._model_for(spool.responses)
             return fit_spool(model, spool, self.given["seed"], source.words(spool.num_words, spool.uses_word_zero))
+
+
+def with_baseline(fitted: Fitted, corpus: Corpus, seed: int) -> Fitted:
+    held = held_out([None] * len(corpus) if corpus.labels is None else corpus.labels, 0.2, seed)[0]
+    scoring, width = fitted._scoring(fitted._response(None)), fitted._result.segments[-1]
+    return dataclasses.replace(
+        fitted, _baseline=Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)
+    )

@@ -129,7 +129,7 @@ def fit(
         )
     start_jax()
     import mmjax
-    from mmjax._cli.job import Job
+    from mmjax._cli.job import Job, with_baseline
 
     job = Job(given, {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None})
     if stream:
@@ -153,7 +153,7 @@ def fit(
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
         if baseline:
-            fitted = job.with_baseline(fitted, corpus)
+            fitted = with_baseline(fitted, corpus, given["seed"])
     if fitted.status == mmjax.Status.DIVERGED:
         raise InputError(f"The fit diverged, so {out} was not written. Lower --tau or --C.")
     fitted.save(out)
