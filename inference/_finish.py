@@ -23,7 +23,7 @@ from mmjax.models._parts import updated
 
 CROSS_FIT_FOLDS = 4
 _CALIBRATION_FOLDS = 3
-_CALIBRATION_GAP = 0.02
+_TAG_FOLD_GAP = 0.02
 _HELD_OUT_ONE_IN = 4
 _OPEN_GAP = 0.05
 # The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
@@ -83,7 +83,7 @@ def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int)
 
     def fill(fold: int, scores: Array) -> Array:
         rest = batch.keeping(folds != fold)
-        fit = heads.fit_head(head, heads.start_head(head, documents, rest), documents, rest, steps, _CALIBRATION_GAP)
+        fit = heads.fit_head(head, heads.start_head(head, documents, rest), documents, rest, steps, _TAG_FOLD_GAP)
         return jnp.where((folds == fold)[:, None], trace_head(head, fit.params, documents)[0], scores)
 
     scores = jax.lax.fori_loop(0, _CALIBRATION_FOLDS, fill, jnp.zeros_like(documents.tags))
@@ -100,12 +100,14 @@ def holding_out(task: Task, state: State) -> tuple[Task, State]:
     return dataclasses.replace(task, batch=rest), state.with_shared(converged=jnp.array(False))
 
 
-def sharpness(task: Task, state: State, result: Result, inferred: tuple[Any, ...], by_fold: list[Array]) -> Array:
+def sharpness(
+    task: Task, state: State, result: Result, inferred: tuple[Any, ...], by_fold: list[Array]
+) -> tuple[Array, Array]:
     """From the scores that a `result` without the held-out documents gives them."""
     topics, bounds, places = inferred
     bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
     scores = result.scores(result.documents(task.batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
-    return best_sharpness(scores, task.batch.labels.clip(0), task.batch.keeping(_is_held_out(task, state)))
+    return best_sharpness(scores, task.batch, _is_held_out(task, state))
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:

@@ -78,7 +78,7 @@ class Result(eqx.Module):
     Attributes:
         real_topics: Where β is over weighted words, the topics' distributions over the real ones.
         chosen: The defaults that followed the data; NaN for what was given.
-        sharpness: What turns the classes' scores into logits, if they were calibrated.
+        sharpness: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
         tag_cut: The log-odds of a tag whose score is 0.
     """
 
@@ -100,6 +100,7 @@ class Result(eqx.Module):
     chosen: dict[str, Any] = eqx.field(default_factory=dict)
     place_scaling: Scaling | None = None
     sharpness: Float[Array, ""] | None = None
+    spread_power: Float[Array, ""] | None = None
     tag_cut: Float[Array, ""] | None = None
     inference_limit: Any = 2**30
 

@@ -59,7 +59,7 @@ def word_facts(batch: Batch) -> WordFacts:
     vectors = None
     if isinstance(blocks, VectorBlocks):
         # An empty document counts as one at the mean.
-        vectors = size * filled.mean(blocks.means(unit=False))
+        vectors = size * filled.mean(blocks.means(of_directions=False))
     return batch.total(WordFacts(size, frequencies, batch.weight @ lengths.clip(max=_GIANT * typical), vectors))
 
 

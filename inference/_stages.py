@@ -20,7 +20,7 @@ TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_tr
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
-_CALIBRATION_GAP = 0.05
+_HELD_OUT_GAP = 0.05
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 10, "inner_steps": 4, "dual_steps": 1}
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
@@ -59,7 +59,7 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     return list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
 
 
-def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], devices: Devices) -> Array:
+def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], devices: Devices) -> tuple[Array, Array]:
     """Solves the heads without a quarter of the documents, and calibrates on those.
 
     Topics remember their documents' words, so one iteration first takes that quarter out of them. Bounds by fold
@@ -70,7 +70,7 @@ def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], d
         other = run(rest, method, other, np.int32(1), devices=devices)
     inferred = label_free(task, method, other.shared.params, devices=devices)
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
-    loose = dataclasses.replace(method, gap=_CALIBRATION_GAP)
+    loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
     return sharpness(
         task, state, conclude(rest, loose, other, *seen, by_fold, devices=devices), inferred, by_fold, devices=devices
     )
@@ -88,5 +88,6 @@ def finish(task: Task, method: Method, state: State, devices: Devices, calibrate
             result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
         )
     if calibrate and "labels" in model._responses():
-        result = dataclasses.replace(result, sharpness=_sharpness(task, method, state, by_fold, devices))
+        factor, power = _sharpness(task, method, state, by_fold, devices)
+        result = dataclasses.replace(result, sharpness=factor, spread_power=power)
     return result

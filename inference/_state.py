@@ -138,7 +138,7 @@ class State(eqx.Module, Generic[Kept, KeptLocally]):
         return jax.random.fold_in(jax.random.wrap_key_data(self.shared.key_data, impl=THREEFRY), purpose)
 
 
-def select(condition: Array, if_true: Any, if_false: Any) -> Any:
+def select(condition: ArrayLike, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
 
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from mmjax._data.vectors import unit
 from mmjax.inference._batch import Batch
 from mmjax.models._emissions import allowed_topics, owners
 from mmjax.models._named_topics import LEAST_COSINE
-from mmjax.models._von_mises_fisher import unit
 
 Directions = Float[Array, "dimensions topics"]
 
@@ -59,7 +59,7 @@ def _sharpened(batch: Batch, directions: Float[Array, "dimensions tags"]) -> Flo
 def with_tags(batch: Batch, seeds: Directions) -> Directions:
     """A tag's topic starts at the tag's ridge regression on the documents' mean directions, unless masks show it."""
     blocks: Any = batch.blocks
-    means, tags, num_topics = blocks.means(unit=True), (batch.tags > 0).astype(float), seeds.shape[1]
+    means, tags, num_topics = blocks.means(of_directions=True), (batch.tags > 0).astype(float), seeds.shape[1]
     centred = (means - batch.mean(means, "tags")) * jnp.sqrt(batch.weights("tags"))[:, None]
     scatter, along = batch.total((centred.T @ centred, centred.T @ (tags * jnp.sqrt(batch.weights("tags"))[:, None])))
     ridge = (jnp.trace(scatter) / len(scatter) + 1e-12) * jnp.eye(len(scatter))

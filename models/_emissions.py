@@ -14,10 +14,11 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from mmjax._arguments import hyperparameter
+from mmjax._data.vectors import unit
 from mmjax._errors import InputError
 from mmjax.models._parts import overrides
 from mmjax.models._tokens import Tokens
-from mmjax.models._von_mises_fisher import VonMisesFisher, unit
+from mmjax.models._von_mises_fisher import VonMisesFisher
 from mmjax.models._weighting import WEIGHTINGS
 
 _PATCHES_PER_SAMPLED_REGION = 20

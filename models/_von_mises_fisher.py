@@ -9,14 +9,11 @@ import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import constraints
 
+from mmjax._data.vectors import unit
+
 # The density of the angle to the mean is smooth and periodic, so the midpoint rule is exact to float32 with this many
 # points for concentrations up to about 100,000.
 _ANGLES = 2_048
-
-
-def unit(vectors: Float[Array, "... dimensions"]) -> Float[Array, "... dimensions"]:
-    """0 stays 0."""
-    return vectors * jax.lax.rsqrt((vectors**2).sum(-1, keepdims=True) + 1e-30)
 
 
 def _angle_logits(concentration: ArrayLike, dimensions: int) -> Float[Array, "... angles"]:

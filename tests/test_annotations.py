@@ -172,3 +172,8 @@ def test_one_class_is_refused_before_any_feature_is_made(cli, tmp_path, monkeypa
     assert "at least two classes" in cli("fit", "in", "--out", "m", code=2).stderr
     with pytest.raises(InputError, match="at least two classes"):
         mmjax.fit(mmjax.MMLDA(), "in")
+
+
+def test_an_outline_with_no_number_for_a_point_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot be drawn"):
+        Outlines(tmp_path, [(1, [[[0, 0], [9, 0], [np.inf, 9]]])], None).indices((32, 24))

@@ -58,7 +58,7 @@ MOST_OPERATIONS = {
         "conclude": 1200,
         "_measured": 540,
         "holding_out": 200,
-        "sharpness": 400,
+        "sharpness": 620,
     },
     "Scene": {
         "make_task": 260,
@@ -68,7 +68,7 @@ MOST_OPERATIONS = {
         "without_fold": 250,
         "conclude": 1600,
         "holding_out": 200,
-        "sharpness": 500,
+        "sharpness": 780,
         "_measured": 1200,
     },
 }

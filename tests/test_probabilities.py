@@ -12,22 +12,38 @@ import mmjax
 from mmjax import Corpus, InputError
 from mmjax.estimators import MMLDAClassifier
 from mmjax.inference._batch import arrange
-from mmjax.inference._heads.calibration import best_sharpness
+from mmjax.inference._heads.calibration import best_sharpness, sharpened
 from tests import made
 
 FIRST = Path(__file__).parent / "fixtures" / "v1"
 
 
-@pytest.mark.parametrize("scale", [0.01, 1, 300])
-def test_the_factor_is_that_of_the_highest_likelihood(scale):
+@pytest.mark.parametrize(("scale", "classes", "power"), [(0.01, 5, 0.6), (1, 5, 0), (300, 5, 0.3), (1, 2, 0.5)])
+def test_the_factor_and_power_are_those_of_the_highest_likelihood(scale, classes, power):
     generator = np.random.default_rng(0)
-    logits = 3 * generator.normal(size=(2048, 5))
-    labels = (logits + generator.gumbel(size=logits.shape)).argmax(1)
-    batch = arrange(Corpus.from_counts(np.ones((2048, 1)), labels, layout="dense")._data)
-    best = optimize.minimize_scalar(
-        lambda factor: -special.log_softmax(factor * logits, 1)[np.arange(2048), labels].sum()
+    scores = generator.normal(size=(4096, classes)) * generator.lognormal(0, 0.5, (4096, 1))
+
+    def logits(factor, power):
+        return factor * scores / scores.std(1, keepdims=True) ** power
+
+    labels = (logits(3, power) + generator.gumbel(size=scores.shape)).argmax(1)
+    best = optimize.minimize(
+        lambda x: -special.log_softmax(logits(*x), 1)[np.arange(4096), labels].sum(), [1, 0], bounds=[(0, 9), (0, 1)]
     )
-    assert scale * jax.jit(best_sharpness)(scale * logits, labels, batch) == pytest.approx(best.x, rel=0.01)
+    batch = arrange(Corpus.from_counts(np.ones((4096, 1)), labels, layout="dense")._data)
+    found = sharpened(scale * scores, *map(float, jax.jit(best_sharpness)(scale * scores, batch, np.ones(4096, bool))))
+    np.testing.assert_allclose(special.softmax(found, 1), special.softmax(logits(*best.x), 1), atol=0.005)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_four_texts_give_no_certainty(seed):
+    texts = ["cats purr", "dogs bark", "cars brake", "vans park"]
+    fitted = mmjax.fit(mmjax.MMLDA(4), Corpus.from_texts(texts, [0, 0, 1, 1]), seed)
+    assert fitted.predict_proba(texts).max() < 0.99
+
+
+def test_equal_scores_are_equally_probable():
+    np.testing.assert_array_equal(sharpened(np.full((1, 4), 0.25, np.float32), 5, 0.9), 0)
 
 
 def test_topics_that_memorise_noise_are_not_sure_of_it():

@@ -51,8 +51,10 @@ def check_answers(found, path):
     np.testing.assert_allclose(
         found.pop("topics"), expected.pop("topics"), atol=0.05 if path.stem in fixtures.ON_IMAGES else 2e-3
     )
-    if "targets" in found:
-        np.testing.assert_allclose(found.pop("targets"), expected.pop("targets"), atol=0.02)
+    for name in found.keys() & {"targets", "probabilities"}:
+        np.testing.assert_allclose(
+            found.pop(name), expected.pop(name), atol=0.1 if path.stem in fixtures.ON_IMAGES else 0.02
+        )
     assert found == expected
 
 

@@ -140,6 +140,13 @@ def test_the_side_that_the_labels_name_is_the_documents(write, turned, corner):
         mmjax.read(path)
 
 
+def test_yes_and_no_are_numbers_only_in_a_column_of_their_own(write):
+    found = mmjax.read(write("t.csv", "text,paid\nab,Yes\ncd,no\n"), feature_columns="paid")
+    assert found.features["columns"].tolist() == [[1], [0]]
+    with pytest.raises(InputError, match="line 3"):
+        mmjax.read(write("t.csv", "text,age\nab,31\ncd,x\n"), feature_columns="age")
+
+
 def test_other_matrix_formats(write):
     expected, buffer = [[2, 0, 1], [0, 4, 1]], io.BytesIO()
     scipy.io.mmwrite(buffer, sp.coo_array(expected))
@@ -153,7 +160,7 @@ def test_other_matrix_formats(write):
     with pytest.raises(InputError, match="announces 4 entries"):
         mmjax.read(write("docword.txt", files["docword.txt"][:-6]))
     write("a_features.tsv.gz", gzip.compress(b"E1\tCD4\tGene Expression\nE2\tCD8\tGene Expression\n"))
-    write("a_barcodes.tsv", "AA\nAC\nAG\n")
+    write("a_barcodes.tsv", '"AA"\n"AC"\n"AG"\n')
     cells = mmjax.read(write("a_matrix.mtx", buffer.getvalue()), write("l.csv", "AG,t\nAA,b\nAC,t\n"))
     assert (cells.vocabulary, cells.labels.tolist(), cells.counts.T.toarray().tolist()) == (
         ("CD4", "CD8"),

@@ -1,5 +1,7 @@
 """Thresholds for tags and probabilities, from scores of documents that the head did not train on."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -9,6 +11,10 @@ from mmjax.models._heads.documents import Scaling
 
 _NEWTON_STEPS = 25
 _SHARPNESS_STEPS = 12
+# At a power of 1, scores that barely differ would be as sure as any.
+_MAX_POWER = 0.9
+# Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
+_SHARPNESS_PRIOR = (0.5, 4.0)
 
 # The precision of the Gaussian that pulls each tag's slope and intercept towards those of all tags.
 _POOLING = (1.0, 0.25)
@@ -66,21 +72,43 @@ def calibrate_tags(
     return Scaling((cut - intercept) / slope, slope), cut
 
 
-def best_sharpness(scores: Float[Array, "documents classes"], labels: Int[Array, "documents"], batch: Batch) -> Array:
-    """The factor on the scores whose softmax gives the labels the highest likelihood. It changes no prediction.
+def _spreads(scores: Any) -> Any:
+    return (scores.var(-1, keepdims=True) + 1e-30) ** 0.5
 
-    As in Platt's method, a label is not taken as certain, or separable documents would ask for an infinite one.
+
+def sharpened(scores: Any, factor: Any, power: Any) -> Any:
+    """The logits of classes: a document's scores times a factor, over a power of their spread. Their order stays.
+
+    A document whose scores all lie close is still often right, which one factor for all documents cannot say.
     """
+    return factor * (scores - scores.mean(-1, keepdims=True)) / _spreads(scores) ** power
+
+
+def best_sharpness(
+    scores: Float[Array, "documents classes"], batch: Batch, held: Bool[Array, "documents"]
+) -> tuple[Array, Array]:
+    """The factor and the power that give the labels of the `held` documents the highest likelihood, by Fisher scoring.
+
+    As in Platt's method, a label is not taken as certain, or separable documents would ask for an infinite factor.
+    """
+    scores = jnp.where(batch.weights("labels")[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
+    unit = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels")) + 1e-10
+    labels, batch, prior = batch.labels.clip(0), batch.keeping(held), jnp.array(_SHARPNESS_PRIOR)
     weights, size = batch.weights("labels"), batch.size("labels")
-    scores = jnp.where(weights[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
-    wanted = jnp.take_along_axis(scores, labels[:, None], 1)[:, 0] * size / (size + 1)
+    scores, closeness = scores / unit, -jnp.log(_spreads(scores / unit)[:, 0])
+    inputs = jnp.stack([jnp.ones_like(closeness), closeness], -1)
 
-    def newton(_: int, sharpness: Array) -> Array:
-        probabilities = jax.nn.softmax(sharpness * scores)
-        mean = (probabilities * scores).sum(-1)
-        variance = (probabilities * (scores - mean[:, None]) ** 2).sum(-1)
-        slope, curvature = batch.total((weights @ (wanted - mean), weights @ variance))
-        return jnp.clip(sharpness + slope / (curvature + 1e-20), sharpness / 2, 3 * sharpness)
+    def step(_: int, found: Array) -> Array:
+        logits = jnp.exp(inputs @ found)[:, None] * scores
+        probabilities = jax.nn.softmax(logits)
+        mean = (probabilities * logits).sum(-1)
+        variance = (probabilities * (logits - mean[:, None]) ** 2).sum(-1)
+        wanted = jnp.take_along_axis(logits, labels[:, None], 1)[:, 0] * size / (size + 1)
+        slope, curvature = batch.total(((weights * (wanted - mean)) @ inputs, (weights * variance * inputs.T) @ inputs))
+        slope, curvature = slope - prior * found, curvature + jnp.diag(prior)
+        power = jnp.clip(found[1] + _solve_pairs(curvature[None], slope[None])[0, 1].clip(-0.3, 0.3), 0, _MAX_POWER)
+        change = (slope[0] - curvature[0, 1] * (power - found[1])) / curvature[0, 0]
+        return jnp.stack([found[0] + change.clip(-1, 1), power])
 
-    spread = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels"))
-    return jax.lax.fori_loop(0, _SHARPNESS_STEPS, newton, 1 / (spread + 1e-10))
+    log_factor, power = jax.lax.fori_loop(0, _SHARPNESS_STEPS, step, jnp.zeros(2, scores.dtype))
+    return jnp.exp(log_factor) * unit ** (power - 1), power

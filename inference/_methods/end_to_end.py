@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mmjax._data.blocks import Blocks
+from mmjax._data.vectors import unit
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference._heads import solving as heads
@@ -17,7 +18,6 @@ from mmjax.inference._updates.ascent import Ascent, cosine
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tokens import LOWEST_PROBABILITY
 from mmjax.inference._updates.tracing import Sites
-from mmjax.models._von_mises_fisher import unit
 
 
 def _free(name: str, topics: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float
 
+from mmjax._data.vectors import unit
 from mmjax.inference._updates import tracing
 from mmjax.inference._updates.dirichlet import DirichletUpdates, best_alpha
 from mmjax.inference._updates.mix import MixUpdates
@@ -27,7 +28,7 @@ from mmjax.inference._updates.tracing import Sites, Trace
 from mmjax.models import Regions, TopicModel, Vectors
 from mmjax.models._emissions import emits_vectors
 from mmjax.models._tokens import Tokens
-from mmjax.models._von_mises_fisher import log_normaliser, unit
+from mmjax.models._von_mises_fisher import log_normaliser
 
 
 def mix_distribution(trace: Trace, size: int) -> tuple[Array, Array, Array | None]:

@@ -113,7 +113,7 @@ class Job:
 
 
 def with_baseline(fitted: Fitted, corpus: Corpus, seed: int) -> Fitted:
-    held = held_out([None] * len(corpus) if corpus.labels is None else corpus.labels, 0.2, seed)[0]
+    held = np.random.default_rng(seed).permutation(len(corpus)) % 5 == 4
     scoring, width = fitted._scoring(fitted._response(None)), fitted._result.segments[-1]
     return dataclasses.replace(
         fitted, _baseline=Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)

@@ -30,7 +30,7 @@ def start_jax() -> None:
     from mmjax._cores import use_cpu_cores
 
     context = click.get_current_context(silent=True)
-    use_cpu_cores(context and context.meta.get("cores"))
+    use_cpu_cores(context.meta.get("cores") if context else None)
     if "JAX_TRACEBACK_IN_LOCATIONS_LIMIT" not in os.environ:
         jax.config.update("jax_traceback_in_locations_limit", 0)
     folder = cache_folder("compiled")

@@ -28,6 +28,11 @@ def most_bytes() -> int:
     return int(_SHARE_OF_MEMORY * psutil.virtual_memory().total)
 
 
+def unit(vectors: Float[Array, "... dimensions"]) -> Float[Array, "... dimensions"]:
+    """0 stays 0."""
+    return vectors * jax.lax.rsqrt((vectors**2).sum(-1, keepdims=True) + 1e-30)
+
+
 class Bag(NamedTuple):
     """One document's tokens. `objects` is -1 where a token has none."""
 
@@ -67,14 +72,15 @@ class VectorBlocks(RowBlocks):
 
     def directions(self) -> Float[Array, "... rows width dimensions"]:
         """The vectors less the centre, at unit length."""
-        vectors = self.vectors.astype(float) - (0 if self.centre is None else self.centre[..., None, None, :])
-        return vectors * jax.lax.rsqrt((vectors**2).sum(-1, keepdims=True) + 1e-30)
+        return unit(self.vectors.astype(float) - (0 if self.centre is None else self.centre[..., None, None, :]))
 
-    def means(self, unit: bool) -> Float[Array, "documents dimensions"]:
+    def means(self, of_directions: bool) -> Float[Array, "documents dimensions"]:
         """Each document's mean direction, or its mean vector."""
 
         def one_block(block: Self) -> Array:
-            rows = ((block.directions() if unit else block.vectors.astype(float)) * block.counts[..., None]).sum(1)
+            rows = (
+                (block.directions() if of_directions else block.vectors.astype(float)) * block.counts[..., None]
+            ).sum(1)
             return jax.ops.segment_sum(rows, block.slot, len(block.document))
 
         return jax.lax.map(one_block, self).reshape(-1, self.num_words) / jnp.maximum(self.lengths(), 1)[:, None]

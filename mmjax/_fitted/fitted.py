@@ -163,13 +163,13 @@ class Fitted(eqx.Module):
     def _probabilities(self, response: str) -> Callable[[Any], Any]:
         if response == "targets":
             raise InputError("A number has no probabilities. Use predict.")
-        factor = self._result.sharpness if response == "labels" else self._result.tag_cut
-        if factor is None:
+        result = self._result
+        if (result.sharpness if response == "labels" else result.tag_cut) is None:
             raise InputError(
                 "This model has no calibration: it was fitted with calibrate=False, or by an earlier release. Fit it "
                 "again, or continue it with mmjax.fit(model, corpus, start=fitted)."
             )
-        return functools.partial(self._scoring(response).probabilities, calibration=factor)
+        return functools.partial(self._scoring(response).probabilities, result=result)
 
     def predict_tags(self, data: Any, top: int | None = None) -> list[list[Label]]:
         """Each document's tags, best first: those above their validated thresholds, or the `top` best."""

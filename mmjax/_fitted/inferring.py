@@ -66,7 +66,9 @@ def measure_documents(measure: Measure, result: Result, data: Data, size: int) -
     given = result
     # What inference does not read would only be more shapes to compile for, and more arrays to move.
     history, model = jax.tree.map(lambda _: None, result.history), result.model.replace(calibrate=True)
-    result = dataclasses.replace(result, history=history, model=model, sharpness=None, chosen={}, real_topics=None)
+    result = dataclasses.replace(
+        result, history=history, model=model, sharpness=None, spread_power=None, chosen={}, real_topics=None
+    )
     if is_traced((result, data)) or under_trace():
         return _measured_under_trace(result, data, measure=measure, size=size)
     blocks, num_words = jax.device_get(data.blocks), len(result.preparation.known_words)

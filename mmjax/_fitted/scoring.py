@@ -17,6 +17,8 @@ from mmjax._data.labels import Label, label_array, positions
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError, warn
+from mmjax.inference._heads.calibration import sharpened
+from mmjax.inference._predict import Result
 
 Names = tuple[Label, ...]
 _NO_NAMES_IN_JIT = "Names cannot leave compiled code. Use decision_function under jit and vmap."
@@ -62,13 +64,10 @@ class Scoring(abc.ABC):
         unseen = tuple(name for name, place in places if place == len(self.names))
         return xp.pad(scores, ((0, 0), (0, len(unseen))), constant_values=-np.inf), self.names + unseen
 
-    def probabilities(self, scores: Any, calibration: Any) -> Any:
+    def probabilities(self, scores: Any, result: Result) -> Any:
         """Of classes, which exclude each other."""
-        return (
-            jax.nn.softmax(calibration * scores)
-            if is_traced((scores, calibration))
-            else special.softmax(np.float64(calibration * scores), -1)
-        )
+        logits = sharpened(scores, result.sharpness, 0 if result.spread_power is None else result.spread_power)
+        return jax.nn.softmax(logits) if is_traced(logits) else special.softmax(np.asarray(logits, np.float64), -1)
 
     @abc.abstractmethod
     def predict(self, scores: Any) -> Any: ...
@@ -118,12 +117,9 @@ class Labels(Scoring):
 class Tags(Scoring):
     response = "tags"
 
-    def probabilities(self, scores: Any, calibration: Any) -> Any:
-        return (
-            jax.nn.sigmoid(scores + calibration)
-            if is_traced((scores, calibration))
-            else special.expit(np.float64(scores + calibration))
-        )
+    def probabilities(self, scores: Any, result: Result) -> Any:
+        logits = scores + result.tag_cut
+        return jax.nn.sigmoid(logits) if is_traced(logits) else special.expit(np.asarray(logits, np.float64))
 
     def predict(self, scores: Any, top: int | None = None) -> list[list[Label]]:
         if is_traced(scores):

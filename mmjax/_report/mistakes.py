@@ -37,7 +37,7 @@ def _wrongness(fitted: Fitted, response: str, compared: Comparison) -> tuple[np.
 
 def _span_margins(text: str, encoder: TextEncoder, why: Explanation) -> dict[Span, float]:
     """A token's part of the margin is shared among the words or characters where it stands."""
-    places = collections.defaultdict(list)
+    places: dict[str, list[Span]] = collections.defaultdict(list)
     for token, spans in token_spans(text, encoder.ngrams, encoder.stem_length, frozenset(encoder.stop_words)):
         places[token] += spans
     margins: dict[Span, float] = collections.defaultdict(float)
@@ -85,7 +85,8 @@ def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comp
             "topics": [(k, fitted._topic_title(k), words[k] if fitted.vocabulary else []) for k in why.main_topics()],
             "for": why.words_for() if fitted.vocabulary else [],
             "against": why.words_against() if fitted.vocabulary else [],
-            "picture": image and np.hstack([image, _pictures.lit(image, _pictures.evidence_map(fitted, item, why))]),
+            "picture": image
+            and np.hstack([np.asarray(image), _pictures.lit(image, _pictures.evidence_map(fitted, item, why))]),
             "text": marked(item.content, encoder, why) if kind == "texts" else [],
         }
 

@@ -75,7 +75,11 @@ def describe(result: Result) -> Description:
         "centre": preparation.centre,
         "real_topics": result.real_topics,
         "chosen": plain(result.chosen),
-        "probabilities": {"sharpness": result.sharpness, "tag_cut": result.tag_cut},
+        "probabilities": {
+            "sharpness": result.sharpness,
+            "spread_power": result.spread_power,
+            "tag_cut": result.tag_cut,
+        },
         "scalings": {
             "topics": _scaling(result.topic_scaling),
             "features": {name: _scaling(scaling) for name, scaling in preparation.features.items()},

@@ -84,7 +84,7 @@ def drive(prepared: Prepared, begin: Callable[[], State], inputs: Any, folder: P
             planned = _stages.run(task, method, begin(), np.int32(1), devices=devices)
             _stages.finish(task, method, planned, devices, prepared.model.calibrate)
         state = begin()
-        result = _run_in_chunks(prepared, state, folder and _checkpoint(folder, prepared, inputs, state))
+        result = _run_in_chunks(prepared, state, _checkpoint(folder, prepared, inputs, state) if folder else None)
     elif folder is not None:
         raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
     else:

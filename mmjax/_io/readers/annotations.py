@@ -85,7 +85,7 @@ def _from_json(path: Path) -> Annotation | None:
         tree = _json(path)
         if not isinstance(tree, dict) or "shapes" not in tree:
             return None
-        objects = [(shape["label"].strip(), _polygon(shape)) for shape in tree["shapes"]]
+        objects = [(shape["label"].strip(), _polygon(shape)) for shape in tree["shapes"] if shape["label"].strip()]
         objects += [(name, None) for name, is_set in (tree.get("flags") or {}).items() if is_set]
         return Annotation(path, objects, _size(tree.get("imageWidth"), tree.get("imageHeight")))
 

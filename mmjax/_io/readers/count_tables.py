@@ -12,7 +12,7 @@ from mmjax._errors import InputError, warn
 from mmjax._io.readers import index
 from mmjax._io.readers.responses import interpret
 from mmjax._io.readers.tables import Table, flag, read_table
-from mmjax._io.readers.text import Encoding, read_lines
+from mmjax._io.readers.text import Encoding
 
 _NUMBER = re.compile(r"([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")
 _ROWS_TO_JUDGE = 50
@@ -138,9 +138,7 @@ def as_cells_by_genes(path: Path, matrix: Any) -> Named | None:
 
     def beside(*stems: str) -> list[list[str]]:
         files = [path.with_name(prefix + stem + suffix) for stem in stems for suffix in suffixes]
-        return next(
-            ([line.strip().split("\t") for line in read_lines(f) if line.strip()] for f in files if f.is_file()), []
-        )
+        return next(([row for _, row in read_table(file, None, False).rows] for file in files if file.is_file()), [])
 
     genes, cells = beside("features", "genes"), beside("barcodes")
     if "matrix.mtx" not in path.name or not genes or not cells:

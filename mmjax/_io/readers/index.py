@@ -111,12 +111,12 @@ def _tags(table: Table, columns: list[int], are_chosen: bool) -> list[Any]:
 
 
 def numbers(table: Table, columns: list[int]) -> list[tuple[float, ...]]:
+    """A column of nothing but yes and no gives 1 and 0. Among other numbers, such a word is a slip."""
+    flags = {index for index in columns if {cell.lower() for cell in table.cells(index)} <= _FLAGS.keys() - {""}}
+
     def number(line: int, cell: str, index: int) -> float:
-        if math.isnan(
-            value := float(_FLAGS[cell.lower()])
-            if cell and cell.lower() in _FLAGS
-            else parse_target(cell, table.where(line), "value")
-        ):
+        value = float(_FLAGS[cell.lower()]) if index in flags else parse_target(cell, table.where(line), "value")
+        if math.isnan(value):
             raise InputError(f"{table.where(line)}: column {table.kept([index])[0]!r} has no value. Fill it in.")
         return value
 

@@ -36,7 +36,7 @@ def _covered(shape: Any, size: tuple[int, int]) -> np.ndarray:
     canvas = Image.new("1", size)
     for polygon in shape:
         # Annotations put a pixel's centre at a half.
-        points = np.reshape(np.array(polygon, float), (-1, 2)).clip(-1e5, 1e5) - 0.5
+        points = np.asarray_chkfinite(polygon, float).reshape(-1, 2).clip(-1e5, 1e5) - 0.5
         if len(points) > 2:
             ImageDraw.Draw(canvas).polygon(np.rint(points).ravel().tolist(), 1)
     return np.asarray(canvas)
