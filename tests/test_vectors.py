@@ -186,7 +186,7 @@ def test_a_negative_weight_on_the_bounds_does_not_turn_the_pull_round():
 
     def pull_on_own_category(weight):
         sites = solving.head_sites(task.model, state, documents)[0]
-        weights = head.for_tilt(sites["weights"] | {"bounds": jnp.full((1, 1), weight)})
+        weights = head._for_tilt(sites["weights"] | {"bounds": jnp.full((1, 1), weight)})
         pull = solving.factor_gradients(task.model, (sites | {"weights": weights},), documents, task.batch)[1]
         return np.take_along_axis(pull, documents.labels[:, None], 1)
 

@@ -125,7 +125,7 @@ def update_heads(
     params, solvers, duals, losses, _ = zip(*fit_heads(task, state, documents, steps, None), strict=True)
     state = state.with_shared(heads=params, solvers=solvers, topic_scaling=scaling).with_local(duals=duals)
     sites = tuple(
-        own | ({"weights": head.for_tilt(own["weights"])} if has_duals(head) else {})
+        own | ({"weights": head._for_tilt(own["weights"])} if has_duals(head) else {})
         for head, own in zip(model.heads, head_sites(model, state, documents), strict=True)
     )
     return state, factor_gradients(model, sites, documents, batch), sum(losses)

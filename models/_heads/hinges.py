@@ -56,7 +56,7 @@ class Hinge(Head):
     def importance(self, documents: Documents) -> Float[Array, "documents"]:
         return jnp.ones(len(documents))
 
-    def for_tilt(self, weights: Weights) -> Weights:
+    def _for_tilt(self, weights: Weights) -> Weights:
         """The weights at which the factor's gradient shapes the topics."""
         return weights
 
@@ -219,7 +219,7 @@ class SceneHinge(MulticlassHinge):
         bounds = (documents.bounds - documents.bounds.mean(-1, keepdims=True)) / self.margin
         return documents._scores(weights) + (1 + _BOUNDS_STEP * weights.get("bounds", 0.0)) * bounds
 
-    def for_tilt(self, weights: Weights) -> Weights:
+    def _for_tilt(self, weights: Weights) -> Weights:
         """A negative weight on the bounds would teach each category the images of the others."""
         return weights | {name: jnp.maximum(weights[name], -1 / _BOUNDS_STEP) for name in weights if name == "bounds"}
 
