@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import click
+import numpy as np
 
 import mmjax
 from experiments import common
@@ -32,9 +33,11 @@ def main(data: Path, sets: str, seeds: int) -> None:
         )
         mmjax.fit(models[1], train), mmjax.fit(models[0], train)
         for seed in range(seeds):
-            (_, plain), (fitted, whole) = (
-                common.timed(functools.partial(mmjax.fit, each, train, seed)) for each in models
-            )
+            # In turns, and the quickest of each, since a busy machine only ever adds time.
+            runs = [
+                [common.timed(functools.partial(mmjax.fit, each, train, seed)) for each in models] for _ in range(3)
+            ]
+            fitted, (plain, whole) = runs[0][1][0], np.min([[seconds for _, seconds in pair] for pair in runs], 0)
             is_right = fitted.predict(test) == test.labels
             results.add("Accuracy", name, is_right.mean())
             error = calibration_bins(fitted.predict_proba(test).max(1), is_right, _BINS)[0]

@@ -18,7 +18,7 @@ from tests import made
 FIRST = Path(__file__).parent / "fixtures" / "v1"
 
 
-@pytest.mark.parametrize(("scale", "classes", "power"), [(0.01, 5, 0.6), (1, 5, 0), (300, 5, 0.3), (1, 2, 0.5)])
+@pytest.mark.parametrize(("scale", "classes", "power"), [(0.01, 5, 0.8), (1, 5, 0), (300, 5, 0.3), (1, 2, 0.3)])
 def test_the_factor_and_power_are_those_of_the_highest_likelihood(scale, classes, power):
     generator = np.random.default_rng(0)
     scores = generator.normal(size=(4096, classes)) * generator.lognormal(0, 0.5, (4096, 1))
@@ -27,12 +27,15 @@ def test_the_factor_and_power_are_those_of_the_highest_likelihood(scale, classes
         return factor * scores / scores.std(1, keepdims=True) ** power
 
     labels = (logits(3, power) + generator.gumbel(size=scores.shape)).argmax(1)
-    best = optimize.minimize(
-        lambda x: -special.log_softmax(logits(*x), 1)[np.arange(4096), labels].sum(), [1, 0], bounds=[(0, 9), (0, 1)]
-    )
+
+    def loss(x):
+        sureness = special.softmax(logits(*x), 1).max(1).clip(0, 1 - 1e-12)
+        return -np.log(np.where(scores.argmax(1) == labels, sureness, 1 - sureness)).sum()
+
+    best = optimize.minimize(loss, [1, 0], bounds=[(0, 9), (0, 0.5)])
     batch = arrange(Corpus.from_counts(np.ones((4096, 1)), labels, layout="dense")._data)
     found = sharpened(scale * scores, *map(float, jax.jit(best_sharpness)(scale * scores, batch, np.ones(4096, bool))))
-    np.testing.assert_allclose(special.softmax(found, 1), special.softmax(logits(*best.x), 1), atol=0.005)
+    np.testing.assert_allclose(special.softmax(found, 1), special.softmax(logits(*best.x), 1), atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))

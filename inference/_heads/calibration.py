@@ -11,8 +11,8 @@ from mmjax.models._heads.documents import Scaling
 
 _NEWTON_STEPS = 25
 _SHARPNESS_STEPS = 12
-# At a power of 1, scores that barely differ would be as sure as any.
-_MAX_POWER = 0.9
+# Larger powers validated no better, and are too sure of documents that are unlike the training ones.
+_MAX_POWER = 0.5
 # Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
 _SHARPNESS_PRIOR = (0.5, 4.0)
 
@@ -87,24 +87,28 @@ def sharpened(scores: Any, factor: Any, power: Any) -> Any:
 def best_sharpness(
     scores: Float[Array, "documents classes"], batch: Batch, held: Bool[Array, "documents"]
 ) -> tuple[Array, Array]:
-    """The factor and the power that give the labels of the `held` documents the highest likelihood, by Fisher scoring.
+    """The factor and the power that best foretell which `held` documents are predicted rightly, by Fisher scoring.
 
-    As in Platt's method, a label is not taken as certain, or separable documents would ask for an infinite factor.
+    The likelihood of the labels themselves is ruled by a few far misses, and leaves the predictions too sure. As in
+    Platt's method, an outcome is not taken as certain, or separable documents would ask for an infinite factor.
     """
     scores = jnp.where(batch.weights("labels")[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
     unit = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels")) + 1e-10
-    labels, batch, prior = batch.labels.clip(0), batch.keeping(held), jnp.array(_SHARPNESS_PRIOR)
-    weights, size = batch.weights("labels"), batch.size("labels")
-    scores, closeness = scores / unit, -jnp.log(_spreads(scores / unit)[:, 0])
+    batch, prior = batch.keeping(held), jnp.array(_SHARPNESS_PRIOR)
+    weights, size, best = batch.weights("labels"), batch.size("labels"), scores.argmax(-1)
+    wanted = ((best == batch.labels) * size + 1 / batch.num_classes) / (size + 1)
+    gaps, is_rival = (scores.max(-1, keepdims=True) - scores) / unit, jnp.arange(batch.num_classes) != best[:, None]
+    closeness = -jnp.log(_spreads(scores / unit)[:, 0])
     inputs = jnp.stack([jnp.ones_like(closeness), closeness], -1)
 
     def step(_: int, found: Array) -> Array:
-        logits = jnp.exp(inputs @ found)[:, None] * scores
-        probabilities = jax.nn.softmax(logits)
-        mean = (probabilities * logits).sum(-1)
-        variance = (probabilities * (logits - mean[:, None]) ** 2).sum(-1)
-        wanted = jnp.take_along_axis(logits, labels[:, None], 1)[:, 0] * size / (size + 1)
-        slope, curvature = batch.total(((weights * (wanted - mean)) @ inputs, (weights * variance * inputs.T) @ inputs))
+        scaled = jnp.exp(inputs @ found)[:, None] * gaps
+        odds = jnp.where(is_rival, jnp.exp(-scaled) + 1e-30, 0)
+        sureness, rise = 1 / (1 + odds.sum(-1)), (odds * scaled).sum(-1) / (odds.sum(-1) + 1e-30)
+        variance = sureness**2 * odds.sum(-1) * rise**2
+        slope, curvature = batch.total(
+            ((weights * (wanted - sureness) * rise) @ inputs, (weights * variance * inputs.T) @ inputs)
+        )
         slope, curvature = slope - prior * found, curvature + jnp.diag(prior)
         power = jnp.clip(found[1] + _solve_pairs(curvature[None], slope[None])[0, 1].clip(-0.3, 0.3), 0, _MAX_POWER)
         change = (slope[0] - curvature[0, 1] * (power - found[1])) / curvature[0, 0]
