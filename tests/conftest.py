@@ -34,13 +34,29 @@ REPEATS = (
     r"own_parts_stream\[(guide|counts)",
     r"with_x64_everything_is_float64\[(collapsed|end-to-end|svi)",
     r"remainder_sum_to_the_margin\[(MMLDATags-words|MedLDARegression-none)",
-    r"four_devices_equal_one\[scene",
+    r"four_devices_equal_one\[(scene|lda)",
+    r"install_and_run_the_demo\[git",
+    r"awkward_photographs\[scene-mle",
+    r"interrupted_fit_resumes.*\[0-0",
     r"two_processes_equal_one\[30",
     r"lowers_for_cuda.*\[(MedLDA|SLDA|LDA|CTM|SceneMLE|MMLDATags)",
     r"awkward_counts\[(medlda\]|mmctm|ctm|slda\]|mmlda-tags)",
     r"twenty_sizes.*\[dense",
     r"default_accuracy_on_real_counts\[labelme",
     r"scale_does_not_matter\[(counts-a giant|sparse_counts-rows)",
+)
+# The slow files go first, so that the workers end together.
+SLOW_FILES = (
+    "docs",
+    "scaling",
+    "every_model",
+    "against_numpyro",
+    "vectors",
+    "cli",
+    "own_parts",
+    "trainer",
+    "defaults",
+    "compiling",
 )
 
 
@@ -49,6 +65,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
     if not config.getoption("--exhaustive"):
         items[:] = [item for item in items if not any(re.search(pattern, item.name) for pattern in REPEATS)]
 

@@ -119,9 +119,10 @@ def test_unknown_words_are_ignored_never_shifted(fitted, layout):
     with pytest.warns(MmjaxWarning, match="Ignored 4 distinct words") as caught:
         wider = fitted.transform(Corpus.from_counts(np.c_[NEW, np.ones((len(NEW), 4))], layout=layout))
     assert len(caught) == 1
-    np.testing.assert_allclose(wider, fitted.transform(NEW), atol=1e-4)
+    np.testing.assert_allclose(wider, fitted.transform(Corpus.from_counts(NEW, layout=layout)), atol=1e-4)
     narrower = fitted.transform(Corpus.from_counts(NEW[:, :-3], layout=layout))
-    np.testing.assert_allclose(narrower, fitted.transform(NEW * (np.arange(made.WORDS) < made.WORDS - 3)), atol=1e-4)
+    zeroed = Corpus.from_counts(NEW * (np.arange(made.WORDS) < made.WORDS - 3), layout=layout)
+    np.testing.assert_allclose(narrower, fitted.transform(zeroed), atol=1e-4)
 
 
 def test_ids_from_one_give_the_same_model_and_id_zero_is_unknown(fitted):

@@ -104,6 +104,14 @@ def test_the_verdict_agrees_with_scikit_learn():
     np.testing.assert_allclose(list(scores.values()), [np.mean(predicted == corpus.labels), np.mean(labels == 0)])
 
 
+def test_a_class_that_training_never_saw_is_a_miss_in_the_calibration():
+    fitted = mmjax.load(STORED / "mmlda.mmjax")
+    corpus = mmjax.Corpus.from_counts(made.counts(seed=1)[0][:20], [99] * 20)
+    compared = fitted._scoring("labels").compare(fitted.decision_function(corpus), corpus)
+    error = verdict.calibration(fitted, "labels", compared)["error"]
+    assert error == pytest.approx(fitted.predict_proba(corpus).max(1).mean())
+
+
 @pytest.mark.parametrize(("kind", "least"), [("mmlda", 0.9), ("mmlda-tags", 0.8), ("slda-regression", 0.5)])
 def test_the_baseline_learns_and_is_stored(kind, least, tmp_path):
     fitted, new = mmjax.load(STORED / f"{kind}.mmjax"), made.corpus(seed=1)

@@ -217,7 +217,7 @@ def test_the_commands_read_a_model_of_text(cli):
     assert next(csv.DictReader(io.StringIO(cli("predict", "m", "new.csv").stdout)))["label_name"] == "pets"
     cli("report", "m", "new.csv", "--out", "r.html")
     page = Path("r.html").read_text("utf-8")
-    assert "Topic 0 &lt;i&gt;first" in page
+    assert "Topic 0: &lt;i&gt;first" in page
     assert f"<q>{topics[1]['typical'][0][:100]}" in page
     Path("c.svm").write_text("1 1:1\n2 2:1\n")
     assert "ngrams would change nothing" in cli("fit", "c.svm", "--ngrams", 2, "--out", "m", code=2).stderr

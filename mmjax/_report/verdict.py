@@ -105,6 +105,9 @@ def calibration(fitted: Fitted, response: str, compared: Comparison) -> dict[str
     if response == "targets" or getattr(fitted._result, "sharpness" if response == "labels" else "tag_cut") is None:
         return None
     truth, scores = (np.asarray(column)[compared.weights > 0] for column in compared[:2])
+    # The further columns are of names that only the data has.
+    known = len(fitted._scoring(response).names)
+    scores, truth = scores[:, :known], truth if response == "labels" else truth[:, :known]
     probabilities = fitted._probabilities(response)(scores)
     if response == "labels":
         confidence, is_right = probabilities.max(1), scores.argmax(1) == truth
