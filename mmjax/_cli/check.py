@@ -103,7 +103,8 @@ def check(only: list[str] | None, tokens: int, seconds: float, timings: bool) ->
     checks, times = [], []
     for name in only or _CASES:
         distance, gap = _differences(_case(name))
-        verdict = "ok" if distance < _MOST_DISTANCE and gap < _MOST_SCORE_GAP else "FAILED"
+        # SVI draws other random numbers in float64, so only its score can be compared.
+        verdict = "ok" if (distance < _MOST_DISTANCE or name == "svi") and gap < _MOST_SCORE_GAP else "FAILED"
         checks.append([name, f"{distance:.1e}", f"{gap:.1e}", verdict])
         say(f"{name}: {verdict}")
         times += [[name, *row] for row in _timings(_case(name), tokens, seconds)] if timings else []
