@@ -152,10 +152,10 @@ def fit(
         fitted = mmjax.fit(model, corpus, checkpoint=folder, **how)
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
-        if baseline:
-            fitted = with_baseline(fitted, corpus, given["seed"])
     if fitted.status == mmjax.Status.DIVERGED:
         raise InputError(f"The fit diverged, so {out} was not written. Lower --tau or --C.")
+    if baseline:
+        fitted = with_baseline(fitted, corpus, given["seed"])
     fitted.save(out)
     if chosen_by_rule := ", ".join(f"{name} {value}" for name, value in fitted.chosen.items()):
         say(f"By the data: {chosen_by_rule}.")

@@ -163,13 +163,15 @@ class Fitted(eqx.Module):
     def _probabilities(self, response: str) -> Callable[[Any], Any]:
         if response == "targets":
             raise InputError("A number has no probabilities. Use predict.")
-        result = self._result
-        if (result.sharpness if response == "labels" else result.tag_cut) is None:
+        if not self._is_calibrated(response):
             raise InputError(
                 "This model has no calibration: it was fitted with calibrate=False, or by an earlier release. Fit it "
                 "again, or continue it with mmjax.fit(model, corpus, start=fitted)."
             )
-        return functools.partial(self._scoring(response).probabilities, result=result)
+        return functools.partial(self._scoring(response).probabilities, result=self._result)
+
+    def _is_calibrated(self, response: str) -> bool:
+        return {"labels": self._result.sharpness, "tags": self._result.tag_cut}.get(response) is not None
 
     def predict_tags(self, data: Any, top: int | None = None) -> list[list[Label]]:
         """Each document's tags, best first: those above their validated thresholds, or the `top` best."""
@@ -185,7 +187,10 @@ class Fitted(eqx.Module):
     def evaluate(self, data: Any, truth: Any = None) -> dict[str, Any]:
         """Every score that the model and the data allow, as plain numbers."""
         corpus = self._with_truth(self._corpus(data), truth)
-        measured, responses = self._measure(corpus), self.model._responses()
+        return self._evaluated(corpus, self._measure(corpus))
+
+    def _evaluated(self, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
+        responses = self.model._responses()
         given = [response for response in responses if getattr(corpus._data, response) is not None]
         has_masks = self._annotator is not None and bool(corpus.object_names)
         scores: dict[str, Any] = {"documents": len(corpus)}

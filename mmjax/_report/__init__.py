@@ -37,12 +37,12 @@ def _data_uri(picture: Figure | Image.Image | np.ndarray) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _scored(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
+def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
     """All that needs the truth."""
     responses = fitted.model._responses()
     given = [response for response in responses if getattr(corpus._data, response) is not None]
-    scores = fitted.evaluate(corpus) if given or not responses or (fitted.object_names and corpus.object_names) else {}
-    measured = fitted._measure(corpus)
+    can_score = given or not responses or (fitted.object_names and corpus.object_names)
+    scores = fitted._evaluated(corpus, measured) if can_score else {}
     compared = {response: fitted._scoring(response).compare(measured[response], corpus) for response in given}
     main = (given[0], compared[given[0]]) if given else None
     return {
@@ -62,7 +62,8 @@ def _scored(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
 
 
 def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
-    mixes, model, collection = np.asarray(fitted.transform(corpus)), fitted.model, corpus._origin.collection
+    measured = fitted._measure(corpus)
+    mixes, model, collection = np.asarray(measured["topics"]), fitted.model, corpus._origin.collection
     has_photographs = collection is not None and collection.kind == "images"
     cards = topics.topic_cards(fitted, corpus, mixes, has_photographs)
     has_correlations = "covariance" in fitted.params and model.num_topics <= _MOST_CORRELATED_TOPICS
@@ -78,7 +79,7 @@ def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
         "spoken_for": sorted({name for card in cards for name in card["speaks_for"]}, key=str.casefold),
         "history": plots.history(fitted),
         "correlations": plots.correlations(fitted) if has_correlations else None,
-        **_scored(fitted, corpus),
+        **_scored(fitted, corpus, measured),
         **(topics.photograph_maps(fitted, corpus, mixes) if has_photographs else {"maps": [], "regions": []}),
     }
 

@@ -19,20 +19,27 @@ _CHARACTERS_SHOWN, _CHARACTERS_SEARCHED = 500, 100_000
 _LEAST_MARKED = 0.2
 
 
-def _wrongness(fitted: Fitted, response: str, compared: Comparison) -> tuple[np.ndarray, list[str]]:
-    """How badly each document was missed (0 or less if not at all), and what was right."""
-    truth, scores, known, names = compared
+def _wrongness(response: str, compared: Comparison) -> np.ndarray:
+    """How badly each document was missed; 0 or less if not at all."""
+    truth, scores, known, _ = compared
     size: Any
     if response == "labels":
         size = scores.max(1) - scores[np.arange(len(truth)), truth]
-        right = [str(fitted._class_title(names[code])) for code in truth]
     elif response == "tags":
         # The explanation is that of the best tag, so a mistake here is a best tag that is wrong.
         size = np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
-        right = [", ".join(str(names[tag]) for tag in np.flatnonzero(row)) or "no tags" for row in truth]
     else:
-        size, right = np.abs(scores[:, 0] - truth), [f"{value:.4g}" for value in truth]
-    return np.where(known, size, 0), right
+        size = np.abs(scores[:, 0] - truth)
+    return np.where(known, size, 0)
+
+
+def _right_answer(fitted: Fitted, response: str, compared: Comparison, row: int) -> str:
+    truth: Any = compared.truth[row]
+    if response == "labels":
+        return str(fitted._class_title(compared.names[truth]))
+    if response == "tags":
+        return ", ".join(str(compared.names[tag]) for tag in np.flatnonzero(truth)) or "no tags"
+    return f"{truth:.4g}"
 
 
 def _span_margins(text: str, encoder: TextEncoder, why: Explanation) -> dict[Span, float]:
@@ -67,7 +74,7 @@ def marked(text: str, encoder: TextEncoder, why: Explanation) -> list[tuple[str,
 
 
 def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comparison) -> list[dict[str, Any]]:
-    size, right = _wrongness(fitted, response, compared)
+    size = _wrongness(response, compared)
     rows = [row for row in np.argsort(-size, kind="stable")[:_MISTAKES] if size[row] > 0]
     collection, names, words = corpus._origin.collection, corpus.names, fitted._words_shown(3)
     encoder: Any = fitted._encoder
@@ -78,7 +85,7 @@ def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comp
         image = _pictures.thumbnail(item, 240) if kind == "images" else None
         return {
             "name": f"document {names[row]}" if names[row].isdigit() else names[row],
-            "truth": right[row],
+            "truth": _right_answer(fitted, response, compared, row),
             "prediction": f"{why.prediction:.4g}" if response == "targets" else fitted._class_title(why.prediction),
             "rival": None if why.rival is None else fitted._class_title(why.rival),
             "shares": sorted(why.shares.items(), key=lambda share: -share[1]) if fitted.model.features else [],

@@ -102,7 +102,7 @@ def confused_pairs(fitted: Fitted, scores: dict[str, Any]) -> list[dict[str, Any
 
 def calibration(fitted: Fitted, response: str, compared: Comparison) -> dict[str, Any] | None:
     """Of the predicted class, or of each predicted tag."""
-    if response == "targets" or getattr(fitted._result, "sharpness" if response == "labels" else "tag_cut") is None:
+    if not fitted._is_calibrated(response):
         return None
     truth, scores = (np.asarray(column)[compared.weights > 0] for column in compared[:2])
     # The further columns are of names that only the data has.
