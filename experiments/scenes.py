@@ -52,36 +52,39 @@ def _terms_figure(models: dict[str, mmjax.Fitted], test: mmjax.Corpus) -> Any:
 @click.argument("folder", type=common.PATH)
 @common.seeds_option(3)
 @common.out_option
-@click.option("--objects", default="30,60", show_default=True)
+@click.option("--objects", default="30,60", show_default=True, help='Numbers of objects, or "default".')
 @click.option("--dino", is_flag=True, help="Use DINOv2's patch vectors and class token in place of SIFT and GIST.")
 @click.option("--tune", is_flag=True, help="Tune the scene models, as the SVM always is.")
 def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bool) -> None:
     common.start()
     results, features = common.Results(), "dino" if dino else "words,gist"
-    columns = {int(size): f"{size} objects" for size in objects.split(",")}
+    sizes = {f"{size} objects": {} if size == "default" else {"num_topics": int(size)} for size in objects.split(",")}
     for seed in range(seeds):
         options: dict[str, Any] = {"features": features, "patches": "dino" if dino else None}
         split, whole, fits = make_split(folder, seed, regions=True, **options), make_split(folder, seed, **options), {}
         alone = {"SVM": svm_accuracy(split, features), "logistic regression": svm_accuracy(split, features, logistic)}
-        for size, column in columns.items():
+        for column, size in sizes.items():
             for row, variant in VARIANTS.items():
-                model = variant.replace(num_topics=size)
+                model = variant.replace(**size)
                 fits[row] = split.tuned(model, None) if tune else mmjax.fit(model, split.train, seed)
                 results.add(row, column, fits[row].score(split.test))
+            if dino:
+                papers = VARIANTS["max-margin, no global features"].replace(**size, sees_topics=False)
+                results.add("max-margin, bounds alone", column, mmjax.fit(papers, split.train, seed).score(split.test))
             for margin in _MARGINS:
-                score = mmjax.fit(
-                    VARIANTS["max-margin"].replace(num_topics=size, margin=margin), split.train, seed
-                ).score(split.test)
+                model = VARIANTS["max-margin"].replace(**size, margin=margin)
+                score = mmjax.fit(model, split.train, seed).score(split.test)
                 results.add(f"max-margin, Δℓ = {margin:g}", column, score)
-            slda = mmjax.fit(mmjax.SLDA(size, places="none", calibrate=False), whole.train, seed)
+            slda = mmjax.fit(mmjax.SLDA(fits[row].model.num_topics, places="none", calibrate=False), whole.train, seed)
             results.add("multi-class sLDA", column, slda.score(whole.test))
             for kind, score in alone.items():
                 results.add(f"global features alone, tuned {kind}", column, score)
     name = folder.name + ("-dino" if dino else "")
     results.print(f"{name}, accuracy (%)")
-    figure, ((axis,),) = panels(1, 1, 5, 3.6)
-    curves(axis, results, list(VARIANTS), columns, "scene accuracy (%)")
-    common.save(figure, out, f"scenes-{name}.png")
+    if columns := {size["num_topics"]: column for column, size in sizes.items() if size}:
+        figure, ((axis,),) = panels(1, 1, 5, 3.6)
+        curves(axis, results, list(VARIANTS), columns, "scene accuracy (%)")
+        common.save(figure, out, f"scenes-{name}.png")
     common.save(
         _terms_figure({row: fits[row] for row in ("maximum likelihood", "max-margin")}, split.test),
         out,

@@ -1,6 +1,7 @@
 """The local step and the global step. The latter reads nothing but the statistics that `e_step` gathers."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -81,33 +82,38 @@ def _settle(
     return jax.lax.while_loop(lambda carry: (carry[0] < steps) & carry[3].any(), step_unsettled, start)[1]
 
 
-def e_step(
+class Pass(NamedTuple):
+    """One way to infer the documents. Given `weights`, it also gathers this shard's statistics."""
+
+    tilt: Float[Array, "documents topics"] | None = None
+    weights: Float[Array, "documents categories"] | None = None
+    use_objects: bool = False
+    second_moment: bool = False
+
+
+def e_steps(
     program: Program,
     params: Sites,
     batch: Batch,
     steps: Any,
+    passes: Sequence[Pass],
     tolerance: ArrayLike | None = INNER_TOLERANCE,
     *,
     guide: Sites | None = None,
-    tilt: Float[Array, "documents topics"] | None = None,
-    weights: Float[Array, "documents categories"] | None = None,
-    use_objects: bool = False,
-    second_moment: bool = False,
     differentiable: bool = False,
     limit: Any = None,
-) -> tuple[Posterior, Any]:
-    """Infers every document under every category. Given `weights`, it also gathers this shard's statistics.
+) -> list[tuple[Posterior, Any]]:
+    """Infers every document under every category. The passes visit a block together, and so share its likelihoods.
 
     A `differentiable` step gives the same result, but goes on idly after all documents have settled.
     `limit` lowers the `steps`, and may be traced even then.
     """
     mix, tokens = program.mix(params, batch.covariates), program.tokens(params)
+    taken = steps if limit is None else jnp.minimum(steps, limit)
 
-    def visit(total: WordTopic | None, item: Any) -> tuple[WordTopic | None, Any]:
-        block, rows, guide, tilt, weights = item
-        own, tilt = mix.at(rows), 0.0 if tilt is None else tilt[:, None]
-        kernel = tokens.kernel(block, use_objects)
-        taken = steps if limit is None else jnp.minimum(steps, limit)
+    def infer(how: Pass, total: WordTopic | None, block: Any, rows: Any, guide: Sites) -> tuple[WordTopic | None, Any]:
+        own, tilt = mix.at(rows), 0.0 if how.tilt is None else how.tilt[:, None]
+        kernel = tokens.kernel(block, how.use_objects)
         guide = _settle(own, kernel, guide, tilt, taken - 1, tolerance, steps - 1 if differentiable else None)
         logits = clipped_logits(own.logits(guide) + tilt)
         e = jnp.exp(logits)
@@ -115,23 +121,48 @@ def e_step(
         counts = kernel.topic_counts(e, norms)
         # E log p(w | z) + H(q(z)), since log φ = logits + log β - log norm.
         words = kernel.log_norm(norms) - (counts * logits).sum(-1)
-        moment, assignments = kernel.second_moment(e, norms) if second_moment else None, None
-        if weights is not None:
-            total, assignments = tokens.collect(total, block, kernel, e * weights[..., None], norms)
+        moment, assignments = kernel.second_moment(e, norms) if how.second_moment else None, None
+        if how.weights is not None:
+            total, assignments = tokens.collect(total, block, kernel, e * how.weights[..., None], norms)
         return total, (Posterior(own.update(guide, counts), counts, words, moment), assignments)
 
+    def visit(totals: tuple[Any, ...], item: Any) -> Any:
+        *shared, inputs = item
+        found = (
+            infer(how._replace(tilt=tilt, weights=weights), total, *shared)
+            for how, total, (tilt, weights) in zip(passes, totals, inputs, strict=True)
+        )
+        return tuple(zip(*found, strict=True))
+
+    def completed(how: Pass, total: WordTopic | None, found: Any) -> tuple[Posterior, Any]:
+        posterior, assignments = by_slot(found[0]), found[1]
+        bounds = posterior.bounds + mix.bound(posterior.guide, posterior.topic_counts) + tokens.offset(batch.blocks)
+        posterior = eqx.tree_at(lambda p: p.bounds, posterior, bounds)
+        if how.weights is None:
+            return posterior, None
+        on_prior = mix.statistics(posterior.guide, how.weights) if program.recipe.prior_params else {}
+        summed, kept = (on_prior, {}) if program.recipe.closed_prior else ({}, on_prior)
+        return posterior, (Statistics(summed, tokens.word_counts(total)), Expectations(kept, assignments))
+
     guide = mix.start(batch.lengths) if guide is None else guide
-    items = batch.blocks, *batch.by_block((mix.own_rows(), guide, tilt, weights))
-    total: Any = None if weights is None else tokens.zero_counts()
-    total, (posterior, assignments) = jax.lax.scan(jax.checkpoint(visit) if differentiable else visit, total, items)
-    posterior = by_slot(posterior)
-    bounds = posterior.bounds + mix.bound(posterior.guide, posterior.topic_counts) + tokens.offset(batch.blocks)
-    posterior = eqx.tree_at(lambda p: p.bounds, posterior, bounds)
-    if weights is None:
-        return posterior, None
-    on_prior = mix.statistics(posterior.guide, weights) if program.recipe.prior_params else {}
-    summed, kept = (on_prior, {}) if program.recipe.closed_prior else ({}, on_prior)
-    return posterior, (Statistics(summed, tokens.word_counts(total)), Expectations(kept, assignments))
+    items = batch.blocks, *batch.by_block((mix.own_rows(), guide, [(how.tilt, how.weights) for how in passes]))
+    totals = tuple(None if how.weights is None else tokens.zero_counts() for how in passes)
+    return list(
+        map(completed, passes, *jax.lax.scan(jax.checkpoint(visit) if differentiable else visit, totals, items))
+    )
+
+
+def e_step(
+    program: Program,
+    params: Sites,
+    batch: Batch,
+    steps: Any,
+    tolerance: ArrayLike | None = INNER_TOLERANCE,
+    **options: Any,
+) -> tuple[Posterior, Any]:
+    """One pass. The options are its fields, and the keywords of `e_steps`."""
+    how = Pass(**{name: options.pop(name) for name in Pass._fields if name in options})
+    return e_steps(program, params, batch, steps, [how], tolerance, **options)[0]
 
 
 def m_step(program: Program, params: Sites, statistics: Statistics, known: Bool[Array, "words"]) -> Sites:

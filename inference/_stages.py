@@ -21,7 +21,7 @@ STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
 _HELD_OUT_GAP = 0.05
-_FOLD_SETTINGS: dict[str, Any] = {"iterations": 10, "inner_steps": 4, "dual_steps": 1}
+_FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)

@@ -64,7 +64,7 @@ def patch_topics(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarra
     elif encoder.quantiser:
         logs = _SHARPNESS * encoder.directions(photo) @ np.asarray(fitted.topic_word)[:, -result.segments[-1] :].T
     else:
-        logs = token_likelihoods(result, Bag(in_bytes(encoder.directions(photo))))[0]
+        logs = token_likelihoods(result.without_heads(), Bag(in_bytes(encoder.directions(photo))))[0]
     return special.softmax(logs + np.log(mix + 1e-6), 1)
 
 

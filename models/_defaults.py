@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mmjax._errors import MAX_PARAMETERS, MAX_TOPICS
-from mmjax.models._emissions import Vectors, emits_vectors
+from mmjax.models._emissions import Regions, Vectors, emits_vectors
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._named_topics import names_topics
 from mmjax.models._parts import updated
@@ -17,19 +17,24 @@ from mmjax.models._weighting import Weighting, WordFacts
 _TOPICS_PER_CLASS = 2
 # Patches fall into many more kinds than texts have themes. Masks can give a tag several topics.
 _TOPICS_ON_VECTORS, _TOPICS_PER_CLASS_ON_VECTORS, _TOPICS_PER_TAG = 100, 8, 4
+# Each category has a covariance over the objects, whose cost grows with their square.
+_MOST_OBJECTS = 160
 # A large α leaves each patch to its own vector, not to its picture's other patches.
 _FOR_VECTORS = {"alpha": 5.0, "C": 3.0, "tau": 20.0, "concentration": 7.0}
 # Vectors make a category's pictures alike, and a few of them say little about Σ.
-_FOR_REGIONS_OF_VECTORS = {"variance": 0.5, "shrinkage": 200.0}
+_FOR_REGIONS_OF_VECTORS = {"variance": 0.2, "shrinkage": 200.0}
 # A strong tilt would turn a tag's topic from the object to whatever tells of it, and soft topics blur its outline.
 _FOR_NAMED_TOPICS = {"tau": 0.5, "concentration": 10.0}
 # The rules for "tfidf" were chosen on validation parts of five text sets. They are in weighted tokens.
 # A large α makes z̄ nearly linear in the words, which decides better but spreads a document over more topics. A short
 # text has too few words for a sharp mix anyway, so α and the smoothing grow as the distinct words fall below this.
 _WORDS_IN_A_LONG_TEXT = 130.0
-_ALPHA, _MOST_SHORTNESS = 0.45, 8.0
-# For long texts, the pseudo-counts' weight as a share of the words'.
-_SMOOTHING_SHARE = 0.4
+_MOST_SHORTNESS = 8.0
+# For long texts α, and the pseudo-counts' weight as a share of the words'. Each grows by a power of the shortness.
+_ALPHA, _ALPHA_POWER = 0.3, 3.25
+_SMOOTHING_SHARE, _SMOOTHING_POWER = 0.6, 0.3
+# With fewer classes than this, each has so many topics that they would learn its documents by heart.
+_FEW_CLASSES = 5
 # Many classes need a larger C than two do. For topics alone and beside features: C for each class, its least and
 # its most, and C where there are no classes.
 _C_RULES = {False: (0.005, 0.1, 1.0, 0.25), True: (0.15, 0.1, 2.0, 1.0)}
@@ -44,22 +49,30 @@ _UNSET = {"alpha": 0.5, "smoothing": 0.05, "C": 1.0, "variance": 1.5, "shrinkage
 def topics_for(model: TopicModel, num_classes: int, num_tags: int, num_words: int) -> int:
     """Never fewer than the model has, nor more than the limits allow."""
     wanted = _TOPICS_PER_CLASS * num_classes
-    if isinstance(model.emission, Vectors):
+    if isinstance(model.emission, Regions):
+        wanted = min(_TOPICS_PER_CLASS_ON_VECTORS * num_classes, _MOST_OBJECTS) if emits_vectors(model.emission) else 0
+    elif isinstance(model.emission, Vectors):
         for_classes = min(_TOPICS_PER_CLASS_ON_VECTORS * num_classes, wanted + 2 * _TOPICS_ON_VECTORS)
         wanted = max(for_classes, _TOPICS_ON_VECTORS, min(_TOPICS_PER_TAG * num_tags, num_tags + _TOPICS_ON_VECTORS))
     return max(model.num_topics, min(wanted, MAX_TOPICS, MAX_PARAMETERS // num_words))
 
 
 def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
-    shortness = jnp.clip(_WORDS_IN_A_LONG_TEXT * facts.documents / facts.frequencies.sum(), 1, _MOST_SHORTNESS)
+    shortness = jnp.clip(_WORDS_IN_A_LONG_TEXT / facts.words_per_document(), 1, _MOST_SHORTNESS)
+    for_few_classes = max(_FEW_CLASSES / num_classes, 1) if num_classes else 1
     tokens_per_entry = facts.documents * length / (model.num_topics * (facts.frequencies > 0).sum())
     for_each, least, most, otherwise = _C_RULES[bool(model.features)]
     return {
-        "alpha": _ALPHA * shortness**3,
-        "smoothing": _SMOOTHING_SHARE * shortness**0.5 * tokens_per_entry,
+        "alpha": _ALPHA * shortness**_ALPHA_POWER,
+        "smoothing": _SMOOTHING_SHARE * shortness**_SMOOTHING_POWER * for_few_classes * tokens_per_entry,
         "C": min(max(for_each * num_classes, least), most) if num_classes else otherwise,
         "tau": _TAU,
     }
+
+
+def smoothing_factor(alpha_factor: float) -> float:
+    """By how much the rules for text raise the smoothing where they raise α by this much."""
+    return alpha_factor ** (_SMOOTHING_POWER / _ALPHA_POWER)
 
 
 def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from mmjax.models._priors import Dirichlet, LogisticNormal
 from mmjax.models._program import TopicModel
 
 # At this, a region's vectors outweigh its colour, texture, location and shape.
-_CONCENTRATION_IN_REGIONS = 20.0
+_CONCENTRATION_IN_REGIONS = 40.0
+_OBJECTS = 60
 
 
 class _Variant(TopicModel):
@@ -61,10 +62,11 @@ class _Variant(TopicModel):
         self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
         self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
 
-    def _scene(self, num_topics: int, head: Any, **values: Any) -> None:
-        model = TopicModel(LogisticNormal(num_topics, per_category=True), Regions(), [head])
-        self._become(updated(model, {"_open": dict.fromkeys(("variance", "shrinkage"), True)}))
-        self._become(self.replace(**values))
+    def _scene(self, num_topics: int | None, head: Any, **values: Any) -> None:
+        model = TopicModel(LogisticNormal(_OBJECTS, per_category=True), Regions(), [head])
+        is_open = dict.fromkeys(("variance", "shrinkage"), True)
+        self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
+        self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
 
     def _become(self, model: TopicModel) -> None:
         for field in dataclasses.fields(model):
@@ -144,12 +146,18 @@ class SLDARegression(_Variant):
 class Scene(_Variant):
     """The upstream scene model of Zhu, Li, Fei-Fei and Xing, learned by max-margin."""
 
-    def __init__(self, num_topics: int = 60, **options: Any) -> None:
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
         self._scene(num_topics, SceneHinge(), **options)
+
+    def _suited_to(self, blocks: Blocks) -> Self:
+        """Vectors make the objects' shares worth seeing beside the bounds."""
+        model = super()._suited_to(blocks)
+        is_open = any(type(head) is SceneHinge and head.sees_topics is None for head in self.heads)
+        return model.replace(sees_topics=True) if is_open and blocks.holds_vectors() else model
 
 
 class SceneMLE(_Variant):
     """The upstream scene model, learned by maximum likelihood. `features=()` drops the global features."""
 
-    def __init__(self, num_topics: int = 60, **options: Any) -> None:
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
         self._scene(num_topics, SceneLikelihood(C=100.0), **options)

@@ -40,6 +40,10 @@ class WordFacts(NamedTuple):
         """At least 1 for true counts."""
         return self.tokens / self.frequencies.sum()
 
+    def words_per_document(self) -> Float[Array, ""]:
+        """Distinct ones."""
+        return self.frequencies.sum() / self.documents
+
     def is_sparse(self) -> Bool[Array, ""]:
         shares = self.frequencies / self.documents
         return (shares**2).sum() < _SPARSE_OVERLAP * shares.sum()
@@ -69,7 +73,7 @@ class Weighting(eqx.Module):
     def learn(cls, name: str, facts: WordFacts) -> "Weighting":
         is_tfidf = facts.is_sparse() if name == "auto" else jnp.array(name == "tfidf")
         mean_length, are_counts = facts.tokens / facts.documents, facts.tokens_per_word() > 0.999
-        plain = jnp.where(are_counts, mean_length, _TOKENS_PER_WORD * facts.frequencies.sum() / facts.documents)
+        plain = jnp.where(are_counts, mean_length, _TOKENS_PER_WORD * facts.words_per_document())
         length = jnp.where(is_tfidf, _TFIDF_LENGTH, plain)
         return cls(is_tfidf, jnp.where(is_tfidf, facts.idf(), 1), length, length / mean_length)
 

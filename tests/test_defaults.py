@@ -9,6 +9,7 @@ from numpyro import handlers
 import mmjax
 from mmjax import Corpus, MmjaxWarning
 from mmjax import models as m
+from mmjax._training.tuning import default_grid
 from mmjax.estimators import MMLDAClassifier
 from mmjax.inference import CoordinateAscent
 from tests import made
@@ -36,11 +37,32 @@ def test_the_rules_are_recorded_and_depend_on_the_data(weighted, fitted, tmp_pat
     assert chosen == weighted.chosen
     assert (chosen["weighting"], chosen["iterations"]) == ("tfidf", 8)
     shortness = min(130 / (X > 0).sum(1).mean(), 8)
-    alpha, smoothing = 0.45 * shortness**3, 0.4 * shortness**0.5 * X.sum() / (made.TOPICS * X.any(0).sum())
+    alpha, share = 0.3 * shortness**3.25, 0.6 * shortness**0.3 * 5 / made.CLASSES
+    smoothing = share * X.sum() / (made.TOPICS * X.any(0).sum())
     documented = {"alpha": alpha, "C": 0.1, "tau": 300 * length, "smoothing": smoothing}
     assert {name: chosen[name] for name in documented} == pytest.approx(documented, rel=1e-4)
     assert fitted.chosen.items() >= {"weighting": "length", "alpha": 0.5, "C": 1, "tau": 80, "iterations": 30}.items()
     assert "num_topics" not in chosen
+
+
+def test_long_texts_take_fewer_steps_eagerly_and_under_jit():
+    words = np.random.default_rng(0).random((len(Y), 400)).argsort(1)[:, :80]
+    counts = np.array([np.bincount(row, minlength=400) for row in words], float)
+
+    def steps(counts):
+        method = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y))._prepared.method
+        return method.iterations, method.inner_steps, method.dual_steps
+
+    assert steps(counts) == tuple(map(int, jax.jit(steps)(counts))) == (5, 2, 5)
+
+
+def test_tuning_raises_the_smoothing_with_alpha_unless_it_was_given(weighted):
+    grids = default_grid(MODEL, TRAIN)
+    ratios = np.array([[*grid["alpha"], *grid["smoothing"]] for grid in grids])
+    ratios /= weighted.chosen["alpha"], weighted.chosen["smoothing"]
+    np.testing.assert_allclose(ratios[:, 1], ratios[:, 0] ** (0.3 / 3.25), rtol=0.05)
+    assert len(grids) == 4
+    assert ["smoothing" in grid for grid in default_grid(MODEL.replace(smoothing=0.1), TRAIN)] == [False]
 
 
 def test_given_values_stay_and_are_in_raw_tokens(weighted):

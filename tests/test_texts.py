@@ -35,7 +35,7 @@ def reader():
         ("நான் புத்தகம் படிக்கிறேன்", "நான் புத்தகம் படிக்கிறேன்"),
         ("İstanbul İZMİR", "istanbul izmir"),
         ("می\u200cخواهم كِتَاب", "می\u200cخواهم كِتَاب"),
-        ("米饭好吃，ok", "ok 米 饭 好 吃 米饭 饭好 好吃"),
+        ("米饭好吃，ok", "ok 米 饭 好 吃 , 米饭 饭好 好吃 吃,"),
         ("ラーメン", "ラ ー メ ン ラー ーメ メン"),
         ("กินดี", "กิ น ดี กิน นดี"),
         ("C++, c# and R; #tag a+b", "c++ c# and r tag a b"),
@@ -44,6 +44,12 @@ def reader():
 )
 def test_tokens_of_every_script(text, tokens):
     assert tokenise(text, 1, 0, frozenset()) == tokens.split()
+
+
+def test_characters_come_in_runs_one_longer_than_words_do():
+    assert tokenise("好吃。快 very good", 2, 0, frozenset()) == (
+        ["very", "good", "very good", "好", "吃", "。", "快", "好吃", "吃。", "。快", "好吃。", "吃。快"]
+    )
 
 
 @given(st.text(), st.text())

@@ -17,7 +17,9 @@ from scipy import optimize, stats
 import mmjax
 from mmjax import Corpus, InputError, MmjaxWarning
 from mmjax import models as m
+from mmjax._data.recoding import with_truth
 from mmjax._fitted.segmentation import best_at_size
+from mmjax._training.checks import checked
 from mmjax.inference._heads import solving
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher
@@ -231,3 +233,21 @@ def test_the_scene_model_on_vectors(photos):
     found = program.tokens(fitted.params).log_likelihood(block)
     np.testing.assert_allclose(found[block.occupied], declared[block.occupied], atol=1e-3)
     assert len(fitted.sample(2, 5)) == 2
+
+
+def test_on_vectors_the_scene_hinge_sees_the_objects_unless_told_otherwise(photos):
+    train = mmjax.read(photos / "train", regions=True, patches="sift")
+
+    def resolved(model, corpus=train):
+        model = checked(model, corpus).program.model
+        return model.num_topics, model.heads[0]._sees_topics()
+
+    many = with_truth(train, "labels", np.arange(len(train)) % 10)
+    assert resolved(mmjax.Scene()) == (60, True)
+    assert resolved(mmjax.Scene(), many) == (80, True)
+    assert resolved(mmjax.Scene(60, sees_topics=False), many) == (60, False)
+    assert resolved(mmjax.Scene(), made.regions()) == (60, False)
+    stored = mmjax.load(Path(__file__).parent / "fixtures/v2/hinge-on-patches.mmjax")
+    for why in stored.explain(photos / "test"):
+        assert why.topics.sum() == pytest.approx(why.blocks["topics"], abs=1e-5)
+        assert why.blocks["topics"] != 0 != why.blocks["bounds"]

@@ -1,6 +1,7 @@
 """Coordinate ascent: a local step, a global step and a dual step in each iteration."""
 
 import dataclasses
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -67,17 +68,15 @@ def weighted_e_step(
     own = weight * category
     pull = _limited_pull(own, weight * local.pull, batch) if model.prior.has_categories else 0 * own
     second_moment = any(head.needs_covariance for head in model.heads)
-
-    def infer(tilt: Array = local.tilt, **options: Any) -> tuple[em.Posterior, Any]:
-        return em.e_step(task.program, params, batch, steps, guide=guide, tilt=tilt, **options)
-
+    infer = partial(em.e_steps, task.program, params, batch, steps, guide=guide)
     if batch.blocks.has_objects() or names_topics(model):
         # Objects and tags shape the topics, but the heads must not see what had their help.
-        posterior, pulled = infer(weights=pull if model.prior.has_categories else None, second_moment=second_moment)
-        confined, gathered = infer(local.tilt + _confinement(task), weights=own, use_objects=batch.blocks.has_objects())
+        free = em.Pass(local.tilt, pull if model.prior.has_categories else None, second_moment=second_moment)
+        helped = em.Pass(local.tilt + _confinement(task), own, use_objects=batch.blocks.has_objects())
+        (posterior, pulled), (confined, gathered) = infer([free, helped])
         gathered, bounds = gathered if pulled is None else jax.tree.map(jnp.add, gathered, pulled), confined.bounds
     else:
-        posterior, gathered = infer(weights=own + pull, second_moment=second_moment)
+        ((posterior, gathered),) = infer([em.Pass(local.tilt, own + pull, second_moment=second_moment)])
         bounds = posterior.bounds
     return posterior, gathered, (own * bounds - jax.scipy.special.xlogy(own, category)).sum()
 

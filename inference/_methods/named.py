@@ -3,6 +3,9 @@
 import dataclasses
 from typing import Any
 
+import jax
+
+from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks
 from mmjax._errors import InputError
 from mmjax.inference._methods.collapsed import Collapsed
@@ -10,8 +13,9 @@ from mmjax.inference._methods.coordinate import CoordinateAscent
 from mmjax.inference._methods.end_to_end import EndToEnd
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._methods.svi import SVI
+from mmjax.inference._state import Task, select
 from mmjax.inference._updates.program import Program
-from mmjax.models import Emission, Vectors
+from mmjax.models import Regions, Vectors
 from mmjax.models._emissions import emits_vectors
 
 METHODS: dict[str, type[Method]] = {
@@ -24,9 +28,14 @@ METHODS: dict[str, type[Method]] = {
 _ITERATIONS_WITHOUT_HEADS = 100
 # Under the weighting "tfidf", a strong tilt settles in few steps, and more steps of inference lose accuracy.
 _FOR_TEXT = {"iterations": 8, "inner_steps": 3, "_inference_limit": 4, "damping": 0.3, "gap": 0.02}
+# Long texts say more in each iteration, and are where the time goes.
+_FOR_LONG_TEXTS = _FOR_TEXT | {"iterations": 5, "inner_steps": 2, "dual_steps": 5}
+_LEAST_WORDS_OF_LONG_TEXTS = 65
 # A vector says so much that its topic hardly waits for its document's.
 _FOR_VECTORS = {"iterations": 8, "inner_steps": 2, "inference_steps": 3, "damping": 0.3}
-_FOR_REGIONS_OF_VECTORS = {"iterations": 10, "inner_steps": 4, "inference_steps": 12}
+_FOR_REGIONS_OF_VECTORS = {"iterations": 6, "inner_steps": 2, "inference_steps": 6, "dual_steps": 5}
+# So does a region, with its many patches.
+_FOR_REGIONS = {"iterations": 12, "inner_steps": 3, "inference_steps": 10, "dual_steps": 5}
 
 
 def resolve_method(
@@ -44,11 +53,22 @@ def resolve_method(
     return method if iterations is None else dataclasses.replace(method, iterations=iterations)
 
 
-def quicker(method: Method, has_iterations: bool, emission: Emission) -> Method:
-    """A method that was asked for by name, with the settings for weighted text or for vectors."""
+def following_the_data(method: Method, task: Task, has_iterations: bool) -> Method:
+    """A method that was asked for by name, with the settings for weighted text, vectors or regions."""
     if type(method) is not CoordinateAscent:
         return method
-    settings: dict[str, Any] = _FOR_TEXT
-    if emits_vectors(emission):
-        settings = _FOR_VECTORS if isinstance(emission, Vectors) else _FOR_REGIONS_OF_VECTORS
-    return dataclasses.replace(method, **settings | ({"iterations": method.iterations} if has_iterations else {}))
+
+    def having(settings: dict[str, Any]) -> Method:
+        return dataclasses.replace(method, **settings | ({"iterations": method.iterations} if has_iterations else {}))
+
+    def either(condition: Any, one: Method, other: Method) -> Method:
+        return select(condition, one, other) if is_traced(condition) else one if condition else other
+
+    emission = task.model.emission
+    if isinstance(emission, Vectors):
+        return having(_FOR_VECTORS)
+    if isinstance(emission, Regions):
+        return having(_FOR_REGIONS_OF_VECTORS if emits_vectors(emission) else _FOR_REGIONS)
+    facts = task.facts if is_traced(task.facts) else jax.device_get(task.facts)
+    are_long = facts.words_per_document() >= _LEAST_WORDS_OF_LONG_TEXTS
+    return either(task.is_text, either(are_long, having(_FOR_LONG_TEXTS), having(_FOR_TEXT)), method)

@@ -15,7 +15,7 @@ _HYPERPARAMETERS = {
     "num_topics": (
         ("--topics",),
         COUNT,
-        "The number of topics. Default: 40 or two a class; 100 on patches; 60 for scenes.",
+        "The number of topics. Default: 40 or two a class; 60 for scenes; more on patches.",
     ),
     "C": (("--C", "-C"), float, "How much a head's loss counts against the size of its weights."),
     "tau": (("--tau",), float, "How much the heads shape the topics. Default: by the data."),

@@ -13,10 +13,10 @@ _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Mya
 _LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 # Persian and the Indic scripts have joiners within their words.
 _PIECE = rf"{_LETTER}[{_LETTER}\p{{M}}_\u200c\u200d]*"
-# A run of a script without spaces; or a word, as "don't" and "c++" are too, an emoji, or a mark of mood.
-_TOKEN = (
-    rf"((?:{_UNSPACED}\p{{M}}*)+)|({_PIECE}(?:'{_PIECE})*(?:(?:\+\+|#)(?!\w))?|\p{{Emoji_Presentation}}|\p{{So}}|[!?])"
-)
+# Where there are no spaces, only punctuation shows that a character starts or ends a phrase.
+_RUN = rf"(?:{_UNSPACED}\p{{M}}*\p{{Terminal_Punctuation}}?)+"
+# A run; or a word, as "don't" and "c++" are too, an emoji, or a mark of mood.
+_TOKEN = rf"({_RUN})|({_PIECE}(?:'{_PIECE})*(?:(?:\+\+|#)(?!\w))?|\p{{Emoji_Presentation}}|\p{{So}}|[!?])"
 _CHARACTER = r"\P{M}\p{M}*"
 
 Span = tuple[int, int]
@@ -48,12 +48,12 @@ def stem(word: str, length: int) -> str | None:
 
 
 def tokenise(text: str, ngrams: int, stem_length: int, stop_words: frozenset[str]) -> list[str]:
-    """Words, their n-grams and their stems. Where there are no spaces, characters and their pairs at least."""
+    """Words, their n-grams and their stems. Where there are no spaces, n-grams of characters, which are one longer."""
     found = _compiled(_TOKEN).findall(normalised(text))
     words = [word for _, word in found if word and word not in stop_words]
     tokens = list(_ngrams(words, ngrams, " "))
     for run in (run for run, _ in found if run):
-        grams = _ngrams(_compiled(_CHARACTER).findall(run), max(ngrams, 2), "")
+        grams = _ngrams(_compiled(_CHARACTER).findall(run), ngrams + 1, "")
         tokens += [gram for gram in grams if gram not in stop_words]
     if stem_length:
         tokens += filter(None, (stem(word, stem_length) for word in words))
@@ -77,7 +77,7 @@ def token_spans(
     yield from grams(words, ngrams, " ")
     for run in (each for each in found if each[1]):
         characters = [each.span() for each in _compiled(_CHARACTER).finditer(text, *run.span())]
-        yield from (gram for gram in grams(characters, max(ngrams, 2), "") if gram[0] not in stop_words)
+        yield from (gram for gram in grams(characters, ngrams + 1, "") if gram[0] not in stop_words)
     for word, spans in grams(words, bool(stem_length), ""):
         if start := stem(word, stem_length):
             yield start, spans

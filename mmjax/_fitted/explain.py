@@ -32,7 +32,7 @@ class Explanation:
         margin: The prediction's score less its rival's, less its threshold, or less the mean target.
         blocks: The parts of the margin, which sum to it: "topics", each feature block, "intercept", and
             for the scene model "bounds", through which its topics speak.
-        topics: Each topic's part of `blocks["topics"]`. Zero in the scene model.
+        topics: Each topic's part of `blocks["topics"]`. Zero in a scene model whose head does not see them.
         mix: The document's topic mix.
         words: Each known word's part of the margin, the most helpful first. Empty for regions.
         remainder: The other parts, so that these and the words sum to the margin: "absent topics", of which the

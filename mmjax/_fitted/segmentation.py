@@ -48,13 +48,16 @@ def _likelihoods(program: Program, params: Sites, block: VectorBlocks) -> tuple[
 
 
 def token_likelihoods(result: Result, bag: Bag) -> tuple[Float[np.ndarray, "tokens topics"], Any]:
-    """Each token's log likelihood under each topic up to a constant, and its cosine with the topic's direction."""
+    """Each token's log likelihood under each topic up to a constant, and its cosine with the topic's direction.
+
+    A `result` without heads shares its compiled code with others.
+    """
     size, dimensions = bag.vectors.shape
     vectors: Any = pad_axis(np.asarray(bag.vectors), standard_size(max(size, 64)))[None]
     one: Any = np.zeros(1, np.int32)
     counts: Any = np.ones(vectors.shape[:2], np.float32)
     block = VectorBlocks(one, counts, dimensions, one, vectors, None, None, 0, result.preparation.centre)
-    logs, cosines = _likelihoods(result.without_heads().program, result.params, block)
+    logs, cosines = _likelihoods(result.program, result.params, block)
     return np.asarray(logs)[:size], None if cosines is None else np.asarray(cosines)[:size]
 
 

@@ -24,8 +24,8 @@ from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
 from mmjax.inference._compiling import Devices
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.named import quicker, resolve_method
-from mmjax.inference._state import Task, select
+from mmjax.inference._methods.named import following_the_data, resolve_method
+from mmjax.inference._state import Task
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.models import Regions, TopicModel
 from mmjax.models._emissions import emits_vectors
@@ -130,12 +130,8 @@ def prepare(
     if model._has_open_topics:
         chosen["num_topics"] = np.int32(stated.num_topics)
     if is_named and model._open is not None:
-        quick, applies = (
-            quicker(method, iterations is not None, stated.emission),
-            emits_vectors(stated.emission) or task.is_text,
-        )
-        method = select(applies, quick, method) if is_traced(applies) else quick if applies else method
-        names = ("iterations",) * (iterations is None) + ("inner_steps", "damping", "gap")
+        method = following_the_data(method, task, iterations is not None)
+        names = ("iterations",) * (iterations is None) + ("inner_steps", "dual_steps", "damping", "gap")
         chosen |= {name: module_for(method).asarray(getattr(method, name)) for name in names if hasattr(method, name)}
         chosen["inference_steps"] = module_for(method).minimum(method.inference_steps, method._inference_limit)
     return Prepared(

@@ -3,9 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from mmjax._data.corpus import Corpus
 from mmjax._training.prepare import prepare
 from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel, Vectors, Words
+from mmjax.models._defaults import smoothing_factor
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._heads.likelihoods import Likelihood
 
@@ -17,6 +20,10 @@ _FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [300, 1000], "al
 
 def default_folds(corpus: Corpus) -> int | float:
     return 0.2 if 0.2 * len(corpus) >= _VALIDATION_DOCUMENTS else 5
+
+
+def _smoothing_for(model: Any, alpha: float) -> float:
+    return float(f"{float(model.emission.smoothing) * smoothing_factor(alpha / float(model.prior.alpha)):.2g}")
 
 
 def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> list[dict[str, list[Any]]]:
@@ -43,6 +50,9 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     elif isinstance(model.prior, LogisticNormal):
         grid["shrinkage"] = [5.0, 100.0]
     grids = [grid]
+    by_rule = {name for name, value in prepared.chosen.items() if not np.isnan(value)} - set(fixed)
+    if is_text and {"alpha", "smoothing"} <= by_rule:
+        grids = [grid | {"alpha": [alpha], "smoothing": [_smoothing_for(model, alpha)]} for alpha in grid["alpha"]]
     # End-to-end training takes several times as long, which only dense data can afford in a search.
     is_dense = not prepared.task.facts.is_sparse() and type(model.prior) is Dirichlet
     if is_dense and type(model.emission) is Words and "tau" in grid and "method" not in fixed:

@@ -115,7 +115,10 @@ class MulticlassHinge(Hinge):
         for name, value in (("class_weight", self.class_weight), ("cost", self.cost)):
             if value is not None and set(value.shape) != {size}:
                 raise InputError(f"{name} has the shape {value.shape}, but the data has {size} classes.")
-        return documents._zero_weights(size, topics=not self.needs_bounds)
+        return documents._zero_weights(size, topics=self._sees_topics())
+
+    def _sees_topics(self) -> bool:
+        return not self.needs_bounds
 
     def resting_duals(self, documents: Documents) -> Float[Array, "documents classes"]:
         return jax.nn.one_hot(documents.labels, documents.num_classes)
@@ -190,10 +193,12 @@ class SceneHinge(MulticlassHinge):
         tau: C/λ in the appendix: how much the hinge reweights the M-step. 0 gives maximum likelihood there.
         margin: Δℓ, the margin that is asked for, in nats of the bounds.
         learn_weight: Learns a weight for the bounds together with θ, where the paper fixes it at 1.
+        sees_topics: Adds the objects' shares z̄ to f, which the paper does not. `Scene` does so on vectors.
     """
 
     margin: Float[Array, ""]
     learn_weight: bool = eqx.field(static=True)
+    sees_topics: bool | None = eqx.field(static=True, default=None)
 
     needs_bounds = True
 
@@ -206,10 +211,15 @@ class SceneHinge(MulticlassHinge):
         class_weight: Any = None,
         cost: Any = None,
         softness: ArrayLike = 1.5,
+        sees_topics: bool | None = None,
     ) -> None:
         super().__init__(C, tau, class_weight, cost, softness)
         self.margin = hyperparameter("margin", margin)
         self.learn_weight = learn_weight
+        self.sees_topics = sees_topics
+
+    def _sees_topics(self) -> bool:
+        return bool(self.sees_topics)
 
     def zero_weights(self, documents: Documents) -> Weights:
         return super().zero_weights(documents) | ({"bounds": jnp.zeros((1, 1))} if self.learn_weight else {})
