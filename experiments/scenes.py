@@ -18,7 +18,7 @@ VARIANTS = {
     "maximum likelihood": mmjax.SceneMLE(calibrate=False),
     "maximum likelihood, no global features": mmjax.SceneMLE(features=(), calibrate=False),
 }
-_MARGINS = (32.0, 2048.0)
+_MARGINS = {32.0, 256.0, 2048.0}
 
 
 def curves(axis: Any, results: common.Results, rows: list[str], columns: dict[int, str], label: str) -> None:
@@ -71,7 +71,7 @@ def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bo
             if dino:
                 papers = VARIANTS["max-margin, no global features"].replace(**size, sees_topics=False)
                 results.add("max-margin, bounds alone", column, mmjax.fit(papers, split.train, seed).score(split.test))
-            for margin in _MARGINS:
+            for margin in sorted(_MARGINS - {fits["max-margin"].chosen.get("margin")}):
                 model = VARIANTS["max-margin"].replace(**size, margin=margin)
                 score = mmjax.fit(model, split.train, seed).score(split.test)
                 results.add(f"max-margin, Δℓ = {margin:g}", column, score)

@@ -23,6 +23,8 @@ _MOST_OBJECTS = 160
 _FOR_VECTORS = {"alpha": 5.0, "C": 3.0, "tau": 20.0, "concentration": 7.0}
 # Vectors make a category's pictures alike, and a few of them say little about Σ.
 _FOR_REGIONS_OF_VECTORS = {"variance": 0.2, "shrinkage": 200.0}
+# The objects' shares decide better than the bounds do, which a wide margin turns down.
+_MARGIN_BESIDE_TOPICS = 2048.0
 # A strong tilt would turn a tag's topic from the object to whatever tells of it, and soft topics blur its outline.
 _FOR_NAMED_TOPICS = {"tau": 0.5, "concentration": 10.0}
 # The rules for "tfidf" were chosen on validation parts of five text sets. They are in weighted tokens.
@@ -33,7 +35,8 @@ _MOST_SHORTNESS = 8.0
 # For long texts α, and the pseudo-counts' weight as a share of the words'. Each grows by a power of the shortness.
 _ALPHA, _ALPHA_POWER = 0.3, 3.25
 _SMOOTHING_SHARE, _SMOOTHING_POWER = 0.6, 0.3
-# With fewer classes than this, each has so many topics that they would learn its documents by heart.
+# With fewer classes than this, each has so many topics that they would learn its documents by heart. That matters
+# where they decide alone.
 _FEW_CLASSES = 5
 # Many classes need a larger C than two do. For topics alone and beside features: C for each class, its least and
 # its most, and C where there are no classes.
@@ -43,7 +46,15 @@ _TAU = 300.0
 # A place's mix should follow its own codewords, and a large α keeps the picture's mix out of it.
 _TOKENS_FOR_EACH_ALPHA, _C_WITH_PLACES = 250.0, 2.0
 # What the parts' constructors give. A value that is no longer this one was set behind the model's back.
-_UNSET = {"alpha": 0.5, "smoothing": 0.05, "C": 1.0, "variance": 1.5, "shrinkage": 40.0, "concentration": 10.0}
+_UNSET = {
+    "alpha": 0.5,
+    "smoothing": 0.05,
+    "C": 1.0,
+    "variance": 1.5,
+    "shrinkage": 40.0,
+    "concentration": 10.0,
+    "margin": 256.0,
+}
 
 
 def topics_for(model: TopicModel, num_classes: int, num_tags: int, num_words: int) -> int:
@@ -59,7 +70,7 @@ def topics_for(model: TopicModel, num_classes: int, num_tags: int, num_words: in
 
 def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
     shortness = jnp.clip(_WORDS_IN_A_LONG_TEXT / facts.words_per_document(), 1, _MOST_SHORTNESS)
-    for_few_classes = max(_FEW_CLASSES / num_classes, 1) if num_classes else 1
+    for_few_classes = max(_FEW_CLASSES / num_classes, 1) if num_classes and not model.features else 1
     tokens_per_entry = facts.documents * length / (model.num_topics * (facts.frequencies > 0).sum())
     for_each, least, most, otherwise = _C_RULES[bool(model.features)]
     return {
@@ -78,6 +89,8 @@ def smoothing_factor(alpha_factor: float) -> float:
 def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
     """Every open value. τ is in document lengths."""
     rules: dict[str, Any] = _UNSET | {"tau": Hinge.strength}
+    if any(getattr(head, "sees_topics", False) for head in model.heads):
+        rules["margin"] = _MARGIN_BESIDE_TOPICS
     if isinstance(model.emission, Vectors):
         return rules | _FOR_VECTORS | (_FOR_NAMED_TOPICS if names_topics(model) else {})
     if emits_vectors(model.emission):
@@ -113,7 +126,7 @@ def resolved(
             lengths = jnp.where(is_hinge & is_open.get("tau", False), rules["tau"], head.strength)
             head = updated(head, {"tau": lengths * mean_length / unit})
             chosen.setdefault("tau", head.tau)
-        return fill(head, "C") if is_hinge else head
+        return fill(fill(head, "C"), "margin") if is_hinge else head
 
     parts = {
         "prior": fill(fill(fill(model.prior, "alpha"), "variance"), "shrinkage"),

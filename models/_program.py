@@ -30,7 +30,7 @@ RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likeli
 _HELD_BY = {
     "prior": ("num_topics", "alpha", "variance", "shrinkage"),
     "emission": ("smoothing", "concentration"),
-    "heads": ("C", "tau"),
+    "heads": ("C", "tau", "margin"),
 }
 
 

@@ -64,7 +64,7 @@ class _Variant(TopicModel):
 
     def _scene(self, num_topics: int | None, head: Any, **values: Any) -> None:
         model = TopicModel(LogisticNormal(_OBJECTS, per_category=True), Regions(), [head])
-        is_open = dict.fromkeys(("variance", "shrinkage"), True)
+        is_open = dict.fromkeys(("variance", "shrinkage", "margin"), True)
         self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
         self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
 

@@ -34,8 +34,8 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     preparation, is_text = prepared.task.preparation, bool(prepared.task.is_text) and bool(model.heads)
     weighting = preparation.weighting
     length = float(preparation.mean_length if weighting is None else weighting.length / weighting.unit)
-    if any(isinstance(head, SceneHinge) for head in model.heads):
-        grid = {"C": [1.0, 3.0], "margin": [32.0, 256.0]}
+    if scenes := [head for head in model.heads if isinstance(head, SceneHinge)]:
+        grid = {"C": [1.0, 3.0], "margin": [256.0, 2048.0] if scenes[0].sees_topics else [32.0, 256.0]}
     elif any(isinstance(head, Hinge) for head in model.heads):
         grid = dict(_FOR_TEXT if is_text else {"C": [0.3, 1.0, 3.0], "tau": [2, 8, 32]})
         grid["tau"] = [float(f"{scale * length:.2g}") for scale in grid["tau"]]
