@@ -167,6 +167,12 @@ def test_other_matrix_formats(write):
         ["b", "t", "t"],
         expected,
     )
+    for labels in ("type,cell\nt,AG\nb,AA\nt,AC\n", ",cell,type\n,AG,t\n,AA,b\n,AC,t\n"):
+        assert mmjax.read(write("a_matrix.mtx", buffer.getvalue()), write("l.csv", labels)).labels.tolist() == [
+            "b",
+            "t",
+            "t",
+        ]
 
 
 @pytest.mark.parametrize(

@@ -52,29 +52,36 @@ def holds_counts(table: Table, given: Columns, stored: Columns) -> bool:
     return bool(not roles["text"] and not roles["image"] and has_more and len(left) > 1 and table.rows and are_numbers)
 
 
+def _names_column(table: Table, names: Any) -> int:
+    wanted = set(names)
+    return max(range(len(table.names)), key=lambda column: len(wanted.intersection(table.cells(column))))
+
+
 def by_name(path: Path | None, encoding: Encoding, names: Any) -> Table | None:
-    """A file of responses as a table, if its first column has some of these names."""
+    """A file of responses as a table, if a column has some of these names."""
     if path is None:
         return None
     try:
         table = read_table(path, encoding, False)
     except InputError:
         return None
-    if len(table.names) < 2 or not set(table.cells(0)) & set(names):
+    if len(table.names) < 2 or not set(cells := table.cells(_names_column(table, names))) & set(names):
         return None
-    return table if table.cells(0)[0] in set(names) else read_table(path, encoding, True)
+    return table if cells[0] in set(names) else read_table(path, encoding, True)
 
 
 def joined(table: Table, documents: list[str], response: str | None, given: Columns) -> dict[str, Any]:
-    """The responses of these documents, by their names in the first column."""
+    """The responses of these documents, by their names."""
     role = "tags" if response == "tags" else "target" if given.target else "label"
-    columns = table.choose(role, given, Columns()) or [1] * (len(table.names) == 2)
+    key = _names_column(table, documents)
+    others = [column for column in range(len(table.names)) if column != key and any(table.cells(column))]
+    columns = table.choose(role, given, Columns()) or others
     if len(columns) != 1:
-        table.refuse("has more than a name and a label in each row", f"Choose one with {flag(role)}.")
+        table.refuse("does not have just a name and a label in each row", f"Choose one with {flag(role)}.")
     cells: dict[str, str] = {}
     for number, row in table.rows:
-        if cells.setdefault(row[0], row[columns[0]]) != row[columns[0]]:
-            raise InputError(f"{table.where(number)}: {row[0]!r} stands twice, and differently. Remove one.")
+        if cells.setdefault(row[key], row[columns[0]]) != row[columns[0]]:
+            raise InputError(f"{table.where(number)}: {row[key]!r} stands twice, and differently. Remove one.")
     if missing := [name for name in documents if name not in cells]:
         warn(f"{table.source} lacks {len(missing)} of the documents, such as {missing[0]!r}. They are unlabelled.")
     return interpret(
@@ -84,7 +91,8 @@ def joined(table: Table, documents: list[str], response: str | None, given: Colu
 
 def _side(table: Table, sides: dict[str, Any], labels: Table | None, vocabulary: Any, usual: str | None) -> str:
     """That of the documents: which the labels name, or which does not have the model's words."""
-    for names, sign in ((labels and labels.cells(0), 1), (vocabulary, -1)):
+    named = labels and labels.cells(_names_column(labels, [name for side in sides.values() for name in side or ()]))
+    for names, sign in ((named, 1), (vocabulary, -1)):
         rows, columns = (sign * len(set(names or ()) & set(side or ())) for side in sides.values())
         if rows != columns:
             return "rows" if rows > columns else "columns"

@@ -74,7 +74,7 @@ def refuse_columns(path: Path, columns: Columns) -> None:
     if columns.label or columns.target:
         raise InputError(
             f"{path} is read as a label on each line, so label_column and target_column would change nothing. Leave "
-            "them out, or give a table whose first column has the documents' names."
+            "them out, or give a table with a column of the documents' names."
         )
 
 
