@@ -70,7 +70,9 @@ def topics_for(model: TopicModel, num_classes: int, num_tags: int, num_words: in
 
 def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
     shortness = jnp.clip(_WORDS_IN_A_LONG_TEXT / facts.words_per_document(), 1, _MOST_SHORTNESS)
-    for_few_classes = max(_FEW_CLASSES / num_classes, 1) if num_classes and not model.features else 1
+    # A number is high or low, and so like two classes.
+    outcomes = num_classes or 2 * (model._responses() == ["targets"])
+    for_few_classes = max(_FEW_CLASSES / outcomes, 1) if outcomes and not model.features else 1
     tokens_per_entry = facts.documents * length / (model.num_topics * (facts.frequencies > 0).sum())
     for_each, least, most, otherwise = _C_RULES[bool(model.features)]
     return {
