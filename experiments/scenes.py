@@ -18,7 +18,15 @@ VARIANTS = {
     "maximum likelihood": mmjax.SceneMLE(calibrate=False),
     "maximum likelihood, no global features": mmjax.SceneMLE(features=(), calibrate=False),
 }
-_MARGINS = {32.0, 256.0, 2048.0}
+
+
+def _rows(dino: bool) -> dict[str, mmjax.TopicModel]:
+    """The variants, the margins that are not the default, and on vectors the paper's head."""
+    rows: dict[str, mmjax.TopicModel] = dict(VARIANTS)
+    if dino:
+        rows["max-margin, no global features and no z̄"] = mmjax.Scene(features=(), sees_topics=False, calibrate=False)
+    margins = (32.0, 256.0 if dino else 2048.0)
+    return rows | {f"max-margin, Δℓ = {margin:g}": mmjax.Scene(margin=margin, calibrate=False) for margin in margins}
 
 
 def curves(axis: Any, results: common.Results, rows: list[str], columns: dict[int, str], label: str) -> None:
@@ -55,41 +63,37 @@ def _terms_figure(models: dict[str, mmjax.Fitted], test: mmjax.Corpus) -> Any:
 @click.option("--objects", default="30,60", show_default=True, help='Numbers of objects, or "default".')
 @click.option("--dino", is_flag=True, help="Use DINOv2's patch vectors and class token in place of SIFT and GIST.")
 @click.option("--tune", is_flag=True, help="Tune the scene models, as the SVM always is.")
-def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bool) -> None:
+@click.option("--only", help="Run just the rows that start with this, and draw nothing.")
+def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bool, only: str | None) -> None:
     common.start()
-    results, features = common.Results(), "dino" if dino else "words,gist"
+    results, features, fits = common.Results(), "dino" if dino else "words,gist", {}
     sizes = {f"{size} objects": {} if size == "default" else {"num_topics": int(size)} for size in objects.split(",")}
+    options: dict[str, Any] = {"features": features, "patches": "dino" if dino else None}
+    models = {row: model for row, model in _rows(dino).items() if row.startswith(only or "")}
     for seed in range(seeds):
-        options: dict[str, Any] = {"features": features, "patches": "dino" if dino else None}
-        split, whole, fits = make_split(folder, seed, regions=True, **options), make_split(folder, seed, **options), {}
-        alone = {"SVM": svm_accuracy(split, features), "logistic regression": svm_accuracy(split, features, logistic)}
+        split = make_split(folder, seed, regions=True, **options)
         for column, size in sizes.items():
-            for row, variant in VARIANTS.items():
-                model = variant.replace(**size)
-                fits[row] = split.tuned(model, None) if tune else mmjax.fit(model, split.train, seed)
+            for row, variant in models.items():
+                model, is_tuned = variant.replace(**size), tune and row in VARIANTS
+                fits[row] = split.tuned(model, None) if is_tuned else mmjax.fit(model, split.train, seed)
                 results.add(row, column, fits[row].score(split.test))
-            if dino:
-                papers = VARIANTS["max-margin, no global features"].replace(**size, sees_topics=False)
-                results.add("max-margin, bounds alone", column, mmjax.fit(papers, split.train, seed).score(split.test))
-            for margin in sorted(_MARGINS - {fits["max-margin"].chosen.get("margin")}):
-                model = VARIANTS["max-margin"].replace(**size, margin=margin)
-                score = mmjax.fit(model, split.train, seed).score(split.test)
-                results.add(f"max-margin, Δℓ = {margin:g}", column, score)
-            slda = mmjax.fit(mmjax.SLDA(fits[row].model.num_topics, places="none", calibrate=False), whole.train, seed)
-            results.add("multi-class sLDA", column, slda.score(whole.test))
-            for kind, score in alone.items():
-                results.add(f"global features alone, tuned {kind}", column, score)
+            if not only:
+                whole, topics = make_split(folder, seed, **options), fits["max-margin"].model.num_topics
+                slda = mmjax.fit(mmjax.SLDA(topics, places="none", calibrate=False), whole.train, seed)
+                results.add("multi-class sLDA", column, slda.score(whole.test))
+                results.add("global features alone, tuned SVM", column, svm_accuracy(split, features))
+                score = svm_accuracy(split, features, logistic)
+                results.add("global features alone, tuned logistic regression", column, score)
     name = folder.name + ("-dino" if dino else "")
     results.print(f"{name}, accuracy (%)")
+    if only:
+        return
     if columns := {size["num_topics"]: column for column, size in sizes.items() if size}:
         figure, ((axis,),) = panels(1, 1, 5, 3.6)
         curves(axis, results, list(VARIANTS), columns, "scene accuracy (%)")
         common.save(figure, out, f"scenes-{name}.png")
-    common.save(
-        _terms_figure({row: fits[row] for row in ("maximum likelihood", "max-margin")}, split.test),
-        out,
-        f"terms-{name}.png",
-    )
+    terms = _terms_figure({row: fits[row] for row in ("maximum likelihood", "max-margin")}, split.test)
+    common.save(terms, out, f"terms-{name}.png")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ _FOR_VECTORS = {"alpha": 5.0, "C": 3.0, "tau": 20.0, "concentration": 7.0}
 _FOR_REGIONS_OF_VECTORS = {"variance": 0.2, "shrinkage": 200.0}
 # The objects' shares decide better than the bounds do, which a wide margin turns down.
 _MARGIN_BESIDE_TOPICS = 2048.0
+# Where the bounds decide alone, a wide margin would leave the decision to the intercepts.
+_MARGIN_OF_BOUNDS_ALONE = 16.0
 # A strong tilt would turn a tag's topic from the object to whatever tells of it, and soft topics blur its outline.
 _FOR_NAMED_TOPICS = {"tau": 0.5, "concentration": 10.0}
 # The rules for "tfidf" were chosen on validation parts of five text sets. They are in weighted tokens.
@@ -93,6 +95,8 @@ def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num
     rules: dict[str, Any] = _UNSET | {"tau": Hinge.strength}
     if any(getattr(head, "sees_topics", False) for head in model.heads):
         rules["margin"] = _MARGIN_BESIDE_TOPICS
+    elif not model.features:
+        rules["margin"] = _MARGIN_OF_BOUNDS_ALONE
     if isinstance(model.emission, Vectors):
         return rules | _FOR_VECTORS | (_FOR_NAMED_TOPICS if names_topics(model) else {})
     if emits_vectors(model.emission):

@@ -148,3 +148,9 @@ def test_object_labels_shape_topics_but_not_the_bounds():
     np.testing.assert_allclose(
         confined.topic_counts[:, 0] @ owned.T, (objects[..., None] == np.arange(4)).sum(1), atol=1e-3
     )
+
+
+def test_the_margin_is_narrow_where_the_bounds_decide_alone():
+    corpus = made.regions().with_features(size=np.ones((len(made.regions()), 1)))
+    models = mmjax.Scene(4), mmjax.Scene(4, features=()), mmjax.Scene(4, features=(), margin=256)
+    assert [mmjax.Trainer(model, corpus)._prepared.model.heads[0].margin for model in models] == [256, 16, 256]
