@@ -11,6 +11,7 @@ from experiments import common
 from mmjax._fitted.scoring import calibration_bins
 
 _BINS = 15
+_REPEATS = 7
 _SETS = {
     "newsgroups": ("newsgroups/train.svm.gz", "newsgroups/test.svm.gz"),
     "banking77": ("texts/banking77/train.csv", "texts/banking77/test.csv"),
@@ -35,7 +36,8 @@ def main(data: Path, sets: str, seeds: int) -> None:
         for seed in range(seeds):
             # In turns, and the quickest of each, since a busy machine only ever adds time.
             runs = [
-                [common.timed(functools.partial(mmjax.fit, each, train, seed)) for each in models] for _ in range(3)
+                [common.timed(functools.partial(mmjax.fit, each, train, seed)) for each in models]
+                for _ in range(_REPEATS)
             ]
             fitted, (plain, whole) = runs[0][1][0], np.min([[seconds for _, seconds in pair] for pair in runs], 0)
             is_right = fitted.predict(test) == test.labels

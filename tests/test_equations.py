@@ -84,7 +84,9 @@ def test_autodiff_tilt_is_equation_4_plus_equation_10(corpus):
 
 @pytest.mark.parametrize(
     ("model", "length"),
-    [(mmjax.MMLDA(made.TOPICS, tau=0.0, learn_alpha=True), n) for n in (12, 400)] + [(mmjax.CTM(made.TOPICS), 40)],
+    # Under much smoothing a learned α grows into the thousands, where float32 cannot resolve the bound's steps.
+    [(mmjax.MMLDA(made.TOPICS, tau=0.0, learn_alpha=True, smoothing=0.05), n) for n in (12, 400)]
+    + [(mmjax.CTM(made.TOPICS), 40)],
 )
 def test_bound_never_falls_without_a_tilt(model, length):
     corpus = mmjax.Corpus.from_counts(*made.counts(length=length))
