@@ -18,6 +18,7 @@ VARIANTS = {
     "maximum likelihood": mmjax.SceneMLE(calibrate=False),
     "maximum likelihood, no global features": mmjax.SceneMLE(features=(), calibrate=False),
 }
+_ALONE: dict[str, tuple[Any, ...]] = {"SVM": (), "logistic regression": (logistic,)}
 
 
 def _rows(dino: bool) -> dict[str, mmjax.TopicModel]:
@@ -72,18 +73,18 @@ def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, tune: bo
     models = {row: model for row, model in _rows(dino).items() if row.startswith(only or "")}
     for seed in range(seeds):
         split = make_split(folder, seed, regions=True, **options)
+        whole = None if only else make_split(folder, seed, **options)
+        alone = {kind: svm_accuracy(split, features, *fit) for kind, fit in _ALONE.items() if not only}
         for column, size in sizes.items():
             for row, variant in models.items():
                 model, is_tuned = variant.replace(**size), tune and row in VARIANTS
                 fits[row] = split.tuned(model, None) if is_tuned else mmjax.fit(model, split.train, seed)
                 results.add(row, column, fits[row].score(split.test))
-            if not only:
-                whole, topics = make_split(folder, seed, **options), fits["max-margin"].model.num_topics
-                slda = mmjax.fit(mmjax.SLDA(topics, places="none", calibrate=False), whole.train, seed)
-                results.add("multi-class sLDA", column, slda.score(whole.test))
-                results.add("global features alone, tuned SVM", column, svm_accuracy(split, features))
-                score = svm_accuracy(split, features, logistic)
-                results.add("global features alone, tuned logistic regression", column, score)
+            if whole is not None:
+                slda = mmjax.SLDA(fits["max-margin"].model.num_topics, places="none", calibrate=False)
+                results.add("multi-class sLDA", column, mmjax.fit(slda, whole.train, seed).score(whole.test))
+            for kind, score in alone.items():
+                results.add(f"global features alone, tuned {kind}", column, score)
     name = folder.name + ("-dino" if dino else "")
     results.print(f"{name}, accuracy (%)")
     if only:
