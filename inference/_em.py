@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from mmjax._xla import apart
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
 from mmjax.inference._updates.mix import MixUpdates
@@ -48,6 +49,7 @@ class Posterior(eqx.Module):
 
 
 def clipped_logits(logits: PerTopic) -> PerTopic:
+    logits = apart(logits)
     return jnp.maximum(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)), _LOWEST_LOGIT)
 
 
@@ -61,7 +63,7 @@ def _settle(
     """
 
     def step(guide: Sites) -> tuple[Sites, PerTopic]:
-        e = jnp.exp(clipped_logits(mix.logits(guide) + tilt))
+        e = apart(jnp.exp(clipped_logits(mix.logits(guide) + tilt)))
         counts = kernel.topic_counts(e, kernel.norms(e))
         return mix.update(guide, counts), counts
 
@@ -91,6 +93,9 @@ class Pass(NamedTuple):
     second_moment: bool = False
 
 
+_PLAIN = Pass()
+
+
 def e_steps(
     program: Program,
     params: Sites,
@@ -116,7 +121,7 @@ def e_steps(
         kernel = tokens.kernel(block, how.use_objects)
         guide = _settle(own, kernel, guide, tilt, taken - 1, tolerance, steps - 1 if differentiable else None)
         logits = clipped_logits(own.logits(guide) + tilt)
-        e = jnp.exp(logits)
+        e = apart(jnp.exp(logits))
         norms = kernel.norms(e)
         counts = kernel.topic_counts(e, norms)
         # E log p(w | z) + H(q(z)), since log φ = logits + log β - log norm.
@@ -158,10 +163,10 @@ def e_step(
     batch: Batch,
     steps: Any,
     tolerance: ArrayLike | None = INNER_TOLERANCE,
+    how: Pass = _PLAIN,
     **options: Any,
 ) -> tuple[Posterior, Any]:
-    """One pass. The options are its fields, and the keywords of `e_steps`."""
-    how = Pass(**{name: options.pop(name) for name in Pass._fields if name in options})
+    """One pass, with the keywords of `e_steps`."""
     return e_steps(program, params, batch, steps, [how], tolerance, **options)[0]
 
 
@@ -183,7 +188,7 @@ def plain_em(
     """Closed-form iterations without heads or categories, each from fresh guides."""
 
     def iterate(_: int, params: Sites) -> Sites:
-        statistics = e_step(program, params, batch, steps, tolerance, weights=batch.weight[:, None])[1][0]
+        statistics = e_step(program, params, batch, steps, tolerance, Pass(weights=batch.weight[:, None]))[1][0]
         return m_step(program, params, batch.total(statistics), known)
 
     return jax.lax.fori_loop(0, iterations, iterate, params)

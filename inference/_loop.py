@@ -19,8 +19,14 @@ from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import TopicModel
 from mmjax.models._defaults import in_weighted_tokens, resolved
-from mmjax.models._heads.documents import topic_trust
+from mmjax.models._heads.documents import TRUST_ON_VECTORS, topic_trust
 from mmjax.models._weighting import WordFacts
+
+
+def _topic_trust(batch: Batch, entries: Array) -> Array:
+    if not batch.features or batch.blocks.holds_vectors():
+        return jnp.full((), TRUST_ON_VECTORS if batch.features else 1, float)
+    return topic_trust(batch.total(batch.weight @ batch.blocks.by_document(batch.blocks.counts)) / entries)
 
 
 def make_task(program: Program, batch: Batch, earlier: WordFacts | None) -> tuple[Task, TopicModel, dict[str, Array]]:
@@ -34,8 +40,7 @@ def make_task(program: Program, batch: Batch, earlier: WordFacts | None) -> tupl
     stated, chosen = resolved(model, weighting, facts, length, batch.num_classes)
     program = dataclasses.replace(program, model=in_weighted_tokens(stated, weighting))
     batch = preparation.apply(batch)
-    tokens = batch.total(batch.weight @ batch.blocks.by_document(jnp.abs(batch.blocks.counts)))
-    trust = topic_trust(tokens / (model.num_topics * preparation.known_words.sum())) if batch.features else jnp.ones(())
+    trust = _topic_trust(batch, model.num_topics * preparation.known_words.sum())
     return Task(program, preparation, batch, facts, trust, None, jnp.ones(())), stated, chosen
 
 

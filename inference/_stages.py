@@ -67,7 +67,7 @@ def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], d
     """
     rest, other = holding_out(task, state, devices=devices)
     if not by_fold and task.memory is None:
-        other = run(rest, method, other, np.int32(1), devices=devices)
+        other = run(rest, dataclasses.replace(method, dual_steps=1), other, np.int32(1), devices=devices)
     inferred = label_free(task, method, other.shared.params, devices=devices)
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
     loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)

@@ -1,10 +1,12 @@
-"""`jax.jit` with the compiler's options that suit mmjax's programs on a CPU."""
+"""The compiler's options and hints that suit mmjax's programs on a CPU."""
 
 import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jaxtyping import Array
 
 from mmjax._cores import available_cores
 from mmjax._data.arrays import is_traced
@@ -30,3 +32,15 @@ def jit(function: Callable[..., Any], outermost: bool = True, **keywords: Any) -
     """Only an outermost program can have options, and a GPU does not support these."""
     options = _cpu_options() if outermost and jax.default_backend() == "cpu" else None
     return jax.jit(function, compiler_options=options, **keywords)
+
+
+def apart(values: Array) -> Array:
+    """The same values, which a CPU then computes in a vectorised loop of their own.
+
+    XLA would write them over their input, one number at a time, which another shape prevents. Or it would hand them
+    with the next sum to a library that is slow at logarithms, which a selection prevents.
+    """
+    if jax.default_backend() != "cpu":
+        return values
+    flat = values.ravel()
+    return jax.lax.optimization_barrier(jnp.where(jnp.isnan(flat), jnp.nan, flat)).reshape(values.shape)

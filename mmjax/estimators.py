@@ -226,10 +226,10 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return Corpus.from_counts(X, weights=weights, vocabulary=getattr(self, "feature_names_in_", None), **given)
 
 
-def _is_calibrated(estimator: _TopicEstimator, name: str) -> bool:
+def _is_calibrated(estimator: _TopicEstimator) -> bool:
     """One that is yet to be fitted will be."""
     fitted = getattr(estimator, "_fitted", None)
-    return fitted is None or getattr(fitted._result, name) is not None
+    return fitted is None or fitted._is_calibrated(estimator._response)
 
 
 @dataclasses.dataclass(repr=False, eq=False, kw_only=True)
@@ -276,7 +276,7 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
             )
         return self
 
-    @available_if(lambda self: self.calibrate and _is_calibrated(self, "sharpness"))
+    @available_if(lambda self: self.calibrate and _is_calibrated(self))
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(self.model_.predict_proba(self._counts(X)))
 
@@ -328,7 +328,7 @@ class MMLDATagger(_HingeEstimator):
     def predict(self, X: Any) -> np.ndarray:
         return (self._scores(X) > 0).astype(int)
 
-    @available_if(lambda self: _is_calibrated(self, "tag_cut"))
+    @available_if(_is_calibrated)
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(self.model_.predict_proba(self._counts(X)))
 

@@ -37,8 +37,8 @@ _MOST_SHORTNESS = 8.0
 # For long texts α, and the pseudo-counts' weight as a share of the words'. Each grows by a power of the shortness.
 _ALPHA, _ALPHA_POWER = 0.3, 3.25
 _SMOOTHING_SHARE, _SMOOTHING_POWER = 0.6, 0.3
-# With fewer classes than this, each has so many topics that they would learn its documents by heart. That matters
-# where they decide alone.
+# With fewer classes than this, each has so many topics that they would learn its documents by heart. Where they decide
+# alone, α and the smoothing then grow, and C with them, as the mixes differ less.
 _FEW_CLASSES = 5
 # Many classes need a larger C than two do. For topics alone and beside features: C for each class, its least and
 # its most, and C where there are no classes.
@@ -74,20 +74,15 @@ def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: i
     shortness = jnp.clip(_WORDS_IN_A_LONG_TEXT / facts.words_per_document(), 1, _MOST_SHORTNESS)
     # A number is high or low, and so like two classes.
     outcomes = num_classes or 2 * (model._responses() == ["targets"])
-    for_few_classes = max(_FEW_CLASSES / outcomes, 1) if outcomes and not model.features else 1
+    for_few_classes = max(_FEW_CLASSES / outcomes, 1) ** 2 if outcomes and not model.features else 1
     tokens_per_entry = facts.documents * length / (model.num_topics * (facts.frequencies > 0).sum())
     for_each, least, most, otherwise = _C_RULES[bool(model.features)]
     return {
-        "alpha": _ALPHA * shortness**_ALPHA_POWER,
+        "alpha": _ALPHA * jnp.minimum(for_few_classes * shortness**_ALPHA_POWER, _MOST_SHORTNESS**_ALPHA_POWER),
         "smoothing": _SMOOTHING_SHARE * shortness**_SMOOTHING_POWER * for_few_classes * tokens_per_entry,
-        "C": min(max(for_each * num_classes, least), most) if num_classes else otherwise,
+        "C": min(max(for_each * num_classes, least), most) * for_few_classes if num_classes else otherwise,
         "tau": _TAU,
     }
-
-
-def smoothing_factor(alpha_factor: float) -> float:
-    """By how much the rules for text raise the smoothing where they raise α by this much."""
-    return alpha_factor ** (_SMOOTHING_POWER / _ALPHA_POWER)
 
 
 def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from numpyro.distributions import constraints
 from mmjax._arguments import hyperparameter
 from mmjax._data.vectors import unit
 from mmjax._errors import InputError
+from mmjax._xla import apart
 from mmjax.models._parts import overrides
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher
@@ -106,7 +107,7 @@ class Words(Emission):
 
     def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
         is_plain = not overrides(self, "model", "log_likelihood")
-        each = jnp.log(topics + 1e-30) if is_plain else self.log_likelihood(topics, vocabulary)[0].T
+        each = apart(jnp.log(topics + 1e-30)) if is_plain else self.log_likelihood(topics, vocabulary)[0].T
         # On a CPU, a product is several times faster than a sum of logarithms.
         numpyro.factor("smoothing", self.smoothing * jnp.where(known, jnp.ones(len(each)) @ each, 0).sum())
 

@@ -147,7 +147,7 @@ class Scene(_Variant):
     """The upstream scene model of Zhu, Li, Fei-Fei and Xing, learned by max-margin."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._scene(num_topics, SceneHinge(), **options)
+        self._scene(num_topics, SceneHinge(sees_topics=None), **options)
 
     def _suited_to(self, blocks: Blocks) -> Self:
         """Vectors make the objects' shares worth seeing beside the bounds."""

@@ -61,7 +61,7 @@ def pytest_generate_tests(metafunc):
 @jax.jit
 def closed_form_and_samples(task, state):
     program, model, batch, params, local = task.program, task.model, task.batch, state.shared.params, state.local
-    posterior = em.e_step(program, params, batch, 1, 0.0, guide=local.guide, tilt=local.tilt, second_moment=True)[0]
+    posterior = em.e_step(program, params, batch, 1, 0.0, em.Pass(local.tilt, second_moment=True), guide=local.guide)[0]
 
     def own(array):
         return array[jnp.arange(len(batch)), batch.labels if model.prior.has_categories else 0]

@@ -17,7 +17,7 @@ from mmjax.inference import CoordinateAscent
 from mmjax.inference import _em as em
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.factors import factor_gradients
-from mmjax.inference._updates.dirichlet import best_alpha, digamma
+from mmjax.inference._updates.dirichlet import best_alpha, digamma, log_gamma
 from tests import loop, made
 
 
@@ -53,8 +53,8 @@ def test_kernel_agrees_with_a_transcription_that_stores_phi(layout):
 
     @jax.jit
     def iterate(params):
-        options = {"tilt": jnp.asarray(tilt)[batch.index], "weights": batch.weight[:, None]}
-        posterior, (statistics, _) = em.e_step(task.program, params, batch, 5, 0.0, **options)
+        how = em.Pass(jnp.asarray(tilt)[batch.index], batch.weight[:, None])
+        posterior, (statistics, _) = em.e_step(task.program, params, batch, 5, 0.0, how)
         return posterior, em.m_step(task.program, params, statistics, task.preparation.known_words)
 
     for _ in range(3):
@@ -118,9 +118,10 @@ def test_newton_finds_scipys_alpha():
         np.testing.assert_allclose(alpha, np.exp(optimize.minimize(loss, np.zeros(4)).x), rtol=2e-3)
 
 
-def test_digamma_is_scipys():
+def test_digamma_and_log_gamma_are_scipys():
     x = np.logspace(-7, 7, 300)
     np.testing.assert_allclose(digamma(jnp.asarray(x)), special.digamma(x), rtol=2e-6, atol=2e-6)
+    np.testing.assert_allclose(log_gamma(jnp.asarray(x)), special.gammaln(x), rtol=2e-6, atol=2e-6)
 
 
 def test_planted_topics_are_recovered_from_the_numpyro_model(corpus):

@@ -140,6 +140,11 @@ def test_the_side_that_the_labels_name_is_the_documents(write, turned, corner):
         mmjax.read(path)
 
 
+def test_a_table_of_names_whose_labels_are_all_empty_labels_nothing(write):
+    counts = write("c.csv", ",oak,reed\ns1,0,12\ns2,14,1\n")
+    assert mmjax.read(counts, write("l.csv", "site,habitat\ns1,\ns2,\n")).classes == ()
+
+
 def test_yes_and_no_are_numbers_only_in_a_column_of_their_own(write):
     found = mmjax.read(write("t.csv", "text,paid\nab,Yes\ncd,no\n"), feature_columns="paid")
     assert found.features["columns"].tolist() == [[1], [0]]

@@ -246,6 +246,7 @@ def test_on_vectors_the_scene_hinge_sees_the_objects_unless_told_otherwise(photo
     assert resolved(mmjax.Scene()) == (60, True)
     assert resolved(mmjax.Scene(), many) == (80, True)
     assert resolved(mmjax.Scene(60, sees_topics=False), many) == (60, False)
+    assert resolved(mmjax.Scene(heads=[mmjax.models.SceneHinge()])) == (60, False)
     assert resolved(mmjax.Scene(), made.regions()) == (60, False)
     margins = [
         mmjax.Trainer(mmjax.Scene(4, **given), train)._prepared.model.heads[0].margin for given in ({}, {"margin": 256})

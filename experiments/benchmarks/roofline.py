@@ -9,7 +9,7 @@ from experiments.common import warm_time
 from mmjax._data.blocks import SparseBlocks
 from mmjax._training.prepare import prepare
 from mmjax.inference._compiling import WHOLE, Stage
-from mmjax.inference._em import INNER_TOLERANCE, e_step
+from mmjax.inference._em import INNER_TOLERANCE, Pass, e_step
 from mmjax.inference._stages import TASK
 from mmjax.inference._state import Task
 from mmjax.inference._updates.tracing import Sites
@@ -33,7 +33,7 @@ def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, toleranc
     padded = jax.device_put(prepared.padding.params(params, inward=True))
 
     def local_step(task: Task, params: Sites) -> jax.Array:
-        gathered = e_step(task.program, params, task.batch, steps, tolerance, weights=task.batch.weight[:, None])[1]
+        gathered = e_step(task.program, params, task.batch, steps, tolerance, Pass(weights=task.batch.weight[:, None]))[1]
         return task.batch.total(gathered[0].word_topic)
 
     compiled = Stage(local_step, (TASK, WHOLE), WHOLE)

@@ -56,7 +56,7 @@ class _Search(NamedTuple):
 def solve_dual(
     problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike, weights: Any = None
 ) -> Solution:
-    """Takes about `steps` steps at most from a warm start, and returns the best weights that it saw.
+    """Takes `steps` steps at most from a warm start, and returns the best weights that it saw.
 
     Given `weights`, it first descends from them. That pays on the way to the optimum, not for a few steps.
     """
@@ -97,13 +97,15 @@ def solve_dual(
         )
 
     def search(old: _Search) -> _Search:
-        new = jax.lax.fori_loop(0, _STEPS_PER_GAP_CHECK, step, old.iterate)
+        until = jnp.minimum(old.steps + _STEPS_PER_GAP_CHECK, steps)
+        new = jax.lax.fori_loop(old.steps, until, step, old.iterate)
         value = primal(new.point)
         best_weights = select(value < old.best_primal, new.point.weights, old.best_weights)
-        return _Search(new, best_weights, jnp.fmin(value, old.best_primal), old.steps + _STEPS_PER_GAP_CHECK)
+        return _Search(new, best_weights, jnp.fmin(value, old.best_primal), until)
 
     def is_open(state: _Search) -> Array:
-        return (state.steps < steps) & ((state.steps == 0) | (state.gap() > gap))
+        # Without a descent, the first gap is NaN.
+        return (state.steps < steps) & jnp.where(state.steps == 0, ~(state.gap() <= gap), state.gap() > gap)
 
     at_zero = problem.violations(problem.zero_weights)
     descent = None if weights is None else descend(problem, weights, steps // 4, gap / 10)
@@ -112,7 +114,7 @@ def solve_dual(
     point, dual, _ = evaluate(offsets, None)
     start = _Iterate(point, point, jnp.ones_like(curvature), curvature, dual)
     best = (point.weights, jnp.full_like(dual, jnp.inf)) if descent is None else (descent.weights, descent.objective)
-    end = jax.lax.while_loop(is_open, search, _Search(start, *best, 0))
+    end = jax.lax.while_loop(is_open, search, _Search(start, *best, jnp.zeros_like(steps)))
     return Solution(
         end.best_weights, end.iterate.point.offsets, end.iterate.curvature, end.best_primal.sum(), end.gap(), end.steps
     )

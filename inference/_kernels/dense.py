@@ -4,6 +4,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mmjax._xla import apart
+
 PerTopic = Float[Array, "slots categories topics"]
 WordTopic = Float[Array, "words topics"]
 
@@ -15,16 +17,18 @@ class DenseKernel(eqx.Module):
     def norms(self, e: PerTopic) -> Float[Array, "slots categories words"]:
         return (e.reshape(-1, e.shape[-1]) @ self.word_topic.T).reshape(*e.shape[:2], -1)
 
+    def _ratios(self, norms: Array) -> Float[Array, "rows words"]:
+        return apart(self.counts[:, None] / norms).reshape(-1, len(self.word_topic))
+
     def topic_counts(self, e: PerTopic, norms: Array) -> PerTopic:
-        ratio = (self.counts[:, None] / norms).reshape(-1, len(self.word_topic))
-        return e * (ratio @ self.word_topic).reshape(e.shape)
+        return e * (self._ratios(norms) @ self.word_topic).reshape(e.shape)
 
     def log_norm(self, norms: Array) -> Float[Array, "slots categories"]:
-        return jnp.einsum("sv,scv->sc", self.counts, jnp.log(norms))
+        return jnp.einsum("sv,scv->sc", self.counts, apart(jnp.log(norms)))
 
     def add_statistics(self, total: WordTopic, weighted_e: PerTopic, norms: Array) -> WordTopic:
         """Adds this block's statistics, short of the factor β that all blocks share."""
-        return total + jnp.einsum("scv,sck->vk", self.counts[:, None] / norms, weighted_e)
+        return total + self._ratios(norms).T @ weighted_e.reshape(-1, weighted_e.shape[-1])
 
     def second_moment(self, e: PerTopic, norms: Array) -> Float[Array, "slots categories topics topics"]:
         """Σ count · φ φᵀ."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.blocks import Blocks, SparseBlocks
+from mmjax._xla import apart
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
 from mmjax.models._emissions import allowed_topics
 
@@ -40,7 +41,7 @@ class RowKernel(eqx.Module):
         return e * self._by_slot(jnp.einsum("rcw,rwk->rck", self.counts[:, None] / norms, self.likelihood))
 
     def log_norm(self, norms: Array) -> Float[Array, "slots categories"]:
-        return self._by_slot(jnp.einsum("rw,rcw->rc", self.counts, jnp.log(norms)))
+        return self._by_slot(jnp.einsum("rw,rcw->rc", self.counts, apart(jnp.log(norms))))
 
     def second_moment(self, e: PerTopic, norms: Array) -> Float[Array, "slots categories topics topics"]:
         phi = self._by_row(e)[:, :, None] * self.likelihood[:, None] / norms[..., None]

@@ -1,10 +1,13 @@
 """Updates for a Dirichlet mix, whatever its concentration is computed from."""
 
+import math
+
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import gammaln, polygamma
+from jax.scipy.special import polygamma
 from jaxtyping import Array, Float
 
+from mmjax._xla import apart
 from mmjax.inference._updates.mix import MixUpdates, Weights
 from mmjax.inference._updates.tracing import Sites
 
@@ -18,8 +21,16 @@ def digamma(x: Array) -> Array:
     return jnp.log(x + 3) - series - (1 / x + 1 / (x + 1) + 1 / (x + 2))
 
 
+def log_gamma(x: Array) -> Array:
+    """Likewise, with Stirling's series. JAX's own also covers negative numbers, and is a long program."""
+    r = 1 / (x + 3)
+    series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
+    stirling = (x - 0.5) * jnp.log(x + 3) - x + (math.log(2 * math.pi) / 2 - 3) + series
+    return stirling - jnp.log(x * r * ((x + 1) * r) * ((x + 2) * r))
+
+
 def _log_beta(concentration: Array) -> Array:
-    return gammaln(concentration).sum(-1) - gammaln(concentration.sum(-1))
+    return apart(log_gamma(concentration)).sum(-1) - log_gamma(concentration.sum(-1))
 
 
 class DirichletUpdates(MixUpdates):

@@ -13,7 +13,7 @@ from mmjax.models._heads.interface import is_own
 from mmjax.models._parts import is_ours, updated
 
 Part = dict[str, Any]
-_REMEDY = "Give `load` the model as it was given to `fit`."
+REMEDY = "Give `load` the model as it was given to `fit`."
 
 
 def _settings(part: Any) -> dict[str, Any]:
@@ -49,13 +49,13 @@ def _with_values(part: Any, stored: Part) -> Any:
         return jax.tree.unflatten(jax.tree.structure(template), stored["leaves"])
     for field, value in stored["settings"].items():
         if getattr(part, field, value) != value:
-            raise InputError(f"{name} was stored with {field}={value!r}, not {getattr(part, field)!r}. {_REMEDY}")
+            raise InputError(f"{name} was stored with {field}={value!r}, not {getattr(part, field)!r}. {REMEDY}")
     part = copy.copy(part)
     for field, leaves in stored["values"].items():
         template = getattr(part, field, None)
         structure: Any = jax.tree.structure(0 if template is None and leaves else template if leaves else None)
         if not hasattr(part, field) or structure.num_leaves != len(leaves):
-            raise InputError(f"{name} was stored with another field '{field}' than it has here. {_REMEDY}")
+            raise InputError(f"{name} was stored with another field '{field}' than it has here. {REMEDY}")
         object.__setattr__(part, field, jax.tree.unflatten(structure, leaves))
     return part
 
@@ -70,7 +70,7 @@ def restore_part(stored: Part, given: Any) -> Any:
     """`given` is the part in its place in the model that the user passed, if any."""
     if "own" not in stored:
         if given is not None and is_own(given):
-            raise InputError(f"The file has a {stored['kind']} where the model has {type(given).__name__}. {_REMEDY}")
+            raise InputError(f"The file has a {stored['kind']} where the model has {type(given).__name__}. {REMEDY}")
         return _public(stored["kind"], models.Prior, models.Emission, models.Head)(**stored["arguments"])
     if type(given).__name__ != stored["own"]:
         raise InputError(
@@ -101,7 +101,7 @@ def restore_model(stored: Part, given: models.TopicModel | None) -> models.Topic
     described = [stored["prior"], stored["emission"], *stored["heads"]]
     parts = [None] * len(described) if given is None else [given.prior, given.emission, *given.heads]
     if len(parts) != len(described):
-        raise InputError(f"The file has {len(described) - 2} heads, and the model has {len(parts) - 2}. {_REMEDY}")
+        raise InputError(f"The file has {len(described) - 2} heads, and the model has {len(parts) - 2}. {REMEDY}")
     prior, emission, *heads = map(restore_part, described, parts)
     empty = _public(stored["kind"], models.TopicModel)()
     model = empty.replace(

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mmjax._errors import InputError
-from mmjax._storage.parts import describe_model, restore_model, restore_part
+from mmjax._storage.parts import REMEDY, describe_model, restore_model, restore_part
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
@@ -27,7 +27,6 @@ from mmjax.models._heads.interface import is_own
 from mmjax.models._weighting import Weighting
 
 Description = dict[str, Any]
-_REMEDY = "Give `load` the model as it was given to `fit`."
 
 
 def plain(value: Any) -> Any:
@@ -104,11 +103,11 @@ def _shaped(declared: list[tuple[str, Any, Any]], stored: Sites, prefix: str = "
             there = f"the shape {', '.join(map(str, found))}" if name in stored else "no such site"
             raise InputError(
                 f"The model's site '{prefix}{name}' has the shape {', '.join(map(str, shapes))}, "
-                f"and the file has {there}. {_REMEDY}"
+                f"and the file has {there}. {REMEDY}"
             )
         params[name] = jax.tree.unflatten(structure, leaves)
     for name in set(stored) - set(params):
-        raise InputError(f"The file has the site '{prefix}{name}', and the model does not. {_REMEDY}")
+        raise InputError(f"The file has the site '{prefix}{name}', and the model does not. {REMEDY}")
     return params
 
 
@@ -142,7 +141,7 @@ def _matched(model: TopicModel, stored: Description, every_head: bool) -> tuple[
     params = _shaped(list(recipe.shapes), stored["params"], may_lack=sites is None)
     for name, _ in set(recipe.sites) ^ set((dict(recipe.sites) if sites is None else sites).items()):
         here, there = dict(recipe.sites).get(name, "absent"), sites.get(name, "absent")
-        raise InputError(f"The site '{name}' is {here} in the model and {there} in the file. {_REMEDY}")
+        raise InputError(f"The site '{name}' is {here} in the model and {there} in the file. {REMEDY}")
     heads = list(stored["head_params"])
     for index in range(max(len(heads), len(model.heads))):
         head = model.heads[index] if index < len(model.heads) else None
@@ -158,7 +157,7 @@ def _as_it_inferred(recipe: Recipe, mix: Any, tokens: Any, own_marginal: bool) -
     """A stored model keeps its answers, even where a new fit of its parts would infer in a better way."""
     if mix not in ("other", recipe.mix) and not recipe.own_marginal:
         raise InputError(
-            f"The stored prior was inferred in closed form, and this one's code does not allow that. {_REMEDY}"
+            f"The stored prior was inferred in closed form, and this one's code does not allow that. {REMEDY}"
         )
     names = recipe.guide_names if mix == recipe.mix else tuple((name, name, 1.0) for name in recipe.local_params)
     return dataclasses.replace(recipe, mix=mix, tokens=tokens, own_marginal=own_marginal, guide_names=names)
@@ -167,7 +166,7 @@ def _as_it_inferred(recipe: Recipe, mix: Any, tokens: Any, own_marginal: bool) -
 def restore(stored: Description, given: TopicModel | None) -> Result:
     if given is not None:
         if not isinstance(given, TopicModel):
-            raise InputError(f"model is {given!r}. {_REMEDY}")
+            raise InputError(f"model is {given!r}. {REMEDY}")
         # A named model took its emission from the corpus.
         emission = stored["model"]["emission"]
         if "kind" in emission and not is_own(given.emission) and type(given) is not TopicModel:

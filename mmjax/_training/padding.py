@@ -20,6 +20,8 @@ from mmjax.inference._updates.tokens import LOWEST_PROBABILITY
 from mmjax.models._heads.interface import is_own
 
 _FEWEST_WORDS = 32
+# At a standard size, the rows of β would all fall into the same few lines of a CPU's cache.
+_STAGGER = 16
 
 
 def _standard_blocks(blocks: Blocks) -> Blocks:
@@ -63,7 +65,7 @@ class Padding:
         ):
             return cls(size, size, 0, places)
         first = int(data.blocks.used_words()[0] > 0) if renumber and not is_traced(data.blocks) else 0
-        return cls(size, standard_size(max(size - first, _FEWEST_WORDS)), first, places)
+        return cls(size, standard_size(max(size - first, _FEWEST_WORDS) - _STAGGER) + _STAGGER, first, places)
 
     @property
     def _moves_words(self) -> bool:

@@ -17,6 +17,8 @@ Weights = dict[str, Float[Array, "_ outputs"]]
 # of it at the second.
 _MOST_TOPIC_TRUST = 0.6
 _TOKENS_FOR_HALF_TRUST = 4
+# A direction has no entry of its own for a rare token to be learned by heart.
+TRUST_ON_VECTORS = 0.8
 
 
 class Scaling(eqx.Module):

@@ -193,7 +193,7 @@ class SceneHinge(MulticlassHinge):
         tau: C/λ in the appendix: how much the hinge reweights the M-step. 0 gives maximum likelihood there.
         margin: Δℓ, the margin that is asked for, in nats of the bounds.
         learn_weight: Learns a weight for the bounds together with θ, where the paper fixes it at 1.
-        sees_topics: Adds the objects' shares z̄ to f, which the paper does not. `Scene` does so on vectors.
+        sees_topics: Adds the objects' shares z̄ to f, which the paper does not. `Scene` takes None as "on vectors".
     """
 
     margin: Float[Array, ""]
@@ -211,7 +211,7 @@ class SceneHinge(MulticlassHinge):
         class_weight: Any = None,
         cost: Any = None,
         softness: ArrayLike = 1.5,
-        sees_topics: bool | None = None,
+        sees_topics: bool | None = False,
     ) -> None:
         super().__init__(C, tau, class_weight, cost, softness)
         self.margin = hyperparameter("margin", margin)

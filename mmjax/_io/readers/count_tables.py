@@ -52,12 +52,14 @@ def holds_counts(table: Table, given: Columns, stored: Columns) -> bool:
     return bool(not roles["text"] and not roles["image"] and has_more and len(left) > 1 and table.rows and are_numbers)
 
 
-def _names_column(table: Table, names: Any) -> int:
-    wanted = set(names)
-    return max(range(len(table.names)), key=lambda column: len(wanted.intersection(table.cells(column))))
+class ByName(NamedTuple):
+    """A table of responses, and its column of the documents' names."""
+
+    table: Table
+    key: int
 
 
-def by_name(path: Path | None, encoding: Encoding, names: Any) -> Table | None:
+def by_name(path: Path | None, encoding: Encoding, names: Any) -> ByName | None:
     """A file of responses as a table, if a column has some of these names."""
     if path is None:
         return None
@@ -65,17 +67,19 @@ def by_name(path: Path | None, encoding: Encoding, names: Any) -> Table | None:
         table = read_table(path, encoding, False)
     except InputError:
         return None
-    if len(table.names) < 2 or not set(cells := table.cells(_names_column(table, names))) & set(names):
+    wanted = set(names)
+    matches = [len(wanted.intersection(table.cells(column))) for column in range(len(table.names))]
+    if len(matches) < 2 or not any(matches):
         return None
-    return table if cells[0] in set(names) else read_table(path, encoding, True)
+    key = matches.index(max(matches))
+    return ByName(table if table.cells(key)[0] in wanted else read_table(path, encoding, True), key)
 
 
-def joined(table: Table, documents: list[str], response: str | None, given: Columns) -> dict[str, Any]:
+def joined(labels: ByName, documents: list[str], response: str | None, given: Columns) -> dict[str, Any]:
     """The responses of these documents, by their names."""
-    role = "tags" if response == "tags" else "target" if given.target else "label"
-    key = _names_column(table, documents)
-    others = [column for column in range(len(table.names)) if column != key and any(table.cells(column))]
-    columns = table.choose(role, given, Columns()) or others
+    (table, key), role = labels, "tags" if response == "tags" else "target" if given.target else "label"
+    others = [column for column in range(len(table.names)) if column != key]
+    columns = table.choose(role, given, Columns()) or [each for each in others if any(table.cells(each))] or others[:1]
     if len(columns) != 1:
         table.refuse("does not have just a name and a label in each row", f"Choose one with {flag(role)}.")
     cells: dict[str, str] = {}
@@ -89,9 +93,9 @@ def joined(table: Table, documents: list[str], response: str | None, given: Colu
     )
 
 
-def _side(table: Table, sides: dict[str, Any], labels: Table | None, vocabulary: Any, usual: str | None) -> str:
+def _side(table: Table, sides: dict[str, Any], labels: ByName | None, vocabulary: Any, usual: str | None) -> str:
     """That of the documents: which the labels name, or which does not have the model's words."""
-    named = labels and labels.cells(_names_column(labels, [name for side in sides.values() for name in side or ()]))
+    named = labels and labels.table.cells(labels.key)
     for names, sign in ((named, 1), (vocabulary, -1)):
         rows, columns = (sign * len(set(names or ()) & set(side or ())) for side in sides.values())
         if rows != columns:
