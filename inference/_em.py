@@ -68,7 +68,11 @@ def _settle(
         return mix.update(guide, counts), counts
 
     if tolerance is None:
-        return jax.lax.fori_loop(0, steps, lambda _, guide: step(guide)[0], guide)
+
+        def step_until_done(index: Array, guide: Sites) -> Sites:
+            return jax.tree.map(lambda new, old: jnp.where(index < steps, new, old), step(guide)[0], guide)
+
+        return jax.lax.fori_loop(0, steps if length is None else length, step_until_done, guide)
 
     def step_unsettled(carry: Any) -> Any:
         index, guide, counts, moving = carry

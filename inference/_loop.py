@@ -36,8 +36,7 @@ def make_task(program: Program, batch: Batch, earlier: WordFacts | None) -> tupl
     facts = word_facts(batch) if earlier is None else jax.tree.map(jnp.add, word_facts(batch), earlier)
     preparation = learn_preparation(batch, facts, model)
     weighting = preparation.weighting
-    length = preparation.mean_length if weighting is None else weighting.length
-    stated, chosen = resolved(model, weighting, facts, length, batch.num_classes)
+    stated, chosen = resolved(model, weighting, facts, preparation.length, batch.num_classes)
     program = dataclasses.replace(program, model=in_weighted_tokens(stated, weighting))
     batch = preparation.apply(batch)
     trust = _topic_trust(batch, model.num_topics * preparation.known_words.sum())

@@ -30,6 +30,11 @@ class Preparation(eqx.Module):
     weighting: Weighting | None = None
     centre: Float[Array, "dimensions"] | None = None
 
+    @property
+    def length(self) -> Float[Array, ""]:
+        """A document's mean length once it is weighted."""
+        return self.mean_length if self.weighting is None else self.weighting.length
+
     def apply(self, batch: Batch) -> Batch:
         blocks: Any = batch.blocks.restricted(self.known_words)
         blocks = blocks if self.centre is None else blocks.centred(self.centre)

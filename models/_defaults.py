@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mmjax._errors import MAX_PARAMETERS, MAX_TOPICS
-from mmjax.models._emissions import Regions, Vectors, emits_vectors
-from mmjax.models._heads.hinges import Hinge
+from mmjax.models._emissions import Regions, Vectors, Words, emits_vectors
+from mmjax.models._heads.hinges import Hinge, MulticlassHinge
 from mmjax.models._named_topics import names_topics
 from mmjax.models._parts import updated
+from mmjax.models._priors import Dirichlet
 from mmjax.models._program import TopicModel
 from mmjax.models._weighting import Weighting, WordFacts
 
@@ -47,6 +48,10 @@ _C_RULES = {False: (0.005, 0.1, 1.0, 0.25), True: (0.15, 0.1, 2.0, 1.0)}
 _TAU = 300.0
 # A place's mix should follow its own codewords, and a large α keeps the picture's mix out of it.
 _TOKENS_FOR_EACH_ALPHA, _C_WITH_PLACES = 250.0, 2.0
+# Documents that repeat each word this often, as codewords do, change their mixes slowly. With a larger α (one for so
+# many tokens), C and τ, half the inner steps are as accurate.
+_REPEATS_OF_A_WORD, _TOKENS_FOR_EACH_ALPHA_OF_REPEATS = 8.0, 2000.0
+_FOR_REPEATS = {"C": 2.0, "tau": 4.0}
 # What the parts' constructors give. A value that is no longer this one was set behind the model's back.
 _UNSET = {
     "alpha": 0.5,
@@ -85,6 +90,13 @@ def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: i
     }
 
 
+def classifies_repeats(model: TopicModel, facts: WordFacts, length: Any) -> Any:
+    """Whether the model is MMLDA without places, on documents that repeat their words many times."""
+    parts = [type(part) for part in (model.prior, model.emission, *model.heads)]
+    is_plain = parts == [Dirichlet, Words, MulticlassHinge] and model.places == "none"
+    return is_plain and length >= _REPEATS_OF_A_WORD * facts.words_per_document()
+
+
 def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num_classes: int) -> dict[str, Any]:
     """Every open value. τ is in document lengths."""
     rules: dict[str, Any] = _UNSET | {"tau": Hinge.strength}
@@ -98,6 +110,9 @@ def _rules(model: TopicModel, is_text: Any, facts: WordFacts, length: Array, num
         return rules | _FOR_REGIONS_OF_VECTORS
     if model.places != "none":
         rules |= {"alpha": length / _TOKENS_FOR_EACH_ALPHA} | ({} if model.features else {"C": _C_WITH_PLACES})
+    for_repeats = _FOR_REPEATS | {"alpha": jnp.maximum(length / _TOKENS_FOR_EACH_ALPHA_OF_REPEATS, rules["alpha"])}
+    has_repeats = classifies_repeats(model, facts, length)
+    rules |= {name: jnp.where(has_repeats, value, rules[name]) for name, value in for_repeats.items()}
     for_text = _for_text(model, facts, length, num_classes)
     if getattr(model.prior, "learn_alpha", False):
         # It is only where Newton's method starts.

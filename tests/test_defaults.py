@@ -37,17 +37,17 @@ def test_the_rules_are_recorded_and_depend_on_the_data(weighted, fitted, tmp_pat
     assert chosen == weighted.chosen
     assert (chosen["weighting"], chosen["iterations"]) == ("tfidf", 8)
     shortness = min(130 / (X > 0).sum(1).mean(), 8)
-    alpha, share = 0.3 * shortness**3.25, 0.6 * shortness**0.3 * 5 / made.CLASSES
+    few = (5 / made.CLASSES) ** 2
+    alpha, share = 0.3 * min(few * shortness**3.25, 8**3.25), 0.6 * shortness**0.3 * few
     smoothing = share * X.sum() / (made.TOPICS * X.any(0).sum())
-    documented = {"alpha": alpha, "C": 0.1, "tau": 300 * length, "smoothing": smoothing}
+    documented = {"alpha": alpha, "C": 0.1 * few, "tau": 300 * length, "smoothing": smoothing}
     assert {name: chosen[name] for name in documented} == pytest.approx(documented, rel=1e-4)
     assert fitted.chosen.items() >= {"weighting": "length", "alpha": 0.5, "C": 1, "tau": 80, "iterations": 30}.items()
     assert "num_topics" not in chosen
 
 
 def test_long_texts_take_fewer_steps_eagerly_and_under_jit():
-    words = np.random.default_rng(0).random((len(Y), 400)).argsort(1)[:, :80]
-    counts = np.array([np.bincount(row, minlength=400) for row in words], float)
+    counts = long_texts()
 
     def steps(counts):
         method = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y))._prepared.method
@@ -56,13 +56,42 @@ def test_long_texts_take_fewer_steps_eagerly_and_under_jit():
     assert steps(counts) == tuple(map(int, jax.jit(steps)(counts))) == (5, 2, 5)
 
 
-def test_tuning_raises_the_smoothing_with_alpha_unless_it_was_given(weighted):
-    grids = default_grid(MODEL, TRAIN)
-    ratios = np.array([[*grid["alpha"], *grid["smoothing"]] for grid in grids])
-    ratios /= weighted.chosen["alpha"], weighted.chosen["smoothing"]
-    np.testing.assert_allclose(ratios[:, 1], ratios[:, 0] ** (0.3 / 3.25), rtol=0.05)
-    assert len(grids) == 4
-    assert ["smoothing" in grid for grid in default_grid(MODEL.replace(smoothing=0.1), TRAIN)] == [False]
+def long_texts():
+    words = np.random.default_rng(0).random((len(Y), 400)).argsort(1)[:, :80]
+    return np.array([np.bincount(row, minlength=400) for row in words], float)
+
+
+def test_tuning_on_text_tries_the_rules_and_flat_mixes_with_more_smoothing():
+    corpus = Corpus.from_counts(long_texts(), Y)
+    chosen = mmjax.Trainer(MODEL, corpus)._prepared.chosen
+    grids = default_grid(MODEL, corpus)
+    found = np.array([[*grid["alpha"], *grid["smoothing"]] for grid in grids])
+    np.testing.assert_allclose(found[:, 0], [chosen["alpha"], 16, 16], rtol=0.05)
+    np.testing.assert_allclose(found[:, 1] / chosen["smoothing"], (found[:, 0] / chosen["alpha"]) ** 0.3, rtol=0.05)
+    assert [grid.get("method") for grid in grids] == [None, None, ["end-to-end"]]
+    assert not any("smoothing" in grid for grid in default_grid(MODEL.replace(smoothing=0.1), corpus))
+    assert [sorted(grid) for grid in default_grid(MODEL, corpus, ["alpha", "method"])] == [["C", "tau"]]
+
+
+def test_end_to_end_training_on_text_is_the_same_eagerly_and_under_jit():
+    def topics(counts):
+        return mmjax.fit(
+            MODEL.replace(calibrate=False),
+            Corpus.from_counts(counts, Y, layout="dense"),
+            method="end-to-end",
+            iterations=3,
+        ).params["beta_0"]
+
+    method = mmjax.Trainer(MODEL, TRAIN, "end-to-end")._prepared.method
+    assert (method.iterations, method.inference_steps) == (25, 2)
+    np.testing.assert_allclose(topics(X), jax.jit(topics)(X.astype(float)), rtol=2e-3)
+
+
+def test_repeated_words_take_fewer_steps_whatever_the_scale():
+    counts = np.random.default_rng(0).poisson(100, (len(Y), 40))
+    for scaled, alpha in ((counts, 2), (counts / counts.sum(1, keepdims=True), 0.5)):
+        chosen = mmjax.Trainer(MODEL, Corpus.from_counts(scaled, Y))._prepared.chosen
+        assert (chosen["inner_steps"], chosen["C"], chosen["alpha"]) == (4, 2, pytest.approx(alpha, rel=0.01))
 
 
 def test_given_values_stay_and_are_in_raw_tokens(weighted):

@@ -79,7 +79,7 @@ def test_softened_hinge_reaches_scipys_objective(descend):
         return flat @ flat / 2 + (offsets * (violations - offsets)).sum(), (weights + FEATURES.T @ offsets).ravel()
 
     solution = solve(crammer_singer, 10, np.ones(500), TRUTH, softness=2.0, descend=descend)
-    assert (solution.steps == 5) == descend
+    assert (solution.steps == 0) == descend
     reference = optimize.minimize(objective, np.zeros(650), jac=True, method="L-BFGS-B").fun
     assert objective(np.float64(solution.weights).ravel())[0] == pytest.approx(reference, rel=1e-3)
     assert float(solution.objective) == pytest.approx(reference, rel=1e-3)

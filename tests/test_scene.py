@@ -137,7 +137,9 @@ def test_object_labels_shape_topics_but_not_the_bounds():
     seen_by_heads = jax.jit(lambda: weighted_e_step(task, params, local, local.guide, 3)[0].bounds)()
     free, confined = (
         jax.jit(
-            lambda use=use: em.e_step(program, params, task.batch, 3, 1e-3, em.Pass(use_objects=use), guide=local.guide)[0]
+            lambda use=use: em.e_step(
+                program, params, task.batch, 3, 1e-3, em.Pass(use_objects=use), guide=local.guide
+            )[0]
         )()
         for use in (False, True)
     )

@@ -47,9 +47,9 @@ def test_tokens_of_every_script(text, tokens):
 
 
 def test_characters_come_in_runs_one_longer_than_words_do():
-    assert tokenise("好吃。快 very good", 2, 0, frozenset()) == (
-        ["very", "good", "very good", "好", "吃", "。", "快", "好吃", "吃。", "。快", "好吃。", "吃。快"]
-    )
+    words, edges = ["very", "good", "very good"], ["‹好", "快›", "‹好吃", "。快›"]
+    characters = ["好", "吃", "。", "快", "好吃", "吃。", "。快", "好吃。", "吃。快"]
+    assert tokenise("好吃。快 very good", 2, 0, frozenset()) == words + characters + edges
 
 
 @given(st.text(), st.text())

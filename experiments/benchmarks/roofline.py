@@ -33,7 +33,9 @@ def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, toleranc
     padded = jax.device_put(prepared.padding.params(params, inward=True))
 
     def local_step(task: Task, params: Sites) -> jax.Array:
-        gathered = e_step(task.program, params, task.batch, steps, tolerance, Pass(weights=task.batch.weight[:, None]))[1]
+        gathered = e_step(task.program, params, task.batch, steps, tolerance, Pass(weights=task.batch.weight[:, None]))[
+            1
+        ]
         return task.batch.total(gathered[0].word_topic)
 
     compiled = Stage(local_step, (TASK, WHOLE), WHOLE)

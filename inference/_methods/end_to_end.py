@@ -66,7 +66,8 @@ class EndToEnd(Method):
 
     def warmed_up(self, task: Task, params: Sites) -> Sites:
         known = task.preparation.known_words
-        return em.plain_em(task.program, params, task.batch, known, self.warm_up, self.inference_steps, None)
+        steps = jnp.minimum(self.inference_steps, self._inference_limit)
+        return em.plain_em(task.program, params, task.batch, known, self.warm_up, steps, None)
 
     def start(self, task: Task, state: State) -> State:
         names = set(state.shared.params) - set(task.program.recipe.prior_params)
@@ -81,7 +82,9 @@ class EndToEnd(Method):
 
         def infer(logits: Sites) -> Any:
             params = shared.params | topics_at(logits)
-            posterior = em.e_step(program, params, batch, self.inference_steps, None, differentiable=True)[0]
+            posterior = em.e_step(
+                program, params, batch, self.inference_steps, None, differentiable=True, limit=self._inference_limit
+            )[0]
             bound = posterior.bounds[:, 0] @ batch.weight + program.log_prior(params, known) / batch.num_shards()
             return (heads.mean_assignment(posterior, mix.mean_mix(posterior.guide)), bound), posterior
 

@@ -16,6 +16,7 @@ from mmjax.inference._methods.svi import SVI
 from mmjax.inference._state import Task, select
 from mmjax.inference._updates.program import Program
 from mmjax.models import Regions, Vectors
+from mmjax.models._defaults import classifies_repeats
 from mmjax.models._emissions import emits_vectors
 
 METHODS: dict[str, type[Method]] = {
@@ -31,6 +32,10 @@ _FOR_TEXT = {"iterations": 8, "inner_steps": 3, "_inference_limit": 4, "damping"
 # Long texts say more in each iteration, and are where the time goes.
 _FOR_LONG_TEXTS = _FOR_TEXT | {"iterations": 5, "inner_steps": 2, "dual_steps": 5}
 _LEAST_WORDS_OF_LONG_TEXTS = 65
+# Flat mixes are nearly linear in the words. More of Adam's steps would only learn the training texts by heart.
+_END_TO_END_ON_TEXT = {"iterations": 25, "warm_up": 3, "_inference_limit": 2, "dual_steps": 10, "gap": 0.02}
+# Each iteration goes on from the last guides, so a few steps in each add up.
+_FOR_REPEATS = {"inner_steps": 4, "dual_steps": 5, "damping": 0.2, "gap": 0.01}
 # A vector says so much that its topic hardly waits for its document's.
 _FOR_VECTORS = {"iterations": 8, "inner_steps": 2, "inference_steps": 3, "damping": 0.3}
 _FOR_REGIONS_OF_VECTORS = {"iterations": 6, "inner_steps": 2, "inference_steps": 6, "dual_steps": 5}
@@ -54,9 +59,7 @@ def resolve_method(
 
 
 def following_the_data(method: Method, task: Task, has_iterations: bool) -> Method:
-    """A method that was asked for by name, with the settings for weighted text, vectors or regions."""
-    if type(method) is not CoordinateAscent:
-        return method
+    """A method that was asked for by name, with the settings for weighted text, repeated words, vectors or regions."""
 
     def having(settings: dict[str, Any]) -> Method:
         return dataclasses.replace(method, **settings | ({"iterations": method.iterations} if has_iterations else {}))
@@ -64,11 +67,21 @@ def following_the_data(method: Method, task: Task, has_iterations: bool) -> Meth
     def either(condition: Any, one: Method, other: Method) -> Method:
         return select(condition, one, other) if is_traced(condition) else one if condition else other
 
+    if type(method) is EndToEnd:
+        chosen = either(task.is_text, having(_END_TO_END_ON_TEXT), method)
+        # Steps past the limit change nothing, and are laid out only where it is traced.
+        steps = method.inference_steps if is_traced(chosen) else min(method.inference_steps, chosen._inference_limit)
+        return dataclasses.replace(chosen, inference_steps=steps)
+    if type(method) is not CoordinateAscent:
+        return method
     emission = task.model.emission
     if isinstance(emission, Vectors):
         return having(_FOR_VECTORS)
     if isinstance(emission, Regions):
         return having(_FOR_REGIONS_OF_VECTORS if emits_vectors(emission) else _FOR_REGIONS)
-    facts = task.facts if is_traced(task.facts) else jax.device_get(task.facts)
+    facts, length = known if is_traced(known := (task.facts, task.preparation.length)) else jax.device_get(known)
     are_long = facts.words_per_document() >= _LEAST_WORDS_OF_LONG_TEXTS
-    return either(task.is_text, either(are_long, having(_FOR_LONG_TEXTS), having(_FOR_TEXT)), method)
+    on_text = either(are_long, having(_FOR_LONG_TEXTS), having(_FOR_TEXT))
+    return either(
+        task.is_text, on_text, either(classifies_repeats(task.model, facts, length), having(_FOR_REPEATS), method)
+    )

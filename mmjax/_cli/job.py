@@ -101,8 +101,7 @@ class Job:
 
     def default_grid(self, model: models.TopicModel, corpus: Corpus) -> list[dict[str, list[Any]]]:
         """What was given as a flag stays fixed."""
-        on_training = (name for name in ("method", "iterations") if self.given[name])
-        return default_grid(model, corpus, {*self.hyperparameters, *on_training})
+        return default_grid(model, corpus, {*self.hyperparameters, *(["method"] if self.given["method"] else [])})
 
     def fit_streamed(self) -> Fitted:
         source = self._locate()

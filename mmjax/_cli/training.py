@@ -144,7 +144,7 @@ def fit(
             setting, flags = dict(chosen.best_setting), _describe(chosen.best_setting)
             score = chosen.scores[chosen.settings.index(setting)].mean()
             say(f"Chose {flags}, with a validation score of {score:.4f}.")
-            how |= {name: setting.pop(name) for name in ("method", "iterations") if name in setting}
+            how["method"] = setting.pop("method", how["method"])
             model = model.replace(**setting)
             context.meta["resume"] = f"To resume, give {flags} in place of --tune."
         context.meta.setdefault("resume", "Run the same command again to resume.")

@@ -9,6 +9,8 @@ from mmjax._errors import InputError
 
 # A token that ends in this stands for all words that start so.
 STEM_MARK = "…"
+# Where there are no spaces, a token with one of these stands at the start or the end of a run of characters.
+_START, _END = "‹", "›"
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&[\p{L}\p{N}]]"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 # Persian and the Indic scripts have joiners within their words.
@@ -40,6 +42,13 @@ def _ngrams(items: Sequence[str], longest: int, joint: str) -> Iterator[str]:
         yield from map(joint.join, zip(*(items[start:] for start in range(size)), strict=False))
 
 
+def _edges(characters: list[Any], ngrams: int) -> Iterator[tuple[str, list[Any], str]]:
+    """A run's first and last characters, each between its marks. Only short texts have enough n-grams for them."""
+    for size in range(1, min(ngrams, len(characters)) + 1) if ngrams > 1 else ():
+        yield _START, characters[:size], ""
+        yield "", characters[-size:], _END
+
+
 @functools.lru_cache(maxsize=2**16)
 def stem(word: str, length: int) -> str | None:
     """The word's first characters, each with its marks; None if it has fewer."""
@@ -53,8 +62,13 @@ def tokenise(text: str, ngrams: int, stem_length: int, stop_words: frozenset[str
     words = [word for _, word in found if word and word not in stop_words]
     tokens = list(_ngrams(words, ngrams, " "))
     for run in (run for run, _ in found if run):
-        grams = _ngrams(_compiled(_CHARACTER).findall(run), ngrams + 1, "")
-        tokens += [gram for gram in grams if gram not in stop_words]
+        characters = _compiled(_CHARACTER).findall(run)
+        tokens += [gram for gram in _ngrams(characters, ngrams + 1, "") if gram not in stop_words]
+        tokens += [
+            f"{before}{gram}{after}"
+            for before, part, after in _edges(characters, ngrams)
+            if (gram := "".join(part)) not in stop_words
+        ]
     if stem_length:
         tokens += filter(None, (stem(word, stem_length) for word in words))
     return tokens
@@ -78,6 +92,9 @@ def token_spans(
     for run in (each for each in found if each[1]):
         characters = [each.span() for each in _compiled(_CHARACTER).finditer(text, *run.span())]
         yield from (gram for gram in grams(characters, ngrams + 1, "") if gram[0] not in stop_words)
+        for before, part, after in _edges(characters, ngrams):
+            if (gram := "".join(normalised(text[slice(*span)]) for span in part)) not in stop_words:
+                yield f"{before}{gram}{after}", part
     for word, spans in grams(words, bool(stem_length), ""):
         if start := stem(word, stem_length):
             yield start, spans

@@ -77,14 +77,6 @@ class _Member(NamedTuple):
     key_data: Any
 
 
-class _Configured(NamedTuple):
-    """One setting of a sweep."""
-
-    model: TopicModel
-    method: Any
-    iterations: int | None
-
-
 def _outcome(train: Corpus, held: Corpus, method: Any, iterations: int | None, member: _Member) -> tuple[Any, Any]:
     """The ordinary fit, on one device: the mean of its heads' scores or its bound per token, and its status."""
     prepared = dataclasses.replace(
@@ -132,13 +124,13 @@ def _side_by_side(run: Callable[[_Member], Any], members: list[_Member], size: i
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _groups(configured: list[_Configured]) -> list[list[int]]:
-    """The settings that share their method, its iterations and their compiled code."""
+def _groups(configured: list[tuple[TopicModel, Any]]) -> list[list[int]]:
+    """The settings that share their method and their compiled code."""
     groups: dict[Any, list[int]] = {}
-    for index, (model, method, iterations) in enumerate(configured):
+    for index, (model, method) in enumerate(configured):
         leaves, structure = jax.tree.flatten(model)
         groups.setdefault(
-            (method if isinstance(method, str) else id(method), iterations, structure, *map(np.shape, leaves)), []
+            (method if isinstance(method, str) else id(method), structure, *map(np.shape, leaves)), []
         ).append(index)
     return list(groups.values())
 
@@ -183,8 +175,8 @@ def sweep(
 
     Args:
         model: A model, or a list of models that predict the same, each of which meets the whole grid.
-        grid: Values for each name that `model.replace` takes, and for "method" and "iterations"; or a list of such
-            grids. Default: the grid of `mmjax fit --tune`, and for a list of models each as it is.
+        grid: Values for each name that `model.replace` takes, and for "method"; or a list of such grids.
+            Default: the grid of `mmjax fit --tune`, and for a list of models each as it is.
         folds: A number of stratified folds, or a fraction to hold out once. Default: by the corpus's size.
         seeds: The number of keys to fit each fold with.
         validation: A corpus to score on, in place of folds.
@@ -198,17 +190,15 @@ def sweep(
     if len({tuple(each._responses()) if isinstance(each, TopicModel) else None for each in models}) > 1:
         raise InputError("Give models that predict the same, so that their scores compare. Sweep the others apart.")
     if grid is None:
-        fixed = [name for name, value in (("method", method), ("iterations", iterations)) if value is not None]
-        grid = {} if is_list else default_grid(models[0], corpus, fixed)
+        grid = {} if is_list else default_grid(models[0], corpus, ["method"] if method else [])
     chosen = [{"model": index} for index in range(len(models))] if is_list else [{}]
     settings = [each | setting for each in chosen for setting in _settings(grid)]
 
-    def configured(setting: dict[str, Any]) -> _Configured:
+    def configured(setting: dict[str, Any]) -> tuple[TopicModel, Any]:
         values = dict(setting)
-        how, most = values.pop("method", method), values.pop("iterations", iterations)
-        changed = models[values.pop("model") if is_list else 0].replace(**values)
-        resolve_method(how, checked(changed, corpus).program, corpus._data.blocks, most)
-        return _Configured(changed, how, most)
+        how, changed = values.pop("method", method), models[values.pop("model") if is_list else 0].replace(**values)
+        resolve_method(how, checked(changed, corpus).program, corpus._data.blocks, iterations)
+        return changed, how
 
     members = list(map(configured, settings))
     keys = [
@@ -228,10 +218,10 @@ def sweep(
         warnings.simplefilter("ignore", MmjaxWarning)
         for indices, (fold, held) in itertools.product(_groups(members), enumerate(masks)):
             train, judged_on = (corpus, validation or corpus) if held is None else (corpus[~held], corpus[held])
-            runs = [_Member(members[index].model, each) for index in indices for each in keys]
+            runs = [_Member(members[index][0], each) for index in indices for each in keys]
             size = min(len(runs), chunk_size or _most_at_once(runs[0].model, corpus))
             found = (_vectorised if vectorise else _side_by_side)(
-                partial(_outcome, train, judged_on, *members[indices[0]][1:]), runs, size, advance
+                partial(_outcome, train, judged_on, members[indices[0]][1], iterations), runs, size, advance
             )
             outcomes[indices, :, fold] = np.reshape(found, (len(indices), len(keys), 2))
     outcomes = outcomes.reshape(len(settings), -1, 2)
@@ -240,6 +230,5 @@ def sweep(
     if not usable.any():
         raise InputError("Every setting diverged. Try lower values of tau and C.")
     best = int(np.where(usable, scores.mean(1), -np.inf).argmax())
-    winner = members[best]
-    refitted = fit(winner.model, corpus, key, method=winner.method, iterations=winner.iterations) if refit else None
+    refitted = fit(members[best][0], corpus, key, method=members[best][1], iterations=iterations) if refit else None
     return Sweep(settings, scores, statuses, settings[best], refitted)
