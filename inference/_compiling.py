@@ -65,7 +65,7 @@ class Stage:
         program = self.program(*args, devices=devices, **static)
         if compilers := _compilers.get():
             return program.planned(args, compilers)
-        wait(program.compiling)
+        program.wait()
         return program.jitted(*args)
 
     def program(self, *args: Any, devices: Devices = None, **static: Any) -> "_Program":
@@ -80,6 +80,9 @@ class _Program:
     shardings: Any = None
     outputs: Any = None
     compiling: tuple[Future[Any], ...] = ()
+
+    def wait(self) -> None:
+        wait(self.compiling)
 
     def planned(self, args: tuple[Any, ...], compilers: ThreadPoolExecutor) -> Any:
         """Starts to compile into JAX's cache, and gives the shapes that a call would."""

@@ -40,12 +40,11 @@ def _cross_fit_folds(task: Task, state: State) -> Array:
     return task.batch.folds(CROSS_FIT_FOLDS, jax.random.bits(state.key(2), dtype=jnp.uint32))
 
 
-def without_fold(task: Task, state: State, fold: Array) -> tuple[Task, Array]:
-    """The task of a maximum-likelihood fit on the other folds, and its key."""
+def without_fold(task: Task, state: State, fold: Array) -> tuple[Array, tuple[Head, ...], Array]:
+    """The weights, the heads and the key of a maximum-likelihood fit on the other folds."""
     silent = tuple(updated(head, {"tau": 0 * jnp.asarray(head.tau)}) for head in task.model.heads)
-    program = dataclasses.replace(task.program, model=updated(task.model, {"heads": silent}))
     rest = task.batch.keeping(_cross_fit_folds(task, state) != fold)
-    return dataclasses.replace(task, program=program, batch=rest), jax.random.fold_in(state.key(3), fold)
+    return rest.weight, silent, jax.random.fold_in(state.key(3), fold)
 
 
 def _cross_fitted(task: Task, state: State, bounds: Array, by_fold: list[Array]) -> Array:
@@ -94,10 +93,9 @@ def _is_held_out(task: Task, state: State) -> Array:
     return task.batch.folds(_HELD_OUT_ONE_IN, jax.random.bits(state.key(4), dtype=jnp.uint32)) == 0
 
 
-def holding_out(task: Task, state: State) -> tuple[Task, State]:
-    """The task without the documents that calibrate, and a state that can go on with it."""
-    rest = task.batch.keeping(~_is_held_out(task, state))
-    return dataclasses.replace(task, batch=rest), state.with_shared(converged=jnp.array(False))
+def holding_out(task: Task, state: State) -> tuple[Array, Array]:
+    """The weights without the documents that calibrate, and a `converged` that lets the state go on."""
+    return task.batch.keeping(~_is_held_out(task, state)).weight, jnp.array(False)
 
 
 def sharpness(

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
@@ -29,10 +30,10 @@ _init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE)
 run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT)
-without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (TASK, WHOLE))
+without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE))
 conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
-holding_out = Stage(_finish.holding_out, (TASK, STATE), (TASK, STATE))
+holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, WHOLE))
 sharpness = Stage(_finish.sharpness, (TASK, STATE, WHOLE, SPLIT, SPLIT), WHOLE)
 
 
@@ -51,7 +52,10 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     short = dataclasses.replace(method, **_FOLD_SETTINGS)
 
     def bounds(fold: Any) -> Array:
-        rest, key = without_fold(task, state, fold, devices=devices)
+        weight, silent, key = without_fold(task, state, fold, devices=devices)
+        rest = eqx.tree_at(lambda task: (task.batch.weight, task.program.model.heads), task, (weight, silent))
+        # A key that lies on the shards would have `init` compiled again.
+        key = jax.device_get(key) if isinstance(key, jax.Array) and not is_traced(key) else key
         end = run(rest, short, init(rest, short, key, None, devices), np.int32(short.iterations), devices=devices)
         return label_free(task, method, end.shared.params, devices=devices)[1]
 
@@ -59,16 +63,21 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     return list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
 
 
-def _sharpness(task: Task, method: Method, state: State, by_fold: list[Array], devices: Devices) -> tuple[Array, Array]:
+def _sharpness(
+    task: Task, method: Method, state: State, inferred: Any, by_fold: list[Array], devices: Devices
+) -> tuple[Array, Array]:
     """Solves the heads without a quarter of the documents, and calibrates on those.
 
     Topics remember their documents' words, so one iteration first takes that quarter out of them. Bounds by fold
     are new to their models already, and a stream's earlier batches cannot be taken out.
     """
-    rest, other = holding_out(task, state, devices=devices)
-    if not by_fold and task.memory is None:
+    weight, converged = holding_out(task, state, devices=devices)
+    rest, other = eqx.tree_at(lambda task: task.batch.weight, task, weight), state.with_shared(converged=converged)
+    forgets = not by_fold and task.memory is None
+    if forgets:
         other = run(rest, dataclasses.replace(method, dual_steps=1), other, np.int32(1), devices=devices)
-    inferred = label_free(task, method, other.shared.params, devices=devices)
+    if forgets or not task.model.refit:
+        inferred = label_free(task, method, other.shared.params, devices=devices)
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
     loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
     return sharpness(
@@ -88,6 +97,6 @@ def finish(task: Task, method: Method, state: State, devices: Devices, calibrate
             result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
         )
     if calibrate and "labels" in model._responses():
-        factor, power = _sharpness(task, method, state, by_fold, devices)
+        factor, power = _sharpness(task, method, state, inferred, by_fold, devices)
         result = dataclasses.replace(result, sharpness=factor, spread_power=power)
     return result

@@ -50,14 +50,13 @@ def use_cpu_cores(count: int | None = None) -> int:
     return devices
 
 
-def resolve_devices(devices: Sequence[Any] | None, num_blocks: int | None = None) -> tuple[Any, ...] | None:
-    """The devices to shard over, or None for no sharding."""
+def resolve_devices(devices: Sequence[Any] | None, most: int | None = None) -> tuple[Any, ...] | None:
+    """The devices to shard over, or None for no sharding. `most` limits the cores that are taken by default."""
     if devices is not None:
         return tuple(devices) or None
     if _chosen_cores is None or jax.default_backend() != "cpu":
         return None
-    # A device without a block of documents would only make the others wait.
-    chosen = tuple(jax.local_devices()[:num_blocks])
+    chosen = tuple(jax.local_devices()[:most])
     return chosen if len(chosen) > 1 else None
 
 

@@ -109,7 +109,8 @@ class LogisticNormal(Prior):
         covariance = numpyro.param("covariance", start, constraint=constraints.positive_definite)
         own = category if self.per_category else 0
         factor = cholesky(covariance)[own]
-        logits = numpyro.sample("logits", dist.MultivariateNormal(mean[own], scale_tril=factor))
+        # Checking the factor, which is our own, would compile a program at every trace.
+        logits = numpyro.sample("logits", dist.MultivariateNormal(mean[own], scale_tril=factor, validate_args=False))
         return jax.nn.softmax(logits)
 
     def factors(self, params: dict[str, Any]) -> None:

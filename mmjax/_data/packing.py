@@ -19,7 +19,7 @@ from mmjax._data.blocks import Blocks, DenseBlocks, RegionBlocks, SparseBlocks
 _CPU_BLOCK_ENTRIES = 4_096
 _ACCELERATOR_FACTOR = 64
 # A sparse entry costs about as much as this many dense ones.
-_SPARSE_ENTRY_COST = 10
+SPARSE_ENTRY_COST = 10
 _SLOT_SIZES_PER_DOUBLING = 4
 
 
@@ -114,7 +114,7 @@ def pack_counts(counts: sp.csr_array, layout: str = "auto", width: int | None = 
     sizes = np.diff(counts.indptr)
     width = width or int(np.clip(power_of_two(int(sizes.mean() / 4)), 8, 32))
     rows = np.maximum(-(-sizes // width), 1).astype(np.int64)
-    dense_is_cheaper = counts.shape[0] * counts.shape[1] <= _SPARSE_ENTRY_COST * width * rows.sum()
+    dense_is_cheaper = counts.shape[0] * counts.shape[1] <= SPARSE_ENTRY_COST * width * rows.sum()
     if layout == "sparse" or (layout == "auto" and not dense_is_cheaper):
         return _pack_sparse(counts, width, rows)
     return pack_dense(counts.astype(np.float32).toarray())

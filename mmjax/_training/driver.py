@@ -51,6 +51,8 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
     if checkpoint:
         restored = checkpoint.restore(state)
         state = restored if by_clock or all_equal(int(restored.shared.iteration)) else state
+    # The wait for the compiler is no work that a checkpoint could keep.
+    _stages.run.program(task, method, state, np.int32(1), devices=devices).wait()
     steps, saved_at = 1 if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK, time.monotonic()
     done = int(state.shared.iteration)
     with _progress.bar("Training", method.iterations) as advance:

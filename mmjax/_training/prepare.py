@@ -9,10 +9,12 @@ import numpy as np
 
 from mmjax._cores import resolve_devices
 from mmjax._data.arrays import is_traced, module_for
+from mmjax._data.blocks import Blocks, DenseBlocks
 from mmjax._data.collection import Encoder
 from mmjax._data.columns import Columns, as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
+from mmjax._data.packing import SPARSE_ENTRY_COST
 from mmjax._errors import InputError
 from mmjax._io.locating import encoder_of, is_path, is_texts, locate
 from mmjax._io.read import encode, learn_encoder
@@ -31,6 +33,8 @@ from mmjax.models import Regions, TopicModel
 from mmjax.models._emissions import emits_vectors
 from mmjax.models._named_topics import names_topics
 from mmjax.models._weighting import WordFacts
+
+_PRODUCTS_FOR_A_SHARD = 2**22
 
 
 class Prepared(eqx.Module):
@@ -100,6 +104,12 @@ def without_gradients(tree: Any) -> Any:
     return jax.tree.unflatten(structure, [next(traced) if is_traced(leaf) else leaf for leaf in leaves])
 
 
+def _most_shards(blocks: Blocks, num_topics: int) -> int:
+    """A shard without a block would only make the others wait, and one with little work is not worth their wait."""
+    products = blocks.counts.size * num_topics * (1 if isinstance(blocks, DenseBlocks) else SPARSE_ENTRY_COST)
+    return int(np.clip(products // _PRODUCTS_FOR_A_SHARD, 1, len(blocks.document)))
+
+
 def prepare(
     model: TopicModel,
     corpus: Corpus,
@@ -121,7 +131,7 @@ def prepare(
     is_named, method = not isinstance(method, Method), resolve_method(method, program, data.blocks, iterations)
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
-    shards = resolve_devices(devices, len(data.blocks.document))
+    shards = resolve_devices(devices, _most_shards(data.blocks, padded.model.num_topics))
     batch = distributed.joined(data, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
     padded, method, batch = without_gradients((padded, method, batch))
     earlier = earlier and earlier._replace(frequencies=padding.inward(earlier.frequencies))

@@ -8,8 +8,10 @@ from jaxtyping import Float, Int
 
 from mmjax._data.collection import Item
 from mmjax._errors import InputError, check_limit
+from mmjax._io.vision.cache import cached
 from mmjax._io.vision.codebook import k_means
 from mmjax._io.vision.decode import SIDE, Picture, load_indices, load_mask
+from mmjax._storage.container import digest
 
 # Regions are found and described on a grid of half the picture's side.
 MAP_SIDE = SIDE // 2
@@ -91,7 +93,12 @@ class Quantiser:
     @classmethod
     def learn(cls, images: list[dict[str, np.ndarray]]) -> "Quantiser":
         rows = {name: np.concatenate([image[name] for image in images]) for name in LEVELS}
-        return cls({name: np.asarray(k_means(rows[name], size)) for name, size in LEVELS.items()})
+
+        def compute() -> dict[str, np.ndarray]:
+            return {name: np.asarray(k_means(rows[name], size)) for name, size in LEVELS.items()}
+
+        centres = cached(("levels", LEVELS, digest(rows)), compute)
+        return cls({name: centres[name] for name in LEVELS})
 
     def __call__(self, image: dict[str, np.ndarray]) -> Int[np.ndarray, "regions features"]:
         distances = (((image[name][:, None] - self.centres[name]) ** 2).sum(-1) for name in LEVELS)
