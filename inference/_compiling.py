@@ -60,6 +60,7 @@ class Stage:
     function: Callable[..., Any]
     in_specs: Any = None
     out_specs: Any = None
+    is_many_small_steps: bool = False
 
     def __call__(self, *args: Any, devices: Devices = None, **static: Any) -> Any:
         program = self.program(*args, devices=devices, **static)
@@ -122,8 +123,9 @@ def _program(stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...]
             return _with_axis(stage.function(*args, **dict(static)), None)
 
     call.__name__ = call.__qualname__ = stage.function.__name__
+    jit = functools.partial(_xla.jit, outermost=outermost, is_many_small_steps=stage.is_many_small_steps)
     if devices is None:
-        return _Program(_xla.jit(call, outermost))
+        return _Program(jit(call))
     mesh = mesh_of(devices)
     sharded = jax.shard_map(call, mesh=mesh, in_specs=stage.in_specs, out_specs=stage.out_specs, check_vma=False)
-    return _Program(_xla.jit(sharded, outermost), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))
+    return _Program(jit(sharded), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))

@@ -45,6 +45,8 @@ class Posterior(eqx.Module):
 
     def averaged(self, values: PerTopic) -> Float[Array, "documents topics"]:
         """The mean over the categories, each weighted by the exponential of its bound."""
+        if self.bounds.shape[1] == 1:
+            return values[:, 0]
         return (jax.nn.softmax(self.bounds)[..., None] * values).sum(1)
 
 

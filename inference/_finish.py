@@ -33,7 +33,9 @@ _REAL_SMOOTHING = 0.05
 def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
     """The training documents' z̄, bounds and z̄ by place, as they would be for new ones."""
     inferred = infer(task.program, params, task.batch, method.inference_steps, method._inference_limit)
-    return inferred.topics, inferred.bounds, inferred.places
+    # Without categories no head may read the bounds, and compiled code leaves out what is not returned.
+    bounds = inferred.bounds if task.model.prior.has_categories else jnp.zeros_like(inferred.bounds)
+    return inferred.topics, bounds, inferred.places
 
 
 def _cross_fit_folds(task: Task, state: State) -> Array:

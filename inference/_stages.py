@@ -21,17 +21,18 @@ TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_tr
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
-_HELD_OUT_GAP = 0.05
+# This moves the calibration by a percent or two, and halves the solve.
+_HELD_OUT_GAP = 0.15
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
 _init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE)
-run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE)
+run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE, is_many_small_steps=True)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
-label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT)
+label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT, is_many_small_steps=True)
 without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE))
-conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE)
+conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE, is_many_small_steps=True)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, WHOLE))
 sharpness = Stage(_finish.sharpness, (TASK, STATE, WHOLE, SPLIT, SPLIT), WHOLE)

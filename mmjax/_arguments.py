@@ -14,7 +14,7 @@ from mmjax._errors import InputError
 Features = str | Sequence[str] | None
 THREEFRY = "threefry2x32"
 _KEY_KINDS: dict[tuple[int, ...], str] = {(2,): THREEFRY, (4,): "rbg"}
-_MAY_BE_ZERO = ("tau", "cost", "epsilon", "softness", "shrinkage", "tolerance", "gap")
+_MAY_BE_ZERO = ("tau", "cost", "epsilon", "softness", "shrinkage", "tolerance", "gap", "dropout")
 
 
 def hyperparameter(name: str, value: Any, *, ndim: int = 0, signed: bool = False) -> Any:

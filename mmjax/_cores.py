@@ -50,11 +50,15 @@ def use_cpu_cores(count: int | None = None) -> int:
     return devices
 
 
+def cores_are_devices() -> bool:
+    return _chosen_cores is not None and jax.default_backend() == "cpu"
+
+
 def resolve_devices(devices: Sequence[Any] | None, most: int | None = None) -> tuple[Any, ...] | None:
     """The devices to shard over, or None for no sharding. `most` limits the cores that are taken by default."""
     if devices is not None:
         return tuple(devices) or None
-    if _chosen_cores is None or jax.default_backend() != "cpu":
+    if not cores_are_devices():
         return None
     chosen = tuple(jax.local_devices()[:most])
     return chosen if len(chosen) > 1 else None

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from mmjax._cores import available_cores
+from mmjax._cores import available_cores, cores_are_devices
 from mmjax._data.arrays import is_traced
 
 
@@ -17,7 +17,15 @@ def under_trace() -> bool:
     return is_traced(jax.device_put(0))
 
 
-def _cpu_options() -> dict[str, Any]:
+# Waking another thread takes longer than a small step does. These cost the compiler a sixth more time.
+_ON_ONE_THREAD = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+
+
+def _cpu_options(is_many_small_steps: bool) -> dict[str, Any]:
     """They nearly halve the compiler's time and speed up gathers. What the user has set stays."""
     # Programs compile side by side, and splitting one among more threads than it has cores is only more work.
     options: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": max(available_cores() // 2, 1)}
@@ -25,12 +33,17 @@ def _cpu_options() -> dict[str, Any]:
         options["xla_backend_optimization_level"] = 1
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
+    # XLA refuses an option that it does not know, and these come and go.
+    if is_many_small_steps and cores_are_devices() and jax.__version_info__[:2] == (0, 10):
+        options |= _ON_ONE_THREAD
     return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
-def jit(function: Callable[..., Any], outermost: bool = True, **keywords: Any) -> Any:
+def jit(
+    function: Callable[..., Any], outermost: bool = True, is_many_small_steps: bool = False, **keywords: Any
+) -> Any:
     """Only an outermost program can have options, and a GPU does not support these."""
-    options = _cpu_options() if outermost and jax.default_backend() == "cpu" else None
+    options = _cpu_options(is_many_small_steps) if outermost and jax.default_backend() == "cpu" else None
     return jax.jit(function, compiler_options=options, **keywords)
 
 

@@ -13,8 +13,10 @@ from sklearn.linear_model import LogisticRegression
 import mmjax
 from mmjax import InputError
 from mmjax import models as m
-from mmjax.inference import SVI, Collapsed, CoordinateAscent
+from mmjax.inference import SVI, Collapsed, CoordinateAscent, EndToEnd
+from mmjax.inference._batch import arrange
 from mmjax.inference._heads import solving as heads
+from mmjax.inference._methods.end_to_end import thinned
 from mmjax.inference._methods.named import METHODS
 from mmjax.inference._methods.svi import programs
 from tests import loop, made
@@ -35,6 +37,19 @@ def test_regression_predicts_in_the_targets_units(corpus, model):
     residual = fitted.predict(test) - test.targets
     assert fitted.score(test) == pytest.approx(1 - (residual**2).mean() / test.targets.var(), abs=1e-4)
     assert fitted.score(test) > 0.5
+
+
+def test_dropout_keeps_its_share_of_each_document_and_word_in_any_layout():
+    def kept(layout, share):
+        batch = arrange(mmjax.Corpus.from_counts(np.ones((400, 300)), layout=layout)._data)
+        return jax.jit(thinned)(batch, share, jax.random.key(0)).blocks.to_csr().toarray()
+
+    dense = kept("dense", 0.75)
+    np.testing.assert_array_equal(dense, kept("sparse", 0.75))
+    assert set(np.unique(dense)) == {0, 4}
+    np.testing.assert_allclose([*dense.mean(0), *dense.mean(1)], 1, atol=0.35)
+    assert dense.mean() == pytest.approx(1, abs=0.02)
+    np.testing.assert_array_equal(kept("dense", 0.0), 1)
 
 
 def test_collapsed_update_is_cvb0():
@@ -153,6 +168,8 @@ def with_head(head):
         (lambda: mmjax.fit(mmjax.LDA(learn_alpha=True), made.corpus(), method="collapsed"), "Fix alpha"),
         (lambda: mmjax.fit(mmjax.LDA(), made.corpus(), method="end-to-end"), "has none"),
         (lambda: mmjax.fit(mmjax.Scene(), made.regions(), method="end-to-end"), "keeps labels out"),
+        (lambda: mmjax.fit(mmjax.MMLDA(), made.corpus(), method=EndToEnd(dropout=1)), "under 1"),
+        (lambda: mmjax.fit(mmjax.MMLDA(), made.vectors(), method=EndToEnd(dropout=0.5)), "leaves words out"),
         (lambda: mmjax.fit(mmjax.Scene(), made.regions(), method="svi"), "under one prior"),
         (lambda: mmjax.fit(mmjax.TopicModel(Student()), made.corpus(), method="coordinate"), "method='svi'"),
         (lambda: mmjax.fit(mmjax.Scene(), made.corpus()), "needs regions"),

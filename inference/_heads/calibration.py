@@ -10,7 +10,7 @@ from mmjax.inference._batch import Batch
 from mmjax.models._heads.documents import Scaling
 
 _NEWTON_STEPS = 25
-_SHARPNESS_STEPS = 12
+_SHARPNESS_STEPS, _SHARPNESS_TOLERANCE = 12, 0.005
 # Larger powers validated no better, and are too sure of documents that are unlike the training ones.
 _MAX_POWER = 0.5
 # Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
@@ -101,7 +101,8 @@ def best_sharpness(
     closeness = -jnp.log(_spreads(scores / unit)[:, 0])
     inputs = jnp.stack([jnp.ones_like(closeness), closeness], -1)
 
-    def step(_: int, found: Array) -> Array:
+    def step(search: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
+        taken, found, _ = search
         scaled = jnp.exp(inputs @ found)[:, None] * gaps
         odds = jnp.where(is_rival, jnp.exp(-scaled) + 1e-30, 0)
         sureness, rise = 1 / (1 + odds.sum(-1)), (odds * scaled).sum(-1) / (odds.sum(-1) + 1e-30)
@@ -112,7 +113,12 @@ def best_sharpness(
         slope, curvature = slope - prior * found, curvature + jnp.diag(prior)
         power = jnp.clip(found[1] + _solve_pairs(curvature[None], slope[None])[0, 1].clip(-0.3, 0.3), 0, _MAX_POWER)
         change = (slope[0] - curvature[0, 1] * (power - found[1])) / curvature[0, 0]
-        return jnp.stack([found[0] + change.clip(-1, 1), power])
+        return taken + 1, jnp.stack([found[0] + change.clip(-1, 1), power]), found
 
-    log_factor, power = jax.lax.fori_loop(0, _SHARPNESS_STEPS, step, jnp.zeros(2, scores.dtype))
+    def is_moving(search: tuple[Any, Array, Array]) -> Array:
+        taken, found, before = search
+        return (taken < _SHARPNESS_STEPS) & (jnp.abs(found - before).max() > _SHARPNESS_TOLERANCE)
+
+    start = jnp.zeros(2, scores.dtype)
+    log_factor, power = jax.lax.while_loop(is_moving, step, (0, start, start + 1))[1]
     return jnp.exp(log_factor) * unit ** (power - 1), power

@@ -1,15 +1,18 @@
 """End-to-end training: the heads' losses, differentiated through label-free inference."""
 
+import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks
 from mmjax._data.vectors import unit
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
+from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.coordinate import require_closed_form, require_free_topics
 from mmjax.inference._methods.interface import Info, Method, Number, count_field, length_field, number_field
@@ -29,6 +32,19 @@ def _constrained(name: str, free: Array) -> Array:
     return unit(free) if name == "directions" else jnp.maximum(jax.nn.softmax(free), LOWEST_PROBABILITY)
 
 
+def thinned(batch: Batch, share: Number, key: Array) -> Batch:
+    """Leaves out a random `share` of each document's distinct words, and scales the others up to make good for them.
+
+    A document's number and a word's are added modulo 1, which is as random for each pair in any layout.
+    """
+    blocks, (document_key, word_key) = batch.blocks, jax.random.split(key)
+    ones = blocks.with_counts(jnp.ones_like(blocks.counts))
+    by_document = ones.scaled(batch.uniform(document_key, ()), jnp.ones(blocks.num_words))
+    by_word = ones.scaled(jnp.ones(len(batch)), jax.random.uniform(word_key, (blocks.num_words,), jnp.float32))
+    is_kept = (by_document.counts + by_word.counts) % 1 >= share
+    return dataclasses.replace(batch, blocks=blocks.with_counts(blocks.counts * is_kept / (1 - share)))
+
+
 class EndToEnd(Method):
     """Adam on the topics' logits, for the bound plus the heads' factors at label-free topic mixes.
 
@@ -39,6 +55,7 @@ class EndToEnd(Method):
     Attributes:
         inference_steps: The inner steps that are unrolled. Prediction takes as many.
         warm_up: Iterations of plain EM before the first gradient step.
+        dropout: The share of each document's words that an iteration leaves out, so that none is learned by heart.
     """
 
     iterations: int = count_field("iterations", 60)
@@ -47,6 +64,7 @@ class EndToEnd(Method):
     warm_up: int = count_field("warm_up", 10)
     dual_steps: int = count_field("dual_steps", 30)
     learning_rate: Number = number_field("learning_rate", 0.05)
+    dropout: Number = number_field("dropout", 0.0)
 
     def check(self, program: Program, blocks: Blocks) -> None:
         require_closed_form(self, program)
@@ -63,6 +81,10 @@ class EndToEnd(Method):
             )
         if getattr(model.prior, "solver", None) == "lbfgs":
             raise InputError("The line search of L-BFGS cannot be differentiated. Use solver='newton'.")
+        if not is_traced(self.dropout) and self.dropout >= 1:
+            raise InputError(f"dropout is {self.dropout}, which leaves no words. It must be under 1.")
+        if not is_traced(self.dropout) and self.dropout > 0 and not blocks.are_words:
+            raise InputError("dropout leaves words out, and these documents have vectors or regions. Give none.")
 
     def warmed_up(self, task: Task, params: Sites) -> Sites:
         known = task.preparation.known_words
@@ -76,6 +98,8 @@ class EndToEnd(Method):
     def step(self, task: Task, state: State[Ascent, None]) -> tuple[State, Info]:
         program, batch, shared, known = task.program, task.batch, state.shared, task.preparation.known_words
         mix = program.mix(shared.params, batch.covariates)
+        if batch.blocks.are_words:
+            batch = thinned(batch, self.dropout, jax.random.fold_in(state.key(5), shared.iteration))
 
         def topics_at(logits: Sites) -> Sites:
             return {name: _constrained(name, value) for name, value in logits.items()}

@@ -32,8 +32,9 @@ _FOR_TEXT = {"iterations": 8, "inner_steps": 3, "_inference_limit": 4, "damping"
 # Long texts say more in each iteration, and are where the time goes.
 _FOR_LONG_TEXTS = _FOR_TEXT | {"iterations": 5, "inner_steps": 2, "dual_steps": 5}
 _LEAST_WORDS_OF_LONG_TEXTS = 65
-# Flat mixes are nearly linear in the words. More of Adam's steps would only learn the training texts by heart.
+# Flat mixes are nearly linear in the words. More steps, or whole documents, would learn the training texts by heart.
 _END_TO_END_ON_TEXT = {"iterations": 25, "warm_up": 3, "_inference_limit": 2, "dual_steps": 10, "gap": 0.02}
+_END_TO_END_ON_TEXT |= {"dropout": 0.75, "learning_rate": 0.1}
 # Each iteration goes on from the last guides, so a few steps in each add up.
 _FOR_REPEATS = {"inner_steps": 4, "dual_steps": 5, "damping": 0.2, "gap": 0.01}
 # A vector says so much that its topic hardly waits for its document's.

@@ -141,7 +141,7 @@ def prepare(
         chosen["num_topics"] = np.int32(stated.num_topics)
     if is_named and model._open is not None:
         method = following_the_data(method, task, iterations is not None)
-        names = ("iterations",) * (iterations is None) + ("inner_steps", "dual_steps", "damping", "gap")
+        names = ("iterations",) * (iterations is None) + ("inner_steps", "dual_steps", "damping", "gap", "dropout")
         chosen |= {name: module_for(method).asarray(getattr(method, name)) for name in names if hasattr(method, name)}
         chosen["inference_steps"] = module_for(method).minimum(method.inference_steps, method._inference_limit)
     return Prepared(

@@ -18,7 +18,7 @@ _FOR_COUNTS: dict[str, list[Any]] = {"C": [0.3, 1.0, 3.0], "tau": [2, 8, 32]}
 _END_TO_END_FOR_COUNTS: dict[str, list[Any]] = {"C": [1.0, 3.0], "tau": [2, 8]}
 # Under the weighting "tfidf".
 _FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [300, 2000]}
-_END_TO_END_FOR_TEXT: dict[str, list[Any]] = {"C": [0.3, 1.0], "tau": [15]}
+_END_TO_END_FOR_TEXT: dict[str, list[Any]] = {"C": [0.3, 1.0], "tau": [60]}
 # The rules keep α small on long texts, so that mixes are easy to read. Flat mixes decide better, and best with more
 # smoothing, by this power of α's growth.
 _ALPHA_OF_FLAT_MIXES, _SMOOTHING_POWER = 16.0, 0.3
