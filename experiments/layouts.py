@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mmjax._data.collection import Collection, Item
+from mmjax._io.locating import locate
 from mmjax._io.readers.annotations import with_annotations
 from mmjax._io.readers.folders import read_folder
-from mmjax._io.readers.index import read_index
 from mmjax._io.readers.text import read_list
 
 
@@ -34,6 +34,12 @@ def _with_tags(root: Path, items: list[Item]) -> list[Item]:
     return [dataclasses.replace(item, tags=tags(item)) for item in items]
 
 
+def indexed(index: Path, split: str) -> Collection:
+    images = locate(index, split=split)
+    assert isinstance(images, Collection)
+    return images
+
+
 def load(root: Path) -> tuple[Collection, Collection | None]:
     """All images and None, or the training and test images where the set fixes its split.
 
@@ -43,7 +49,7 @@ def load(root: Path) -> tuple[Collection, Collection | None]:
     - Images/FOLDER/CLASS_name.jpg with Annotations/FOLDER/CLASS_name.xml (LabelMe's eight scenes).
     """
     if (root / "index.csv").exists():
-        return read_index(root / "index.csv", "train"), read_index(root / "index.csv", "test")
+        return indexed(root / "index.csv", "train"), indexed(root / "index.csv", "test")
     parts = [root / part for part in ("train", "test") if (root / part).is_dir()] or [
         _subfolder(root, "event_img", "Images", "images")
     ]

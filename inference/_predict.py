@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.corpus import Data
+from mmjax._data.places import BY_PLACE
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._heads import solving as heads
@@ -19,7 +20,7 @@ from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel, Words
-from mmjax.models._heads.documents import BY_PLACE, Scaling, topic_features
+from mmjax.models._heads.documents import Scaling, topic_features
 
 
 class Inferred(NamedTuple):

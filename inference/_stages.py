@@ -24,6 +24,7 @@ _HISTORY = 1_024
 # This moves the calibration by a percent or two, and halves the solve.
 _HELD_OUT_GAP = 0.15
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
+_FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
@@ -76,7 +77,7 @@ def _sharpness(
     rest, other = eqx.tree_at(lambda task: task.batch.weight, task, weight), state.with_shared(converged=converged)
     forgets = not by_fold and task.memory is None
     if forgets:
-        other = run(rest, dataclasses.replace(method, dual_steps=1), other, np.int32(1), devices=devices)
+        other = run(rest, dataclasses.replace(method, **_FORGETTING_SETTINGS), other, np.int32(1), devices=devices)
     if forgets or not task.model.refit:
         inferred = label_free(task, method, other.shared.params, devices=devices)
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)

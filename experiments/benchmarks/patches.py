@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 import mmjax
-from experiments import common
+from experiments import common, layouts
 from mmjax._io.read import learn_encoder
-from mmjax._io.readers.index import read_index
 from mmjax._io.vision.dino import DEFAULT_SOURCE
 from mmjax._io.vision.encoder import each_photo
 from mmjax._io.vision.photo import Photo
@@ -21,7 +20,7 @@ _TIMED_PHOTOGRAPHS = 100
 def main(index: Path) -> None:
     """The cache must have the patches already, as it does after any fit on them."""
     common.start(compilation_cache=False)
-    images = read_index(index, "train").without_masks()
+    images = layouts.indexed(index, "train").without_masks()
     corpus, reading = common.timed(lambda: learn_encoder(images, patches="dino").encode(images))
     rows = []
     for model in (mmjax.MMLDA(), mmjax.MMLDATags()):

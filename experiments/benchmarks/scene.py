@@ -17,7 +17,6 @@ import mmjax
 from experiments import common
 from experiments.protocol import make_split
 from mmjax._cores import available_cores
-from mmjax.inference import CoordinateAscent
 from mmjax.inference._em import INNER_TOLERANCE, e_step
 
 _OBJECTS, _SAMPLE = 40, 24
@@ -48,9 +47,9 @@ def _scipy_update(log_likelihood: np.ndarray, nu: Any, tau2: Any, mean: Any, pre
 @click.argument("folder", type=common.PATH)
 def main(folder: Path) -> None:
     common.start(compilation_cache=False)
-    train, model, method = make_split(folder, 0, regions=True).train, mmjax.Scene(_OBJECTS), CoordinateAscent()
+    train, model = make_split(folder, 0, regions=True).train, mmjax.Scene(_OBJECTS)
     fitted, first, ours = common.warm_time(lambda: mmjax.fit(model, train), 1)
-    trainer = mmjax.Trainer(model, train, method, devices=())
+    trainer, inner_steps = mmjax.Trainer(model, train, devices=()), fitted.chosen["inner_steps"]
     state = jax.device_get(jax.lax.fori_loop(0, 5, lambda _, state: trainer.step(state)[0], trainer.init()))
     task = trainer._prepared.task
     updates: Any = task.program.tokens(state.shared.params)
@@ -64,7 +63,7 @@ def main(folder: Path) -> None:
         for image in range(_SAMPLE):
             for category, prior in enumerate(zip(params["mean"], precisions, strict=True)):
                 start = guide["nu"][image, category], guide["tau2"][image, category]
-                _scipy_update(likelihoods[image, : int(task.batch.lengths[image])], *start, *prior, method.inner_steps)
+                _scipy_update(likelihoods[image, : int(task.batch.lengths[image])], *start, *prior, inner_steps)
 
     # SciPy runs on one core here, and is credited with a perfect use of all.
     theirs = common.timed(sample)[1] * len(train) / _SAMPLE * len(fitted.history.bound) / available_cores()

@@ -157,7 +157,8 @@ class RowBlocks(Blocks):
 
     def by_document(self, values: Float[Array, "blocks rows width"]) -> Float[Array, "documents"]:
         if not is_traced((self, values)):
-            return module_for().bincount(np.ravel(self.row_documents()), values.sum(-1).ravel(), self.document.size)
+            sums: Any = np.bincount(np.ravel(self.row_documents()), values.sum(-1).ravel(), self.document.size)
+            return sums
         return jax.ops.segment_sum(values.sum(-1).ravel(), self.row_documents().ravel(), self.document.size)
 
     def num_empty(self) -> int:

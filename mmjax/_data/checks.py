@@ -10,10 +10,10 @@ import scipy.sparse as sp
 from mmjax._data.arrays import is_traced
 from mmjax._data.columns import as_array
 from mmjax._data.labels import check_length
-from mmjax._data.places import cells_at
+from mmjax._data.places import BY_PLACE, cells_at
 from mmjax._errors import MAX_COUNT, MAX_DIMENSIONS, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
 
-_RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none", "topics by place")
+_RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none", BY_PLACE)
 _FLOAT32_SAFE = 1e15
 
 

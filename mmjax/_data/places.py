@@ -9,6 +9,8 @@ _SIDE = 3
 NUM_CELLS = _SIDE**2
 _BANDS, _COLUMNS = ("top", "middle", "bottom"), ("left", "centre", "right")
 PLACES = {"none": (), "bands": _BANDS, "cells": tuple(f"{band} {column}" for band in _BANDS for column in _COLUMNS)}
+# The block of features that holds z̄ in each place, one place after another.
+BY_PLACE = "topics by place"
 
 
 def cells_at(positions: Float[np.ndarray, "tokens 2"]) -> Int[np.ndarray, "tokens"]:

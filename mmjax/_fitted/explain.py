@@ -12,14 +12,13 @@ from jaxtyping import Array, Float
 
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
-from mmjax._data.places import PLACES
+from mmjax._data.places import BY_PLACE, PLACES
 from mmjax._errors import InputError
 from mmjax._fitted.evidence import WordEvidence, WordShares
 from mmjax._fitted.inferring import Measure
 from mmjax._fitted.topics import topic_weights, word_counts
 from mmjax.inference._batch import Batch
 from mmjax.inference._predict import Inferred, Result
-from mmjax.models._heads.documents import BY_PLACE
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from mmjax._data.arrays import module_for
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus, Data
 from mmjax._data.packing import pack_counts
+from mmjax._data.places import BY_PLACE
 from mmjax._data.tokens import STEM_MARK
 from mmjax._errors import InputError, missing_extra
 from mmjax._fitted.inferring import measure_documents
@@ -23,7 +24,6 @@ from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
-from mmjax.models._heads.documents import BY_PLACE
 
 _ENTRIES_AT_ONCE = 200_000
 # A word is distinctive only of the topics where it scores highest: one in so many.

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mmjax._data.places import BY_PLACE
 from mmjax._errors import InputError
 from mmjax._storage.parts import REMEDY, describe_model, restore_model, restore_part
 from mmjax.inference._heads.factors import trace_head
@@ -22,7 +23,7 @@ from mmjax.inference._updates.reading import read_program
 from mmjax.inference._updates.recipe import Recipe
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, TopicModel
-from mmjax.models._heads.documents import BY_PLACE, Scaling
+from mmjax.models._heads.documents import Scaling
 from mmjax.models._heads.interface import is_own
 from mmjax.models._weighting import Weighting
 

@@ -62,13 +62,7 @@ class Spool:
             column = getattr(corpus, name)
             if column is not None or name in self.responses:
                 missing = [1.0 if name == "weights" else None]
-                column = (
-                    missing * len(corpus)
-                    if column is None
-                    else column.tolist()
-                    if hasattr(column, "tolist")
-                    else column
-                )
+                column = column.tolist() if hasattr(column, "tolist") else column or missing * len(corpus)
                 self.responses.setdefault(name, missing * len(self)).extend(column)
         # Features ride along as entries with negative ids.
         dense = np.hstack([np.zeros((len(corpus), 0), np.float32), *blocks.values()])

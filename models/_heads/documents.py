@@ -9,8 +9,6 @@ from jaxtyping import Array, Float, Int
 
 from mmjax._data.blocks import Blocks
 
-# The block of features that holds z̄ in each place, one place after another.
-BY_PLACE = "topics by place"
 Weights = dict[str, Float[Array, "_ outputs"]]
 
 # Beside further features, the topics' norm rises to the first with their tokens for each entry of β, and is half

@@ -201,8 +201,3 @@ def as_collection(
     object_names = tuple(read_list(objects, encoding=given.encoding)) if roles["mask"] and objects.is_file() else ()
     collection = Collection("images" if roles["image"] else "texts", tuple(items), object_names, columns=columns)
     return collection.with_responses({name: [column[row] for row in rows] for name, column in responses.items()})
-
-
-def read_index(path: Path, split: str | None) -> Collection:
-    """With no options."""
-    return as_collection(open_table(path, Columns(), Columns(), None), Columns(), Columns(), split, False, None)
