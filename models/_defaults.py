@@ -39,7 +39,7 @@ _MOST_SHORTNESS = 8.0
 _ALPHA, _ALPHA_POWER = 0.3, 3.25
 _SMOOTHING_SHARE, _SMOOTHING_POWER = 0.6, 0.3
 # With fewer classes than this, each has so many topics that they would learn its documents by heart. Where they decide
-# alone, α and the smoothing then grow, and C with them, as the mixes differ less.
+# alone, α and the smoothing then grow. C does not: a head with more freedom gives topics that are alike opposite signs.
 _FEW_CLASSES = 5
 # Many classes need a larger C than two do. For topics alone and beside features: C for each class, its least and
 # its most, and C where there are no classes.
@@ -85,7 +85,7 @@ def _for_text(model: TopicModel, facts: WordFacts, length: Array, num_classes: i
     return {
         "alpha": _ALPHA * jnp.minimum(for_few_classes * shortness**_ALPHA_POWER, _MOST_SHORTNESS**_ALPHA_POWER),
         "smoothing": _SMOOTHING_SHARE * shortness**_SMOOTHING_POWER * for_few_classes * tokens_per_entry,
-        "C": min(max(for_each * num_classes, least), most) * for_few_classes if num_classes else otherwise,
+        "C": min(max(for_each * num_classes, least), most) if num_classes else otherwise,
         "tau": _TAU,
     }
 

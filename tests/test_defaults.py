@@ -40,7 +40,7 @@ def test_the_rules_are_recorded_and_depend_on_the_data(weighted, fitted, tmp_pat
     few = (5 / made.CLASSES) ** 2
     alpha, share = 0.3 * min(few * shortness**3.25, 8**3.25), 0.6 * shortness**0.3 * few
     smoothing = share * X.sum() / (made.TOPICS * X.any(0).sum())
-    documented = {"alpha": alpha, "C": 0.1 * few, "tau": 300 * length, "smoothing": smoothing}
+    documented = {"alpha": alpha, "C": 0.1, "tau": 300 * length, "smoothing": smoothing}
     assert {name: chosen[name] for name in documented} == pytest.approx(documented, rel=1e-4)
     assert fitted.chosen.items() >= {"weighting": "length", "alpha": 0.5, "C": 1, "tau": 80, "iterations": 30}.items()
     assert "num_topics" not in chosen
