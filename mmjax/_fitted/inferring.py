@@ -26,8 +26,9 @@ _INTERCEPTS: dict[int, tuple[Any, ...]] = {}
 
 
 def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
-    scores = result.scores(result.documents(batch, inferred))
-    return scores | {"topics": inferred.topics, "bounds": inferred.bounds, "lengths": batch.lengths}
+    # Only a model that predicts nothing is judged by its bound, which is a good part of the program.
+    scores = result.scores(result.documents(batch, inferred)) or {"bounds": inferred.bounds}
+    return scores | {"topics": inferred.topics, "lengths": batch.lengths}
 
 
 def variational_params(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Any]:
