@@ -18,7 +18,7 @@ def _seconds(checkout: Path, arguments: list[Any], cache: Path, keep_compiled: b
     if not keep_compiled:
         shutil.rmtree(cache / "compiled", ignore_errors=True)
     command = [sys.executable, "-m", "mmjax", "fit", *arguments, "--out", cache.with_suffix(".mmjax")]
-    environment = os.environ | {"MMJAX_CACHE": str(cache), "PYTHONPATH": str(checkout)}
+    environment = os.environ | {"MMJAX_CACHE": str(cache), "PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
     return common.timed(
         lambda: subprocess.run(command, check=True, capture_output=True, env=environment, cwd=checkout)
     )[1]
