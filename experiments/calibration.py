@@ -11,7 +11,7 @@ from experiments import common
 from mmjax._fitted.scoring import calibration_bins
 
 _BINS = 15
-_REPEATS = 7
+_REPEATS = 9
 _SETS = {
     "newsgroups": ("newsgroups/train.svm.gz", "newsgroups/test.svm.gz"),
     "banking77": ("texts/banking77/train.csv", "texts/banking77/test.csv"),
@@ -34,17 +34,17 @@ def main(data: Path, sets: str, seeds: int) -> None:
         )
         mmjax.fit(models[1], train), mmjax.fit(models[0], train)
         for seed in range(seeds):
-            # In turns, and the quickest of each, since a busy machine only ever adds time.
+            # In pairs, since a shared machine's speed drifts by more than calibrating takes.
             runs = [
                 [common.timed(functools.partial(mmjax.fit, each, train, seed)) for each in models]
                 for _ in range(_REPEATS)
             ]
-            fitted, (plain, whole) = runs[0][1][0], np.min([[seconds for _, seconds in pair] for pair in runs], 0)
+            fitted, ratio = runs[0][1][0], np.median([whole / plain for (_, plain), (_, whole) in runs])
             is_right = fitted.predict(test) == test.labels
             results.add("Accuracy", name, is_right.mean())
             error = calibration_bins(fitted.predict_proba(test).max(1), is_right, _BINS)[0]
             results.add("Expected calibration error", name, error)
-            results.add("Time that calibrating adds, once compiled", name, whole / plain - 1)
+            results.add("Time that calibrating adds, once compiled", name, ratio - 1)
     results.print("Default settings (%)")
 
 

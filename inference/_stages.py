@@ -21,8 +21,8 @@ TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_tr
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
-# This moves the calibration by a percent or two, and halves the solve.
-_HELD_OUT_GAP = 0.15
+# This moves the calibration by a percent or two, and saves much of the solve.
+_HELD_OUT_GAP = 0.3
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
 _FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
 
