@@ -2,15 +2,15 @@
 
 import dataclasses
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._heads.calibration import best_sharpness, calibrate_tags
+from mmjax.inference._heads.calibration import best_sharpness, calibrate_tags, growth
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Inferred, Result, infer, with_places
@@ -28,6 +28,13 @@ _HELD_OUT_ONE_IN = 4
 _OPEN_GAP = 0.05
 # The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
 _REAL_SMOOTHING = 0.05
+
+
+class Solved(NamedTuple):
+    """`class_scores` are those of the documents as the heads saw them, and empty without a head for classes."""
+
+    result: Result
+    class_scores: Float[Array, "documents classes"]
 
 
 def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
@@ -101,13 +108,14 @@ def holding_out(task: Task, state: State) -> tuple[Array, Array]:
 
 
 def sharpness(
-    task: Task, state: State, result: Result, inferred: tuple[Any, ...], by_fold: list[Array]
+    task: Task, state: State, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: list[Array]
 ) -> tuple[Array, Array]:
-    """From the scores that a `result` without the held-out documents gives them."""
+    """For the `whole` fit, from the scores that the fit of the `rest` gives the held-out documents."""
     topics, bounds, places = inferred
+    result, batch, held = rest.result, task.batch, _is_held_out(task, state)
     bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
-    scores = result.scores(result.documents(task.batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
-    return best_sharpness(scores, task.batch, _is_held_out(task, state))
+    scores = result.scores(result.documents(batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
+    return best_sharpness(scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held)
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
@@ -132,7 +140,7 @@ def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], b
 
 def conclude(
     task: Task, method: Method, state: State, topics: Array, bounds: Array, places: Array | None, by_fold: list[Array]
-) -> Result:
+) -> Solved:
     """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave.
 
     The tilt leaks labels into the training documents' topics, which new documents never get. So by default
@@ -170,5 +178,6 @@ def conclude(
         tag_cut=cut,
         place_scaling=place_scaling,
     )
-    status = _status(state, fits, result.scores(documents), batch)
-    return dataclasses.replace(result, status=status.astype(jnp.int32))
+    scores = result.scores(documents)
+    status = _status(state, fits, scores, batch).astype(jnp.int32)
+    return Solved(dataclasses.replace(result, status=status), scores.get("labels", topics[:, :0]))

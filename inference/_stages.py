@@ -18,6 +18,7 @@ from mmjax.inference._state import Earlier, State, Task
 from mmjax.models._heads.hinges import Hinge
 
 TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
+_SOLVED = _finish.Solved(result=WHOLE, class_scores=SPLIT)
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
@@ -33,10 +34,10 @@ run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE, is_many_small_steps=T
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT, is_many_small_steps=True)
 without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE))
-conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE, is_many_small_steps=True)
+conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), _SOLVED, is_many_small_steps=True)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, WHOLE))
-sharpness = Stage(_finish.sharpness, (TASK, STATE, WHOLE, SPLIT, SPLIT), WHOLE)
+sharpness = Stage(_finish.sharpness, (TASK, STATE, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE)
 
 
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
@@ -66,7 +67,13 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
 
 
 def _sharpness(
-    task: Task, method: Method, state: State, inferred: Any, by_fold: list[Array], devices: Devices
+    task: Task,
+    method: Method,
+    state: State,
+    whole: _finish.Solved,
+    inferred: Any,
+    by_fold: list[Array],
+    devices: Devices,
 ) -> tuple[Array, Array]:
     """Solves the heads without a quarter of the documents, and calibrates on those.
 
@@ -82,9 +89,8 @@ def _sharpness(
         inferred = label_free(task, method, other.shared.params, devices=devices)
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
     loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
-    return sharpness(
-        task, state, conclude(rest, loose, other, *seen, by_fold, devices=devices), inferred, by_fold, devices=devices
-    )
+    partial = conclude(rest, loose, other, *seen, by_fold, devices=devices)
+    return sharpness(task, state, partial, whole, inferred, by_fold, devices=devices)
 
 
 def finish(task: Task, method: Method, state: State, devices: Devices, calibrate: bool) -> Result:
@@ -93,12 +99,13 @@ def finish(task: Task, method: Method, state: State, devices: Devices, calibrate
         inferred = label_free(task, method, state.shared.params, devices=devices)
         if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
             by_fold = _bounds_by_fold(task, method, state, devices)
-    result = conclude(task, method, state, *inferred, by_fold, devices=devices)
+    solved = conclude(task, method, state, *inferred, by_fold, devices=devices)
+    result = solved.result
     if is_traced(task.is_text) or task.is_text:
         result = dataclasses.replace(
             result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
         )
     if calibrate and "labels" in model._responses():
-        factor, power = _sharpness(task, method, state, inferred, by_fold, devices)
+        factor, power = _sharpness(task, method, state, solved, inferred, by_fold, devices)
         result = dataclasses.replace(result, sharpness=factor, spread_power=power)
     return result

@@ -12,7 +12,7 @@ import mmjax
 from mmjax import Corpus, InputError
 from mmjax.estimators import MMLDAClassifier
 from mmjax.inference._batch import arrange
-from mmjax.inference._heads.calibration import best_sharpness, sharpened
+from mmjax.inference._heads.calibration import best_sharpness, growth, sharpened
 from tests import made
 
 FIRST = Path(__file__).parent / "fixtures" / "v1"
@@ -36,6 +36,14 @@ def test_the_factor_and_power_are_those_of_the_highest_likelihood(scale, classes
     batch = arrange(Corpus.from_counts(np.ones((4096, 1)), labels, layout="dense")._data)
     found = sharpened(scale * scores, *map(float, jax.jit(best_sharpness)(scale * scores, batch, np.ones(4096, bool))))
     np.testing.assert_allclose(special.softmax(found, 1), special.softmax(logits(*best.x), 1), atol=0.01)
+
+
+@pytest.mark.parametrize(("before", "after", "times"), [(1, 1.25, 1.25), (3, 2.4, 0.8), (0, 0, 1), (0, 1, 2)])
+def test_growth_is_the_ratio_of_the_labelled_documents_spreads(before, after, times):
+    scores, labels = np.random.default_rng(0).normal(size=(64, 3)), [0, 1, 2, None] * 16
+    batch = arrange(Corpus.from_counts(np.ones((64, 1)), labels, layout="dense")._data)
+    grown = np.where(np.asarray(batch.labels)[:, None] < 0, 9 * scores, after * scores)
+    assert growth(before * scores, grown, batch) == pytest.approx(times)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -13,6 +13,7 @@ _NEWTON_STEPS = 25
 _SHARPNESS_STEPS, _SHARPNESS_TOLERANCE = 12, 0.005
 # Larger powers validated no better, and are too sure of documents that are unlike the training ones.
 _MAX_POWER = 0.5
+_MAX_GROWTH = 2.0
 # Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
 _SHARPNESS_PRIOR = (0.5, 4.0)
 
@@ -82,6 +83,14 @@ def sharpened(scores: Any, factor: Any, power: Any) -> Any:
     A document whose scores all lie close is still often right, which one factor for all documents cannot say.
     """
     return factor * (scores - scores.mean(-1, keepdims=True)) / _spreads(scores) ** power
+
+
+def growth(
+    before: Float[Array, "documents classes"], after: Float[Array, "documents classes"], batch: Batch
+) -> Float[Array, ""]:
+    """How many times as spread the scores have become. More documents make them larger, but hardly more often right."""
+    was, now = (batch.mean(scores.var(-1), "labels") + 1e-30 for scores in (before, after))
+    return jnp.sqrt(now / was).clip(1 / _MAX_GROWTH, _MAX_GROWTH)
 
 
 def best_sharpness(
