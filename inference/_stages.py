@@ -25,7 +25,7 @@ _HISTORY = 1_024
 # This moves the calibration by a percent or two, and saves much of the solve.
 _HELD_OUT_GAP = 0.3
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
-_FORGETTING_SETTINGS: dict[str, Any] = {"inner_steps": 1, "dual_steps": 1}
+_FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
