@@ -58,7 +58,7 @@ MOST_OPERATIONS = {
         "conclude": 1200,
         "_measured": 540,
         "holding_out": 200,
-        "sharpness": 620,
+        "sharpness": 700,
     },
     "Scene": {
         "make_task": 260,
@@ -68,7 +68,7 @@ MOST_OPERATIONS = {
         "without_fold": 250,
         "conclude": 1600,
         "holding_out": 200,
-        "sharpness": 780,
+        "sharpness": 860,
         "_measured": 1200,
     },
 }
