@@ -80,6 +80,7 @@ def main(folder: Path) -> None:
         jax.device_put(jax.tree.map(lambda array: array[: len(array) // len(blocks.document)], task.batch)),
         [],
     )
+    params = jax.device_put(params)
     for solver in ("newton", "lbfgs"):
         infer = jax.jit(lambda program, batch: e_step(program, params, batch, 60, INNER_TOLERANCE)[0].bounds.mean())
         program = dataclasses.replace(task.program, model=task.model.replace(solver=solver))
