@@ -55,12 +55,14 @@ class Stage:
     """A function that is compiled for each shape of its arguments. Its keywords are static.
 
     With `devices`, it runs on each device's shard, in which `Batch.total` sums over all shards.
+    `is_brief` says of its arguments that it takes a few milliseconds on them.
     """
 
     function: Callable[..., Any]
     in_specs: Any = None
     out_specs: Any = None
     is_many_small_steps: bool = False
+    is_brief: Callable[..., bool] | None = None
 
     def __call__(self, *args: Any, devices: Devices = None, **static: Any) -> Any:
         program = self.program(*args, devices=devices, **static)
@@ -72,7 +74,11 @@ class Stage:
     def program(self, *args: Any, devices: Devices = None, **static: Any) -> "_Program":
         leaves, structure = jax.tree.flatten(args)
         types = structure, jax.dtypes.canonicalize_dtype(float), *(getattr(leaf, "shape", ()) for leaf in leaves)
-        return _program(self, devices, tuple(static.items()), not (is_traced(leaves) or _xla.under_trace()), types)
+        outermost, is_brief = (
+            not (is_traced(leaves) or _xla.under_trace()),
+            bool(self.is_brief and self.is_brief(*args)),
+        )
+        return _program(self, devices, tuple(static.items()), outermost, is_brief, types)
 
 
 @dataclasses.dataclass
@@ -113,7 +119,9 @@ def planning() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
-def _program(stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...], outermost: bool, _: Any) -> _Program:
+def _program(
+    stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...], outermost: bool, is_brief: bool, _: Any
+) -> _Program:
     """JAX's caches hold a function weakly, so its programs go when this entry does."""
 
     def call(*args: Any) -> Any:
@@ -123,7 +131,9 @@ def _program(stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...]
             return _with_axis(stage.function(*args, **dict(static)), None)
 
     call.__name__ = call.__qualname__ = stage.function.__name__
-    jit = functools.partial(_xla.jit, outermost=outermost, is_many_small_steps=stage.is_many_small_steps)
+    jit = functools.partial(
+        _xla.jit, outermost=outermost, is_many_small_steps=stage.is_many_small_steps, is_brief=is_brief
+    )
     if devices is None:
         return _Program(jit(call))
     mesh = mesh_of(devices)

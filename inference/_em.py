@@ -1,6 +1,7 @@
 """The local step and the global step. The latter reads nothing but the statistics that `e_step` gathers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -55,39 +56,45 @@ def clipped_logits(logits: PerTopic) -> PerTopic:
     return jnp.maximum(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)), _LOWEST_LOGIT)
 
 
+class _Step(NamedTuple):
+    """φ = `e` · β / `norms` with e = exp(`logits`) (equation 4), its `counts`, and the `guide` that they lead to."""
+
+    guide: Sites
+    logits: PerTopic
+    e: PerTopic
+    norms: Array
+    counts: PerTopic
+
+
 def _settle(
     mix: MixUpdates, kernel: Any, guide: Sites, tilt: Any, steps: Any, tolerance: ArrayLike | None, length: Any
-) -> Sites:
-    """Alternates φ (equation 4) and the prior's guide.
+) -> _Step:
+    """Alternates φ and the prior's guide, and gives the last step, which is in the loop so as to be compiled once.
 
-    A document stops on its own movement, so its result does not depend on the others in its block.
-    With a `length`, the loop has that many turns whatever the `steps`.
+    A document waits for that step from when its own movement ends, so its result does not depend on the others in
+    its block. With a `length`, the loop has that many turns whatever the `steps`.
     """
 
-    def step(guide: Sites) -> tuple[Sites, PerTopic]:
-        e = apart(jnp.exp(clipped_logits(mix.logits(guide) + tilt)))
-        counts = kernel.topic_counts(e, kernel.norms(e))
-        return mix.update(guide, counts), counts
+    def turn(carry: Any) -> Any:
+        index, old, moving, _ = carry
+        logits = clipped_logits(mix.logits(old.guide) + tilt)
+        e = apart(jnp.exp(logits))
+        norms = kernel.norms(e)
+        counts = kernel.topic_counts(e, norms)
+        moving &= index + 1 < steps
+        is_last = ~moving.any() if length is None else index + 1 == length
+        keep = partial(jnp.where, (moving | is_last)[..., None])
+        guide = jax.tree.map(keep, mix.update(old.guide, counts), old.guide)
+        if tolerance is not None:
+            moving &= (jnp.abs(counts - old.counts) - 2 * tolerance * counts).sum(-1) > 0
+        return index + 1, _Step(guide, logits, e, norms, counts), moving, is_last
 
-    if tolerance is None:
-
-        def step_until_done(index: Array, guide: Sites) -> Sites:
-            return jax.tree.map(lambda new, old: jnp.where(index < steps, new, old), step(guide)[0], guide)
-
-        return jax.lax.fori_loop(0, steps if length is None else length, step_until_done, guide)
-
-    def step_unsettled(carry: Any) -> Any:
-        index, guide, counts, moving = carry
-        new_guide, new_counts = step(guide)
-        guide = jax.tree.map(lambda new, old: jnp.where(moving[..., None], new, old), new_guide, guide)
-        moving &= (index + 1 < steps) & ((jnp.abs(new_counts - counts) - 2 * tolerance * new_counts).sum(-1) > 0)
-        return index + 1, guide, new_counts, moving
-
-    counts = jnp.zeros_like(mix.logits(guide))
-    start = (0, guide, counts, jnp.ones(counts.shape[:2], bool))
+    zero = jnp.zeros_like(mix.logits(guide))
+    first = _Step(guide, zero, zero, jnp.zeros_like(jax.eval_shape(kernel.norms, zero)), zero)
+    start = 0, first, jnp.ones(zero.shape[:2], bool), False
     if length is not None:
-        return jax.lax.fori_loop(0, length, lambda _, carry: step_unsettled(carry), start)[1]
-    return jax.lax.while_loop(lambda carry: (carry[0] < steps) & carry[3].any(), step_unsettled, start)[1]
+        return jax.lax.fori_loop(0, length, lambda _, carry: turn(carry), start)[1]
+    return jax.lax.while_loop(lambda carry: ~carry[3], turn, start)[1]
 
 
 class Pass(NamedTuple):
@@ -125,17 +132,15 @@ def e_steps(
     def infer(how: Pass, total: WordTopic | None, block: Any, rows: Any, guide: Sites) -> tuple[WordTopic | None, Any]:
         own, tilt = mix.at(rows), 0.0 if how.tilt is None else how.tilt[:, None]
         kernel = tokens.kernel(block, how.use_objects)
-        guide = _settle(own, kernel, guide, tilt, taken - 1, tolerance, steps - 1 if differentiable else None)
-        logits = clipped_logits(own.logits(guide) + tilt)
-        e = apart(jnp.exp(logits))
-        norms = kernel.norms(e)
-        counts = kernel.topic_counts(e, norms)
+        guide, logits, e, norms, counts = _settle(
+            own, kernel, guide, tilt, taken, tolerance, steps if differentiable else None
+        )
         # E log p(w | z) + H(q(z)), since log φ = logits + log β - log norm.
         words = kernel.log_norm(norms) - (counts * logits).sum(-1)
         moment, assignments = kernel.second_moment(e, norms) if how.second_moment else None, None
         if how.weights is not None:
             total, assignments = tokens.collect(total, block, kernel, e * how.weights[..., None], norms)
-        return total, (Posterior(own.update(guide, counts), counts, words, moment), assignments)
+        return total, (Posterior(guide, counts, words, moment), assignments)
 
     def visit(totals: tuple[Any, ...], item: Any) -> Any:
         *shared, inputs = item

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
@@ -37,6 +37,16 @@ class Solved(NamedTuple):
     class_scores: Float[Array, "documents classes"]
 
 
+class CrossFitted(NamedTuple):
+    """A class that the other folds lack has no prior, so its documents' bounds are not `usable`."""
+
+    bounds: Float[Array, "documents categories"]
+    usable: Bool[Array, "documents"]
+
+    def over(self, bounds: Array) -> Array:
+        return jnp.where(self.usable[:, None], self.bounds, bounds)
+
+
 def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
     """The training documents' z̄, bounds and z̄ by place, as they would be for new ones."""
     inferred = infer(task.program, params, task.batch, method.inference_steps, method._inference_limit)
@@ -56,15 +66,14 @@ def without_fold(task: Task, state: State, fold: Array) -> tuple[Array, tuple[He
     return rest.weight, silent, jax.random.fold_in(state.key(3), fold)
 
 
-def _cross_fitted(task: Task, state: State, bounds: Array, by_fold: list[Array]) -> Array:
-    """Each training document's bounds under the model that was fitted without its fold."""
+def cross_fitted(task: Task, state: State, by_fold: list[Array]) -> CrossFitted:
+    """From all documents' bounds under each fold's model."""
     batch, folds = task.batch, _cross_fit_folds(task, state)
     sizes = batch.total(
         jnp.zeros((CROSS_FIT_FOLDS, batch.num_classes)).at[folds, batch.labels].add(batch.weights("labels") > 0)
     )
-    # A class that the other folds lack has no prior, so its bounds say nothing.
     usable = batch.present & ((sizes.sum(0) - sizes)[folds, batch.labels] > 0)
-    return jnp.where(usable[:, None], jnp.stack(by_fold)[folds, jnp.arange(len(batch))], bounds)
+    return CrossFitted(jnp.stack(by_fold)[folds, jnp.arange(len(batch))], usable)
 
 
 def real_topics(task: Task, params: Sites, topics: Array) -> Array | None:
@@ -98,22 +107,19 @@ def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int)
     return calibrate_tags(scores, documents.tags > 0, batch)
 
 
-def _is_held_out(task: Task, state: State) -> Array:
-    return task.batch.folds(_HELD_OUT_ONE_IN, jax.random.bits(state.key(4), dtype=jnp.uint32)) == 0
-
-
-def holding_out(task: Task, state: State) -> tuple[Array, Array]:
-    """The weights without the documents that calibrate, and a `converged` that lets the state go on."""
-    return task.batch.keeping(~_is_held_out(task, state)).weight, jnp.array(False)
+def holding_out(task: Task, state: State) -> tuple[Array, Array, Array]:
+    """The documents that calibrate, the weights without them, and a `converged` that lets the state go on."""
+    held = task.batch.folds(_HELD_OUT_ONE_IN, jax.random.bits(state.key(4), dtype=jnp.uint32)) == 0
+    return held, task.batch.keeping(~held).weight, jnp.array(False)
 
 
 def sharpness(
-    task: Task, state: State, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: list[Array]
+    task: Task, held: Array, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: CrossFitted | None
 ) -> tuple[Array, Array]:
     """For the `whole` fit, from the scores that the fit of the `rest` gives the held-out documents."""
     topics, bounds, places = inferred
-    result, batch, held = rest.result, task.batch, _is_held_out(task, state)
-    bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
+    result, batch = rest.result, task.batch
+    bounds = by_fold.over(bounds) if by_fold else bounds
     scores = result.scores(result.documents(batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
     return best_sharpness(scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held)
 
@@ -139,7 +145,13 @@ def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], b
 
 
 def conclude(
-    task: Task, method: Method, state: State, topics: Array, bounds: Array, places: Array | None, by_fold: list[Array]
+    task: Task,
+    method: Method,
+    state: State,
+    topics: Array,
+    bounds: Array,
+    places: Array | None,
+    by_fold: CrossFitted | None,
 ) -> Solved:
     """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave.
 
@@ -148,7 +160,7 @@ def conclude(
     their square roots, which suit proportions better.
     """
     model, batch, shared = task.model, task.batch, state.shared
-    bounds = _cross_fitted(task, state, bounds, by_fold) if by_fold else bounds
+    bounds = by_fold.over(bounds) if by_fold else bounds
     scaling = heads.topic_scaling(topics, task, model.refit)
     place_scaling = None if places is None else heads.topic_scaling(places, task, root=True)
     documents = heads.view(with_places(batch, places, place_scaling), topics, bounds, scaling, model.refit)

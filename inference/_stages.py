@@ -12,6 +12,7 @@ from mmjax._data.arrays import is_traced, power_of_two
 from mmjax.inference import _finish, _loop
 from mmjax.inference._compiling import SPLIT, WHOLE, Devices, Stage
 from mmjax.inference._methods import online
+from mmjax.inference._methods.coordinate import CoordinateAscent
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
 from mmjax.inference._state import Earlier, State, Task
@@ -26,18 +27,35 @@ _HISTORY = 1_024
 _HELD_OUT_GAP = 0.3
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
 _FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
+_FEW_NUMBERS, _FEW_DOCUMENTS = 2**20, 4_096
 
-make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE))
+
+def _few_numbers(*arguments: Any) -> bool:
+    return sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments)) <= _FEW_NUMBERS
+
+
+def _starts_briefly(task: Task, method: Method, *_: Any) -> bool:
+    """Other fits may start with many iterations of their own."""
+    only_seeds = type(method) is CoordinateAscent and bool(task.model.heads) and task.program.recipe.closed_topics
+    return only_seeds and _few_numbers(task)
+
+
+def _few_documents(task: Task, *_: Any) -> bool:
+    return len(task.batch) <= _FEW_DOCUMENTS
+
+
+make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE), is_brief=_few_numbers)
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
-_init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE)
+_init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_brief=_starts_briefly)
 run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE, is_many_small_steps=True)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT, is_many_small_steps=True)
-without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE))
+without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE), is_brief=_few_documents)
+cross_fitted = Stage(_finish.cross_fitted, (TASK, STATE, SPLIT), SPLIT, is_brief=_few_documents)
 conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), _SOLVED, is_many_small_steps=True)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
-holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, WHOLE))
-sharpness = Stage(_finish.sharpness, (TASK, STATE, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE)
+holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), is_brief=_few_documents)
+sharpness = Stage(_finish.sharpness, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, is_brief=_few_documents)
 
 
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
@@ -45,8 +63,8 @@ def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None,
     return _init(task, method, key, earlier, devices=devices, capacity=capacity)
 
 
-def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) -> list[Array]:
-    """All documents' bounds under each model that was fitted without one fold.
+def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) -> _finish.CrossFitted:
+    """Each document's bounds under the model that was fitted without its fold.
 
     A category fits its own training images far better than it will fit new ones, and a head trained on those
     bounds would trust them too much. Leaving a fold out of the last M-step is not enough, as the other images'
@@ -63,7 +81,8 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
         return label_free(task, method, end.shared.params, devices=devices)[1]
 
     folds = np.arange(_finish.CROSS_FIT_FOLDS, dtype=np.int32)
-    return list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
+    by_fold = list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
+    return cross_fitted(task, state, by_fold, devices=devices)
 
 
 def _sharpness(
@@ -72,7 +91,7 @@ def _sharpness(
     state: State,
     whole: _finish.Solved,
     inferred: Any,
-    by_fold: list[Array],
+    by_fold: _finish.CrossFitted | None,
     devices: Devices,
 ) -> tuple[Array, Array]:
     """Solves the heads without a quarter of the documents, and calibrates on those.
@@ -80,9 +99,9 @@ def _sharpness(
     Topics remember their documents' words, so one iteration first takes that quarter out of them. Bounds by fold
     are new to their models already, and a stream's earlier batches cannot be taken out.
     """
-    weight, converged = holding_out(task, state, devices=devices)
+    held, weight, converged = holding_out(task, state, devices=devices)
     rest, other = eqx.tree_at(lambda task: task.batch.weight, task, weight), state.with_shared(converged=converged)
-    forgets = not by_fold and task.memory is None
+    forgets = by_fold is None and task.memory is None
     if forgets:
         other = run(rest, dataclasses.replace(method, **_FORGETTING_SETTINGS), other, np.int32(1), devices=devices)
     if forgets or not task.model.refit:
@@ -90,11 +109,11 @@ def _sharpness(
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
     loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
     partial = conclude(rest, loose, other, *seen, by_fold, devices=devices)
-    return sharpness(task, state, partial, whole, inferred, by_fold, devices=devices)
+    return sharpness(task, held, partial, whole, inferred, by_fold, devices=devices)
 
 
 def finish(task: Task, method: Method, state: State, devices: Devices, calibrate: bool) -> Result:
-    model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), []
+    model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), None
     if model.refit and model.heads:
         inferred = label_free(task, method, state.shared.params, devices=devices)
         if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):

@@ -143,4 +143,6 @@ def select(condition: ArrayLike, if_true: Any, if_false: Any) -> Any:
 
 
 def all_finite(tree: Any) -> Bool[Array, ""]:
-    return jnp.array([jnp.isfinite(leaf.sum()) for leaf in jax.tree.leaves(tree)]).all()
+    # A CPU sums a large matrix several times faster by a product.
+    rows = (leaf @ jnp.ones(leaf.shape[1]) if leaf.ndim == 2 else leaf for leaf in jax.tree.leaves(tree))
+    return jnp.array([jnp.isfinite(row.sum()) for row in rows]).all()

@@ -1,9 +1,11 @@
 """Which devices a fit uses by default, and what its threads inherit."""
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -13,6 +15,8 @@ from mmjax._errors import warn
 # Beyond this, the waits in every collective outweigh the further cores on corpora that fit one machine.
 _MOST_CORES = 16
 _chosen_cores: int | None = None
+_BLAS_LOCK = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 @functools.cache
@@ -62,6 +66,28 @@ def resolve_devices(devices: Sequence[Any] | None, most: int | None = None) -> t
         return None
     chosen = tuple(jax.local_devices()[:most])
     return chosen if len(chosen) > 1 else None
+
+
+@functools.cache
+def _blas() -> Any:
+    """NumPy's library and SciPy's, which JAX's factorisations call."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that fills the cores itself. BLAS's threads spin long after each small call, and take its time."""
+    with _BLAS_LOCK:
+        _blas_limits.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        # Threads leave in any order, and the last must restore what the first found.
+        with _BLAS_LOCK:
+            _blas_limits.pop().restore_original_limits()
 
 
 def in_this_precision(function: Callable[[Any], Any]) -> Callable[[Any], Any]:

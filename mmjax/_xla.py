@@ -25,12 +25,12 @@ _ON_ONE_THREAD = {
 }
 
 
-def _cpu_options(is_many_small_steps: bool) -> dict[str, Any]:
+def _cpu_options(is_many_small_steps: bool, is_brief: bool) -> dict[str, Any]:
     """They nearly halve the compiler's time and speed up gathers. What the user has set stays."""
     # Programs compile side by side, and splitting one among more threads than it has cores is only more work.
     options: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": max(available_cores() // 2, 1)}
     if not jax.config.values.get("jax_disable_most_optimizations"):
-        options["xla_backend_optimization_level"] = 1
+        options["xla_backend_optimization_level"] = 0 if is_brief else 1
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
     # XLA refuses an option that it does not know, and these come and go.
@@ -40,10 +40,17 @@ def _cpu_options(is_many_small_steps: bool) -> dict[str, Any]:
 
 
 def jit(
-    function: Callable[..., Any], outermost: bool = True, is_many_small_steps: bool = False, **keywords: Any
+    function: Callable[..., Any],
+    outermost: bool = True,
+    is_many_small_steps: bool = False,
+    is_brief: bool = False,
+    **keywords: Any,
 ) -> Any:
-    """Only an outermost program can have options, and a GPU does not support these."""
-    options = _cpu_options(is_many_small_steps) if outermost and jax.default_backend() == "cpu" else None
+    """Only an outermost program can have options, and a GPU does not support these.
+
+    One that `is_brief` is not optimised: it compiles in a quarter of the time, and runs five times as long.
+    """
+    options = _cpu_options(is_many_small_steps, is_brief) if outermost and jax.default_backend() == "cpu" else None
     return jax.jit(function, compiler_options=options, **keywords)
 
 

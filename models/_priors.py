@@ -104,7 +104,7 @@ class LogisticNormal(Prior):
         return self.per_category
 
     def model(self, category: Int[Array, "documents"], num_categories: int) -> Any:
-        mean = numpyro.param("mean", jnp.zeros((num_categories, self.num_topics)))
+        mean = jnp.asarray(numpyro.param("mean", jnp.zeros((num_categories, self.num_topics))))
         start = jnp.tile(self.variance * jnp.eye(self.num_topics), (num_categories, 1, 1))
         covariance = numpyro.param("covariance", start, constraint=constraints.positive_definite)
         own = category if self.per_category else 0

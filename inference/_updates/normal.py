@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
+from mmjax._xla import apart
 from mmjax.inference._updates.mix import MixUpdates, Weights
 from mmjax.inference._updates.tracing import Sites
 from mmjax.models import LogisticNormal
@@ -116,7 +117,7 @@ class NormalUpdates(MixUpdates):
         expected = length * jax.nn.softmax(nu + tau2 / 2)
         curvature = self.diagonal + expected
         damping = 1 + expected * tau2 / (2 * curvature)
-        return {"nu": nu, "tau2": tau2 * jnp.exp(-jnp.log(curvature * tau2) / damping)}
+        return {"nu": nu, "tau2": apart(tau2 * jnp.exp(-jnp.log(curvature * tau2) / damping))}
 
     def _lbfgs(self, guide: Sites, counts: Array) -> Sites:
         """L-BFGS jointly over ν and log τ², for each document and category."""

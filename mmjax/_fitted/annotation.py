@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from mmjax._errors import InputError
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import inputs_for
 from mmjax._fitted.scoring import object_scores
+from mmjax._io.vision.decode import in_parallel
 from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.region_features import resample
 from mmjax.inference._batch import Batch, by_slot
@@ -122,11 +124,14 @@ class Annotator(eqx.Module):
         kept = np.sort(generator.permutation(len(objects))[:_MOST_REFERENCES])
         references, objects, groups = references[kept], objects[kept], groups[kept]
         queries = generator.permutation(len(objects))[:_MOST_QUERIES_TO_TUNE]
-        accuracy: dict[tuple[Any, Any, Any], float] = {}
-        for setting in itertools.product(_TEMPERATURES, _CONTEXT_WEIGHTS):
+
+        def accuracies(setting: tuple[float, float]) -> dict[tuple[int, float, float], float]:
             vectors = references.vectors(*setting)
             nearest = objects[_neighbours(vectors[queries], groups[queries], vectors, groups)]
-            accuracy |= {(k, *setting): (_vote(nearest[:, :k]) == objects[queries]).mean() for k in _NEIGHBOURS}
+            return {(k, *setting): (_vote(nearest[:, :k]) == objects[queries]).mean() for k in _NEIGHBOURS}
+
+        tried = in_parallel(accuracies, itertools.product(_TEMPERATURES, _CONTEXT_WEIGHTS))
+        accuracy = functools.reduce(operator.or_, tried)
         return cls(references, objects.astype(np.int32), names, *max(accuracy, key=lambda choice: accuracy[choice]))
 
     def arguments(self) -> dict[str, Any]:

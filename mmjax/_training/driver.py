@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from mmjax import _progress
+from mmjax._cores import one_blas_thread
 from mmjax._data.arrays import is_traced
 from mmjax._errors import InputError
 from mmjax._storage.checkpoint import Checkpoint
@@ -55,7 +56,7 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
     _stages.run.program(task, method, state, np.int32(1), devices=devices).wait()
     steps, saved_at = 1 if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK, time.monotonic()
     done = int(state.shared.iteration)
-    with _progress.bar("Training", method.iterations) as advance:
+    with _progress.bar("Training", method.iterations) as advance, one_blas_thread():
         advance(done)
         try:
             while done < method.iterations and not any(jax.device_get([state.shared.converged, state.shared.diverged])):

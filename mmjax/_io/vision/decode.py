@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import ExifTags, Image
 
-from mmjax._cores import available_cores
+from mmjax._cores import available_cores, one_blas_thread
 from mmjax._data.collection import Collection, Item
 from mmjax._errors import MAX_IMAGE_PIXELS, InputError, check_limit, missing_extra, warn
 from mmjax._io.vision.batching import batch_size
@@ -37,7 +37,8 @@ def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[An
     """With an accelerator, further threads fill one batch while another runs."""
     pool = ThreadPoolExecutor(min(available_cores(), _MOST_DECODERS) + 2 * (batch_size() - 1))
     try:
-        return list(pool.map(function, items))
+        with one_blas_thread():
+            return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
 
