@@ -55,7 +55,7 @@ class Stage:
     """A function that is compiled for each shape of its arguments. Its keywords are static.
 
     With `devices`, it runs on each device's shard, in which `Batch.total` sums over all shards.
-    `is_brief` says of its arguments that it takes a few milliseconds on them.
+    `is_brief` says of its arguments that it is over too soon on them to be worth optimising.
     """
 
     function: Callable[..., Any]

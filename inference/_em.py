@@ -93,7 +93,8 @@ def _settle(
     first = _Step(guide, zero, zero, jnp.zeros_like(jax.eval_shape(kernel.norms, zero)), zero)
     start = 0, first, jnp.ones(zero.shape[:2], bool), False
     if length is not None:
-        return jax.lax.fori_loop(0, length, lambda _, carry: turn(carry), start)[1]
+        # Laid out, the first turn needs no derivative by its guide.
+        return jax.lax.fori_loop(0, length, lambda _, carry: turn(carry), start, unroll=length <= 2)[1]
     return jax.lax.while_loop(lambda carry: ~carry[3], turn, start)[1]
 
 

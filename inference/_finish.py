@@ -13,6 +13,7 @@ from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.calibration import best_sharpness, calibrate_tags, growth
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
+from mmjax.inference._methods.online import remember
 from mmjax.inference._predict import Inferred, Result, infer, with_places
 from mmjax.inference._state import State, Status, Task, all_finite
 from mmjax.inference._updates.tokens import WordUpdates, best_topics
@@ -111,6 +112,11 @@ def holding_out(task: Task, state: State) -> tuple[Array, Array, Array]:
     """The documents that calibrate, the weights without them, and a `converged` that lets the state go on."""
     held = task.batch.folds(_HELD_OUT_ONE_IN, jax.random.bits(state.key(4), dtype=jnp.uint32)) == 0
     return held, task.batch.keeping(~held).weight, jnp.array(False)
+
+
+def forgetting(task: Task, state: State) -> Sites:
+    """The parameters from this task's documents alone, at their last guides."""
+    return remember(task, state).params
 
 
 def sharpness(

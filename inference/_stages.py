@@ -27,17 +27,22 @@ _HISTORY = 1_024
 _HELD_OUT_GAP = 0.3
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
 _FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
-_FEW_NUMBERS, _FEW_DOCUMENTS = 2**20, 4_096
+# Up to these, running a stage unoptimised loses far less time than optimising it takes.
+_FEW_NUMBERS, _FEW_NUMBERS_TO_SEED, _FEW_DOCUMENTS = 2**24, 2**20, 2**15
+_LEAST_DOCUMENTS_TO_FORGET_APART = 4_096
 
 
-def _few_numbers(*arguments: Any) -> bool:
-    return sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments)) <= _FEW_NUMBERS
+def _few_numbers(*arguments: Any, most: int = _FEW_NUMBERS) -> bool:
+    return sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments)) <= most
+
+
+def _is_plain_em(task: Task, method: Method) -> bool:
+    return type(method) is CoordinateAscent and task.program.recipe.closed_topics and not task.program.recipe.learned
 
 
 def _starts_briefly(task: Task, method: Method, *_: Any) -> bool:
     """Other fits may start with many iterations of their own."""
-    only_seeds = type(method) is CoordinateAscent and bool(task.model.heads) and task.program.recipe.closed_topics
-    return only_seeds and _few_numbers(task)
+    return _is_plain_em(task, method) and bool(task.model.heads) and _few_numbers(task, most=_FEW_NUMBERS_TO_SEED)
 
 
 def _few_documents(task: Task, *_: Any) -> bool:
@@ -55,6 +60,7 @@ cross_fitted = Stage(_finish.cross_fitted, (TASK, STATE, SPLIT), SPLIT, is_brief
 conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), _SOLVED, is_many_small_steps=True)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), is_brief=_few_documents)
+forgetting = Stage(_finish.forgetting, (TASK, STATE), WHOLE, is_many_small_steps=True)
 sharpness = Stage(_finish.sharpness, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, is_brief=_few_documents)
 
 
@@ -102,7 +108,15 @@ def _sharpness(
     held, weight, converged = holding_out(task, state, devices=devices)
     rest, other = eqx.tree_at(lambda task: task.batch.weight, task, weight), state.with_shared(converged=converged)
     forgets = by_fold is None and task.memory is None
-    if forgets:
+    if (
+        forgets
+        and task.model.refit
+        and _is_plain_em(task, method)
+        and len(task.batch) >= _LEAST_DOCUMENTS_TO_FORGET_APART
+    ):
+        # Half the work of an iteration, and one more program to compile.
+        other = other.with_shared(params=forgetting(rest, other, devices=devices))
+    elif forgets:
         other = run(rest, dataclasses.replace(method, **_FORGETTING_SETTINGS), other, np.int32(1), devices=devices)
     if forgets or not task.model.refit:
         inferred = label_free(task, method, other.shared.params, devices=devices)

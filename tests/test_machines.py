@@ -12,12 +12,13 @@ import pytest
 import scipy.sparse as sp
 
 import mmjax
-from mmjax import _xla
+from mmjax import _cores, _xla
 from mmjax._cli import check
 from mmjax._data import generated
 from mmjax._data.packing import pack_counts
 from mmjax._fitted import inferring
 from mmjax._io.vision import batching
+from mmjax.inference import _compiling, _stages
 from tests import made
 
 
@@ -53,6 +54,35 @@ def test_compiler_options_are_for_the_cpu_and_yield_to_the_users(monkeypatch):
     assert "xla_cpu_parallel_codegen_split_count" not in _xla.jit(abs)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     assert _xla.jit(abs) is None
+
+
+@pytest.mark.usefixtures("optimised")
+def test_only_brief_stages_go_unoptimised(monkeypatch):
+    levels, jit = {}, jax.jit
+
+    def noting(function, compiler_options=None, **keywords):
+        levels[function.__name__] = (compiler_options or {}).get("xla_backend_optimization_level")
+        return jit(function, **keywords)
+
+    monkeypatch.setattr(jax, "jit", noting)
+    for size, level in [(1_000, 0), (20_000_000, 1)]:
+        _compiling.Stage(np.sum, is_brief=_stages._few_numbers).program(np.zeros(size))
+        _compiling.Stage(np.mean).program(np.zeros(size))
+        assert levels == {"sum": level, "mean": 1}
+
+
+def test_blas_gets_its_threads_back_whichever_fit_ends_first():
+    def threads():
+        return {library["num_threads"] for library in _cores._blas().info()}
+
+    first, second = _cores.one_blas_thread(), _cores.one_blas_thread()
+    with _cores._blas().limit(limits=2):
+        before = threads()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() <= {1}
+        second.__exit__(None, None, None)
+        assert threads() == before
 
 
 def test_a_damaged_entry_of_the_compilation_cache_is_replaced(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from scipy import optimize, special
 import mmjax
 from mmjax import Corpus, InputError
 from mmjax.estimators import MMLDAClassifier
+from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
 from mmjax.inference._heads.calibration import best_sharpness, growth, sharpened
 from tests import made
@@ -57,12 +58,16 @@ def test_equal_scores_are_equally_probable():
     np.testing.assert_array_equal(sharpened(np.full((1, 4), 0.25, np.float32), 5, 0.9), 0)
 
 
-def test_topics_that_memorise_noise_are_not_sure_of_it():
+@pytest.mark.filterwarnings("ignore:Ignored")
+@pytest.mark.parametrize("least", [0, 4096])
+def test_topics_that_memorise_noise_are_not_sure_of_it(monkeypatch, compiled, least):
+    monkeypatch.setattr(_stages, "_LEAST_DOCUMENTS_TO_FORGET_APART", least)
     generator = np.random.default_rng(0)
     counts, labels = generator.poisson(0.01, (1200, 2000)), generator.integers(0, 2, 1200)
     fitted = mmjax.fit(mmjax.MMLDA(4), Corpus.from_counts(counts[:600], labels[:600]))
     assert fitted.score(counts[:600], labels[:600]) > 0.9
     assert fitted.predict_proba(counts[600:]).max(1).mean() < 0.65
+    assert ("forgetting" in compiled) == (least < 600)
 
 
 def test_probabilities_of_classes_and_tags(fitted, corpus, tmp_path):

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
 from scipy import optimize
 
@@ -47,6 +48,28 @@ def test_both_inner_solvers_reach_the_same_bound(trained):
         )
     )
     np.testing.assert_allclose(infer(task.model), infer(task.model.replace(solver="lbfgs")), atol=2e-3)
+
+
+def test_a_fitted_priors_program_runs_under_jit_with_stored_parameters(trained):
+    task, state = trained
+    stored = jax.device_get(state.shared.params)
+    prior = numpyro.handlers.substitute(numpyro.handlers.seed(task.model.prior.model, 0), stored)
+
+    def means(categories):
+        return numpyro.handlers.trace(prior).get_trace(categories, 3)["logits"]["fn"].mean
+
+    np.testing.assert_array_equal(jax.jit(means)(np.array([2, 0])), stored["mean"][[2, 0]])
+
+
+@pytest.mark.parametrize("limit", [1, 9])
+def test_differentiable_inference_takes_the_same_steps(trained, limit):
+    task, state = trained
+
+    def guide(differentiable):
+        return em.e_step(task.program, state.shared.params, task.batch, 6, differentiable=differentiable, limit=limit)
+
+    plain, fixed = (jax.jit(guide, static_argnums=0)(each)[0].guide for each in (False, True))
+    np.testing.assert_allclose(fixed["nu"], plain["nu"], atol=1e-4)
 
 
 def m_step(task, state):
