@@ -223,3 +223,13 @@ def test_folder_of_texts(tmp_path):
     corpus = mmjax.read(tmp_path)
     assert (corpus.vocabulary, corpus.labels.tolist()) == (("café", "cat", "the", "wheels"), ["cars", "pets"])
     assert corpus.counts.toarray().tolist() == [[1, 0, 0, 1], [0, 2, 2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("pair", "named"),
+    [(f"1:{10**30}", "count 1e[+]30"), (f"1:-{10**30}", "count -1e[+]30"), (f"{2**70}:1", str(2**70))],
+)
+def test_a_whole_number_past_64_bits_is_named_as_it_stands(tmp_path, pair, named):
+    (tmp_path / "a.svm").write_text(f"0 0:+2 3:010\n1 {pair}\n")
+    with pytest.raises(InputError, match=f"line 2.*{named}"):
+        mmjax.read(tmp_path / "a.svm")

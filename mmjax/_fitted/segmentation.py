@@ -5,8 +5,9 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
+import scipy
 from jaxtyping import Array, Float, Int
-from scipy import ndimage, special
+from scipy import special
 
 from mmjax._data.arrays import pad_axis, standard_size
 from mmjax._data.corpus import Corpus
@@ -70,7 +71,7 @@ def _patches(result: Result, corpus: Corpus, side: int | None, rows: Any = None)
         logs, cosines = token_likelihoods(plain, bag)
         own = near = np.sqrt(special.softmax(logs + inferred["log_mix"][row], 1)) if len(logs) else logs
         if side and len(own) == side**2:
-            near = ndimage.uniform_filter(own.reshape(side, side, -1), (3, 3, 1)).reshape(own.shape)
+            near = scipy.ndimage.uniform_filter(own.reshape(side, side, -1), (3, 3, 1)).reshape(own.shape)
         whole = np.broadcast_to(np.sqrt(inferred["topics"][row]), own.shape)
         yield bag, np.hstack([own, near, whole, np.ones((len(own), 1), own.dtype)]), logs, cosines
 

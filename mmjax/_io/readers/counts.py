@@ -106,11 +106,18 @@ def _check(path: Path, line: Line, format: str) -> None:
         )
 
 
+def _numbers(text: str) -> np.ndarray:
+    """Whole numbers are read ten times as fast, but stop at the largest of 64 bits."""
+    if not any(sign in text for sign in ".eE"):
+        whole = np.fromstring(text, np.int64, sep=" ").astype(float)
+        if np.abs(whole).max() < 2**63:
+            return whole
+    return np.fromstring(text, sep=" ")
+
+
 def _matrix(path: Path, lines: list[Line]) -> sp.csr_array:
     ends = np.cumsum([0, *(line.pairs.count(":") for line in lines)])
-    numbers = (
-        np.fromstring(" ".join(line.pairs for line in lines).replace(":", " "), sep=" ") if ends[-1] else np.zeros(0)
-    )
+    numbers = _numbers(" ".join(line.pairs for line in lines).replace(":", " ")) if ends[-1] else np.zeros(0)
     words, counts = numbers[::2], numbers[1::2]
     faults = (
         (
