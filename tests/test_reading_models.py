@@ -1,6 +1,7 @@
 """Metrics, perplexity, coherence, explanations and sweeps."""
 
 import itertools
+import sys
 
 import jax
 import numpy as np
@@ -72,6 +73,7 @@ def test_explanation_credits_the_block_that_decided():
         assert why.topics.sum() == pytest.approx(why.blocks["topics"], abs=1e-4)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="pyLDAvis needs gensim, which does not build there")
 def test_pyldavis_takes_the_model(fitted, corpus):
     prepared = fitted.to_ldavis(corpus)
     np.testing.assert_allclose(prepared.topic_coordinates["Freq"], 100 * fitted.transform(corpus).mean(0), rtol=1e-3)
