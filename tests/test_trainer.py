@@ -18,12 +18,14 @@ NEW, NEW_Y = made.counts(seed=1)
 MODEL = mmjax.MMLDA(made.TOPICS)
 
 
-def test_fit_is_a_scan_of_steps(fitted, corpus):
-    trainer = mmjax.Trainer(MODEL, corpus)
+@jax.enable_x64(True)
+def test_fit_is_a_scan_of_steps(corpus):
+    """In float64, since the two programs round differently, and training amplifies that."""
+    fitted, trainer = mmjax.fit(MODEL, corpus), mmjax.Trainer(MODEL, corpus)
     state, info = jax.lax.scan(lambda state, _: trainer.step(state), trainer.init(0), length=30)
     stepped, count = trainer.finish(state), len(fitted.history.bound)
-    np.testing.assert_allclose(stepped.decision_function(NEW), fitted.decision_function(NEW), atol=1e-3)
-    np.testing.assert_allclose(info.bound[:count], fitted.history.bound, rtol=1e-5)
+    np.testing.assert_allclose(stepped.decision_function(NEW), fitted.decision_function(NEW), atol=1e-6)
+    np.testing.assert_allclose(info.bound[:count], fitted.history.bound, rtol=1e-9)
     assert info.iteration.tolist() == np.arange(1, 31).clip(max=count).tolist()
     first = jax.jit(trainer.step)(trainer.init(0))[1]
     assert first.bound == pytest.approx(info.bound[0])
