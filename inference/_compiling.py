@@ -74,10 +74,8 @@ class Stage:
     def program(self, *args: Any, devices: Devices = None, **static: Any) -> "_Program":
         leaves, structure = jax.tree.flatten(args)
         types = structure, jax.dtypes.canonicalize_dtype(float), *(getattr(leaf, "shape", ()) for leaf in leaves)
-        outermost, is_brief = (
-            not (is_traced(leaves) or _xla.under_trace()),
-            bool(self.is_brief and self.is_brief(*args)),
-        )
+        outermost = not (is_traced(leaves) or _xla.under_trace())
+        is_brief = self.is_brief is not None and self.is_brief(*args)
         return _program(self, devices, tuple(static.items()), outermost, is_brief, types)
 
 

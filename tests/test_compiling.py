@@ -53,7 +53,7 @@ MOST_OPERATIONS = {
     "MMLDA": {
         "make_task": 620,
         "init": 850,
-        "run": 2100,
+        "run": 1900,
         "label_free": 300,
         "conclude": 1200,
         "_measured": 490,

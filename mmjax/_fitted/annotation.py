@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -131,7 +130,7 @@ class Annotator(eqx.Module):
             return {(k, *setting): (_vote(nearest[:, :k]) == objects[queries]).mean() for k in _NEIGHBOURS}
 
         tried = in_parallel(accuracies, itertools.product(_TEMPERATURES, _CONTEXT_WEIGHTS))
-        accuracy = functools.reduce(operator.or_, tried)
+        accuracy = {choice: share for shares in tried for choice, share in shares.items()}
         return cls(references, objects.astype(np.int32), names, *max(accuracy, key=lambda choice: accuracy[choice]))
 
     def arguments(self) -> dict[str, Any]:
