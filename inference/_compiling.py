@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -73,10 +74,11 @@ class Stage:
 
     def program(self, *args: Any, devices: Devices = None, **static: Any) -> "_Program":
         leaves, structure = jax.tree.flatten(args)
-        types = structure, jax.dtypes.canonicalize_dtype(float), *(getattr(leaf, "shape", ()) for leaf in leaves)
+        shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
+        types = structure, jax.dtypes.canonicalize_dtype(float)
         outermost = not (is_traced(leaves) or _xla.under_trace())
         is_brief = self.is_brief is not None and self.is_brief(*args)
-        return _program(self, devices, tuple(static.items()), outermost, is_brief, types)
+        return _program(self, devices, tuple(static.items()), outermost, is_brief, shapes, types)
 
 
 @dataclasses.dataclass
@@ -118,7 +120,13 @@ def planning() -> Iterator[None]:
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
 def _program(
-    stage: Stage, devices: Devices, static: tuple[tuple[str, Any], ...], outermost: bool, is_brief: bool, _: Any
+    stage: Stage,
+    devices: Devices,
+    static: tuple[tuple[str, Any], ...],
+    outermost: bool,
+    is_brief: bool,
+    shapes: tuple[tuple[int, ...], ...],
+    _: Any,
 ) -> _Program:
     """JAX's caches hold a function weakly, so its programs go when this entry does."""
 
@@ -129,11 +137,9 @@ def _program(
             return _with_axis(stage.function(*args, **dict(static)), None)
 
     call.__name__ = call.__qualname__ = stage.function.__name__
-    jit = functools.partial(
-        _xla.jit, outermost=outermost, is_many_small_steps=stage.is_many_small_steps, is_brief=is_brief
-    )
+    hints = outermost, stage.is_many_small_steps, is_brief, max(itertools.chain(*shapes), default=0)
     if devices is None:
-        return _Program(jit(call))
+        return _Program(_xla.jit(call, *hints))
     mesh = mesh_of(devices)
     sharded = jax.shard_map(call, mesh=mesh, in_specs=stage.in_specs, out_specs=stage.out_specs, check_vma=False)
-    return _Program(jit(sharded), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))
+    return _Program(_xla.jit(sharded, *hints), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))

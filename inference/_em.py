@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mmjax._xla import apart
+from mmjax._xla import apart, largest
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
 from mmjax.inference._updates.mix import MixUpdates
@@ -53,7 +53,7 @@ class Posterior(eqx.Module):
 
 def clipped_logits(logits: PerTopic) -> PerTopic:
     logits = apart(logits)
-    return jnp.maximum(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)), _LOWEST_LOGIT)
+    return jnp.maximum(logits - largest(logits), _LOWEST_LOGIT)
 
 
 class _Step(NamedTuple):

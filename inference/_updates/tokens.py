@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from mmjax._data.blocks import Blocks, SparseBlocks
+from mmjax._xla import column_sums
 from mmjax.inference._kernels.dense import DenseKernel, PerTopic, WordTopic
 from mmjax.inference._kernels.rows import DensityKernel, SparseKernel
 from mmjax.inference._updates.tracing import Sites
@@ -173,4 +174,4 @@ def best_topics(
     """Equation 5, with smoothing. Negative weights can leave negative counts, which are floored."""
     counts = jnp.maximum(word_topic, 0) + pseudo_count * known[:, None]
     parts = jnp.split(counts, np.cumsum(segments)[:-1])
-    return {f"beta_{i}": jnp.maximum(part / part.sum(0), LOWEST_PROBABILITY).T for i, part in enumerate(parts)}
+    return {f"beta_{i}": jnp.maximum(part / column_sums(part), LOWEST_PROBABILITY).T for i, part in enumerate(parts)}
