@@ -15,8 +15,8 @@ def module_for(*values: Any) -> Any:
     return jnp if is_traced(values) else np
 
 
-def take(array: Any, rows: Any) -> Any:
-    return module_for(array, rows).asarray(array)[rows]
+def take(array: Any, rows: Any, axis: int = 0) -> Any:
+    return module_for(array, rows).asarray(array)[(slice(None),) * axis + (rows,)]
 
 
 def pad_axis(array: Any, size: int, axis: int = 0, fill: float = 0, before: int = 0) -> Any:

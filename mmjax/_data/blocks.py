@@ -113,7 +113,11 @@ class Blocks(eqx.Module):
 
     def used_words(self) -> np.ndarray:
         """The ids of the words that occur. On the host."""
-        return np.flatnonzero(np.asarray(self.counts).reshape(-1, self.num_words).any(0))
+        return np.flatnonzero(self.document_frequencies())
+
+    def document_frequencies(self) -> Int[np.ndarray, "words"]:
+        """How many documents have each word. On the host."""
+        return np.count_nonzero(np.asarray(self.counts).reshape(-1, self.num_words), 0)
 
     def in_corpus_order(self, array: Any) -> np.ndarray:
         """Drops the empty slots of a host array with leading axes (blocks, slots)."""
@@ -201,8 +205,11 @@ class SparseBlocks(RowBlocks):
         return self.with_counts(self.counts * by_document[self.row_documents(), None] * by_word[self.words])
 
     def used_words(self) -> np.ndarray:
-        words = np.asarray(self.words)[np.asarray(self.counts) > 0]
-        return np.unique(words) if len(words) < self.num_words // 16 else np.flatnonzero(np.bincount(words))
+        is_short = self.words.size < self.num_words // 16
+        return np.unique(np.asarray(self.words)[np.asarray(self.counts) > 0]) if is_short else super().used_words()
+
+    def document_frequencies(self) -> Int[np.ndarray, "words"]:
+        return np.bincount(np.asarray(self.words)[np.asarray(self.counts) > 0], minlength=self.num_words)
 
     def to_csr(self) -> sp.csr_array:
         document, counts = np.asarray(self.document), np.asarray(self.counts)

@@ -2,17 +2,20 @@
 
 Sizes are rounded up, so that a slightly different corpus compiles nothing. Words count from the first that is used,
 and classes stand in order of appearance: training amplifies rounding, which follows the order of sums, so numbering
-the words from 1 or renaming the classes would otherwise flip a few predictions.
+the words from 1 or renaming the classes would otherwise flip a few predictions. Sparse words stand in order of
+frequency, so that the rows of β that are read most lie together in memory, which saves a tenth of a fit.
 """
 
 import dataclasses
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import Int
 
-from mmjax._data.arrays import is_traced, pad_axis, standard_size
-from mmjax._data.blocks import Blocks
+from mmjax._data.arrays import is_traced, pad_axis, standard_size, take
+from mmjax._data.blocks import Blocks, SparseBlocks
 from mmjax._data.corpus import Data
 from mmjax.inference._predict import Result
 from mmjax.inference._updates.program import Program
@@ -34,14 +37,18 @@ def _standard_blocks(blocks: Blocks) -> Blocks:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class Padding:
-    """The loop's word i is the user's `first_word` + i, and the user's class c is its `class_places[c]`."""
+def _ranks(values: Int[np.ndarray, "size"]) -> Int[np.ndarray, "size"]:
+    return np.argsort(np.argsort(values, kind="stable")).astype(np.int32)
 
-    num_words: int
-    padded_words: int
-    first_word: int = 0
-    class_places: tuple[int, ...] | None = None
+
+class Padding(eqx.Module):
+    """The user's word `first_word` + i is the loop's `word_places[i]`, or i; and their class c its `class_places[c]`."""
+
+    num_words: int = eqx.field(static=True)
+    padded_words: int = eqx.field(static=True)
+    first_word: int = eqx.field(static=True)
+    class_places: tuple[int, ...] | None = eqx.field(static=True)
+    word_places: Int[np.ndarray, "words"] | None = None
 
     @classmethod
     def choose(cls, program: Program, data: Data, renumber: bool) -> "Padding":
@@ -57,26 +64,38 @@ class Padding:
             labels = np.asarray(data.labels)
             first_rows = np.full(data.num_classes + 1, len(labels))
             np.minimum.at(first_rows, labels, np.arange(len(labels)))
-            places = tuple(np.argsort(np.argsort(first_rows[:-1])).tolist())
+            places = tuple(_ranks(first_rows[:-1]).tolist())
         if (
             program.recipe.tokens != "words"
             or program.recipe.sees_words
             or not (are_ours or "words" not in (model.features or ()))
         ):
             return cls(size, size, 0, places)
-        first = int(data.blocks.used_words()[0] > 0) if renumber and not is_traced(data.blocks) else 0
-        return cls(size, standard_size(max(size - first, _FEWEST_WORDS) - _STAGGER) + _STAGGER, first, places)
+        first, word_places = 0, None
+        if renumber and not is_traced(data.blocks):
+            frequencies = data.blocks.document_frequencies()
+            first = int(frequencies[0] == 0)
+            if isinstance(data.blocks, SparseBlocks):
+                word_places = _ranks(-frequencies[first:])
+        padded = standard_size(max(size - first, _FEWEST_WORDS) - _STAGGER) + _STAGGER
+        return cls(size, padded, first, places, word_places)
 
     @property
     def _moves_words(self) -> bool:
-        return (self.first_word, self.padded_words) != (0, self.num_words)
+        return (self.first_word, self.padded_words) != (0, self.num_words) or self.word_places is not None
 
     def inward(self, array: Any, axis: int = 0, fill: float = 0) -> Any:
         """An array over the user's words, over the loop's."""
-        return pad_axis(array[(slice(None),) * axis + (slice(self.first_word, None),)], self.padded_words, axis, fill)
+        kept = array[(slice(None),) * axis + (slice(self.first_word, None),)]
+        if self.word_places is not None:
+            kept = take(kept, self.word_places.argsort(), axis)
+        return pad_axis(kept, self.padded_words, axis, fill)
 
     def outward(self, array: Any, axis: int = 0, fill: float = 0) -> Any:
-        kept = array[(slice(None),) * axis + (slice(self.num_words - self.first_word),)]
+        if self.word_places is None:
+            kept = array[(slice(None),) * axis + (slice(self.num_words - self.first_word),)]
+        else:
+            kept = take(array, self.word_places, axis)
         return pad_axis(kept, self.num_words, axis, fill, before=self.first_word)
 
     def params(self, params: dict[str, Any], inward: bool) -> dict[str, Any]:
@@ -88,6 +107,8 @@ class Padding:
         blocks, labels, placed = data.blocks, data.labels, data.placed
         if self._moves_words:
             blocks = blocks.with_words(self.padded_words, self.first_word)
+            if isinstance(blocks, SparseBlocks) and self.word_places is not None:
+                blocks = dataclasses.replace(blocks, words=take(self.word_places, blocks.words))
             placed = None if placed is None else self.inward(placed, 2)
         if self.class_places is not None:
             labels = np.array([*self.class_places, -1], np.int32)[np.asarray(labels)]

@@ -55,7 +55,7 @@ class Prepared(eqx.Module):
     most_iterations: int | None = eqx.field(static=True)
     size: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
-    padding: Padding = eqx.field(static=True)
+    padding: Padding
     devices: Devices = eqx.field(static=True)
     classes: tuple[Label, ...] = eqx.field(static=True)
     tag_names: tuple[Label, ...] = eqx.field(static=True)
