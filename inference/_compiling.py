@@ -81,7 +81,7 @@ class Stage:
         return _program(self, devices, tuple(static.items()), outermost, is_brief, shapes, types)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Program:
     jitted: Any
     shardings: Any = None

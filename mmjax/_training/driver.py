@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ from mmjax.inference._state import State
 _SECONDS_PER_CHUNK = 0.5
 _SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _ITERATIONS_PER_DISTRIBUTED_CHUNK = 5
+# Each chunk takes fresh memory from the system, so a program's next fit goes on at the pace that its last one found.
+_ITERATIONS_PER_CHUNK: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 def _checkpoint(folder: Path, prepared: Prepared, inputs: Any, start: State) -> Checkpoint:
@@ -53,19 +56,22 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
         restored = checkpoint.restore(state)
         state = restored if by_clock or all_equal(int(restored.shared.iteration)) else state
     # The wait for the compiler is no work that a checkpoint could keep.
-    _stages.run.program(task, method, state, np.int32(1), devices=devices).wait()
-    steps, saved_at = 1 if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK, time.monotonic()
-    done = int(state.shared.iteration)
+    program = _stages.run.program(task, method, state, np.int32(1), devices=devices)
+    program.wait()
+    steps = _ITERATIONS_PER_CHUNK.get(program, 1) if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK
+    done, saved_at = int(state.shared.iteration), time.monotonic()
     with _progress.bar("Training", method.iterations) as advance, one_blas_thread():
         advance(done)
         try:
             while done < method.iterations and not any(jax.device_get([state.shared.converged, state.shared.diverged])):
                 started, taken = time.monotonic(), np.int32(min(steps, method.iterations - done))
                 state = jax.block_until_ready(_stages.run(task, method, state, taken, devices=devices))
-                advance(int(state.shared.iteration) - done)
-                done, now = int(state.shared.iteration), time.monotonic()
+                ran, now = int(state.shared.iteration) - done, time.monotonic()
+                advance(ran)
+                done += ran
                 if by_clock:
-                    steps = max(1, min(8 * steps, int(steps * _SECONDS_PER_CHUNK / (now - started + 1e-9))))
+                    in_time = int(ran * _SECONDS_PER_CHUNK / (now - started + 1e-9))
+                    steps = _ITERATIONS_PER_CHUNK[program] = max(1, min(8 * steps, in_time))
                 if checkpoint and (not by_clock or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
                     checkpoint.save(state)
                     saved_at = time.monotonic()
@@ -84,8 +90,11 @@ def drive(prepared: Prepared, begin: Callable[[], State], inputs: Any, folder: P
     task, method, devices = prepared.task, prepared.method, prepared.devices
     if not is_traced((task, method, inputs)):
         with planning():
-            planned = _stages.run(task, method, begin(), np.int32(1), devices=devices)
-            _stages.finish(task, method, planned, devices, prepared.model.calibrate)
+            arguments = task, method, begin(), np.int32(1)
+            if not _stages.run.program(*arguments, devices=devices).compiling:
+                _stages.finish(
+                    task, method, _stages.run(*arguments, devices=devices), devices, prepared.model.calibrate
+                )
         state = begin()
         result = _run_in_chunks(prepared, state, _checkpoint(folder, prepared, inputs, state) if folder else None)
     elif folder is not None:
