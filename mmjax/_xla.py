@@ -71,6 +71,14 @@ def column_sums(values: Float[Array, "rows columns"]) -> Float[Array, "columns"]
     return partial.reshape(-1, values.shape[1]).sum(0) + values[whole:].sum(0)
 
 
+def weighted_sums(
+    values: Float[Array, "... columns"], weights: Float[Array, "... topics"]
+) -> Float[Array, "columns topics"]:
+    """valuesᵀ · weights. A CPU's fast products take no transposed factor, so the small one is transposed first."""
+    by_topic = jax.lax.optimization_barrier(weights.reshape(-1, weights.shape[-1]).T)
+    return jax.lax.optimization_barrier(by_topic @ values.reshape(-1, values.shape[-1])).T
+
+
 def largest(values: Float[Array, "... size"]) -> Float[Array, "... 1"]:
     """The maximum, as a constant. A CPU vectorises that of whole numbers, which need no care for NaN."""
 

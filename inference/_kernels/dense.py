@@ -4,7 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mmjax._xla import apart
+from mmjax._xla import apart, weighted_sums
 
 PerTopic = Float[Array, "slots categories topics"]
 WordTopic = Float[Array, "words topics"]
@@ -28,7 +28,7 @@ class DenseKernel(eqx.Module):
 
     def add_statistics(self, total: WordTopic, weighted_e: PerTopic, norms: Array) -> WordTopic:
         """Adds this block's statistics, short of the factor β that all blocks share."""
-        return total + self._ratios(norms).T @ weighted_e.reshape(-1, weighted_e.shape[-1])
+        return total + weighted_sums(self._ratios(norms), weighted_e)
 
     def second_moment(self, e: PerTopic, norms: Array) -> Float[Array, "slots categories topics topics"]:
         """Σ count · φ φᵀ."""

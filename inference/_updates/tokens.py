@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from mmjax._data.blocks import Blocks, SparseBlocks
-from mmjax._xla import column_sums
+from mmjax._xla import column_sums, weighted_sums
 from mmjax.inference._kernels.dense import DenseKernel, PerTopic, WordTopic
 from mmjax.inference._kernels.rows import DensityKernel, SparseKernel
 from mmjax.inference._updates.tracing import Sites
@@ -84,12 +84,6 @@ class WordUpdates(TokenUpdates):
         return jnp.where(word_topic > 0, word_topic * log_likelihood, 0).sum(), 0.0
 
 
-def _sums(values: Float[Array, "... columns"], phi: Float[Array, "... topics"]) -> Float[Array, "columns topics"]:
-    # In this order the small factor is the one that gets transposed.
-    by_topic = jax.lax.optimization_barrier(phi.reshape(-1, phi.shape[-1]).T)
-    return jax.lax.optimization_barrier(by_topic @ values.reshape(-1, values.shape[-1])).T
-
-
 class RegionUpdates(TokenUpdates):
     """A region is a token whose log likelihood is a sum over its words, of the weighted log β in `table`.
 
@@ -109,7 +103,7 @@ class RegionUpdates(TokenUpdates):
         return jnp.zeros_like(self.table)
 
     def collect(self, total: Any, block: Any, kernel: Any, weighted_e: PerTopic, norms: Array) -> tuple[Any, Any]:
-        return total + _sums(block.counts, kernel.assignments(weighted_e, norms)), None
+        return total + weighted_sums(block.counts, kernel.assignments(weighted_e, norms)), None
 
     def expected_log_likelihood(self, word_topic: Any, assignments: Any, blocks: Blocks) -> tuple[Any, Any]:
         return (jnp.where(self.is_signed, word_topic, jnp.maximum(word_topic, 0)) * self.table).sum(), 0.0
@@ -131,7 +125,7 @@ class VectorUpdates(TokenUpdates):
         return jnp.zeros_like(self.table)
 
     def collect(self, total: Any, block: Any, kernel: Any, weighted_e: PerTopic, norms: Array) -> tuple[Any, Any]:
-        return total + _sums(block.directions(), kernel.assignments(weighted_e, norms)), None
+        return total + weighted_sums(block.directions(), kernel.assignments(weighted_e, norms)), None
 
     def offset(self, blocks: Blocks) -> Array | float:
         return -self.normaliser * blocks.lengths()[:, None]
