@@ -42,7 +42,7 @@ def _ranks(values: Int[np.ndarray, "size"]) -> Int[np.ndarray, "size"]:
 
 
 class Padding(eqx.Module):
-    """The user's word `first_word` + i is the loop's `word_places[i]`, or i; and their class c its `class_places[c]`."""
+    """In the loop, the user's word `first_word` + i is `word_places[i]`, or i, and class c is `class_places[c]`."""
 
     num_words: int = eqx.field(static=True)
     padded_words: int = eqx.field(static=True)
