@@ -32,7 +32,10 @@ _REAL_SMOOTHING = 0.05
 
 
 class Solved(NamedTuple):
-    """`class_scores` are those of the documents as the heads saw them, and empty without a head for classes."""
+    """`class_scores` are those of the documents as the heads saw them, and empty without a head for classes.
+
+    The `result` lacks its `params`, which a program would have to copy in order to return them.
+    """
 
     result: Result
     class_scores: Float[Array, "documents classes"]
@@ -180,7 +183,7 @@ def conclude(
     result = Result(
         model=model,
         preparation=task.preparation,
-        params=shared.params,
+        params={},
         heads=jax.tree.map(jnp.nan_to_num, tuple(fit.params for fit in fits)),
         topic_scaling=scaling,
         tag_calibration=calibration,

@@ -51,14 +51,14 @@ def _few_documents(task: Task, *_: Any) -> bool:
 
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE), is_brief=_few_numbers)
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
-_init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_brief=_starts_briefly)
+_init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_many_small_steps=True, is_brief=_starts_briefly)
 run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE, is_many_small_steps=True)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT, is_many_small_steps=True)
 without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE), is_brief=_few_documents)
 cross_fitted = Stage(_finish.cross_fitted, (TASK, STATE, SPLIT), SPLIT, is_brief=_few_documents)
 conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), _SOLVED, is_many_small_steps=True)
-real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE)
+real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), is_brief=_few_documents)
 forgetting = Stage(_finish.forgetting, (TASK, STATE), WHOLE, is_many_small_steps=True)
 sharpness = Stage(_finish.sharpness, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, is_brief=_few_documents)
@@ -133,7 +133,7 @@ def finish(task: Task, method: Method, state: State, devices: Devices, calibrate
         if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
             by_fold = _bounds_by_fold(task, method, state, devices)
     solved = conclude(task, method, state, *inferred, by_fold, devices=devices)
-    result = solved.result
+    result = dataclasses.replace(solved.result, params=state.shared.params)
     if is_traced(task.is_text) or task.is_text:
         result = dataclasses.replace(
             result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
