@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from mmjax._data.arrays import pad_axis
 from mmjax._data.places import NUM_CELLS, by_place
+from mmjax._data.scatter import sum_by_slot
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._updates.program import Program
 from mmjax.inference._updates.tracing import Sites
@@ -27,7 +28,7 @@ def _of_vectors(updates: Any, batch: Batch, e: Float[Array, "documents topics"])
         rows = jnp.einsum(
             "rwc,rwk->rck", jax.nn.one_hot(block.cells, NUM_CELLS), kernel.assignments(e, kernel.norms(e))
         )
-        return jax.ops.segment_sum(rows, block.slot, len(block.document))
+        return sum_by_slot(rows, block.slot, len(block.document))
 
     return by_slot(jax.lax.map(one_block, (batch.blocks, batch.by_block(e))))
 

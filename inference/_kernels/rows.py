@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.blocks import Blocks, SparseBlocks
+from mmjax._data.scatter import add_rows, sum_by_slot
 from mmjax._xla import apart
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
 from mmjax.models._emissions import allowed_topics
@@ -25,9 +26,7 @@ class RowKernel(eqx.Module):
         return values if self.slot is None else values.at[self.slot].get(mode="promise_in_bounds")
 
     def _by_slot(self, rows: Array) -> Array:
-        if self.slot is None:
-            return rows
-        return jax.ops.segment_sum(rows, self.slot, self.num_slots, mode="promise_in_bounds")
+        return rows if self.slot is None else sum_by_slot(rows, self.slot, self.num_slots)
 
     def norms(self, e: PerTopic) -> Float[Array, "rows categories width"]:
         # Matrix-vector products are several times faster on a CPU than matrix products with one column.
@@ -62,6 +61,8 @@ class SparseKernel(RowKernel):
         return cls(block.counts, likelihood, block.slot, len(block.document), block.words)
 
     def add_statistics(self, total: WordTopic, weighted_e: PerTopic, norms: Array) -> WordTopic:
+        if weighted_e.shape[1] == 1:
+            return add_rows(total, self.words, self.counts / norms[:, 0], self._by_row(weighted_e[:, 0]))
         return total.at[self.words].add(self._token_weights(weighted_e, norms), mode="promise_in_bounds")
 
 

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.arrays import is_traced, module_for, pad_axis, round_up
+from mmjax._data.scatter import add_rows, sum_by_slot
 from mmjax._errors import InputError
 
 
@@ -189,14 +190,14 @@ class SparseBlocks(RowBlocks):
     def dot(self, matrix: Float[Array, "words outputs"]) -> Float[Array, "documents outputs"]:
         def one_block(block: Self) -> Array:
             rows = jnp.einsum("rw,rwo->ro", block.counts, matrix[block.words])
-            return jax.ops.segment_sum(rows, block.slot, len(block.document))
+            return sum_by_slot(rows, block.slot, len(block.document))
 
         return jax.lax.map(one_block, self).reshape(-1, matrix.shape[1])
 
     def transposed_dot(self, matrix: Float[Array, "documents outputs"]) -> Float[Array, "words outputs"]:
         def add_block(total: Array, item: tuple[Self, Array]) -> tuple[Array, None]:
             block, rows = item
-            return total.at[block.words].add(block.counts[..., None] * rows[block.slot, None]), None
+            return add_rows(total, block.words, block.counts, rows[block.slot]), None
 
         zero = jnp.zeros((self.num_words, matrix.shape[1]))
         return jax.lax.scan(add_block, zero, (self, matrix.reshape(*self.document.shape, -1)))[0]

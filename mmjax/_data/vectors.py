@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, Num
 from mmjax._data.arrays import power_of_two
 from mmjax._data.blocks import RowBlocks
 from mmjax._data.packing import place_rows
+from mmjax._data.scatter import sum_by_slot
 
 _WIDEST_ROW = 256
 # A fit holds up to three copies of its vectors.
@@ -81,7 +82,7 @@ class VectorBlocks(RowBlocks):
             rows = (
                 (block.directions() if of_directions else block.vectors.astype(float)) * block.counts[..., None]
             ).sum(1)
-            return jax.ops.segment_sum(rows, block.slot, len(block.document))
+            return sum_by_slot(rows, block.slot, len(block.document))
 
         return jax.lax.map(one_block, self).reshape(-1, self.num_words) / jnp.maximum(self.lengths(), 1)[:, None]
 

@@ -1,0 +1,77 @@
+"""The forms that a CPU runs faster, against NumPy."""
+
+import jax
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import mmjax
+from mmjax import _xla
+from mmjax._data.scatter import add_rows, sum_by_slot
+from mmjax.inference import _compiling
+from tests import made
+
+
+def entries(columns):
+    generator = np.random.default_rng(columns)
+    table, factors, rows = (np.float32(generator.normal(size=size)) for size in [(9, columns), (6, 5), (6, columns)])
+    return table, generator.integers(9, size=(6, 5), dtype=np.int32), factors, rows
+
+
+@pytest.mark.parametrize("columns", [1, 40, 64, 65, 96, 154])
+def test_rows_are_added_whole_and_in_pieces(columns):
+    table, targets, factors, rows = entries(columns)
+    expected = table.astype(float)
+    np.add.at(expected, targets, factors[..., None] * rows[:, None])
+    np.testing.assert_allclose(jax.jit(add_rows)(table, targets, factors, rows), expected, atol=1e-5)
+
+
+def test_added_rows_have_gradients_and_batches():
+    table, targets, factors, rows = entries(70)
+    weights = np.float32(np.random.default_rng(0).normal(size=table.shape))
+
+    def total(table, factors, rows):
+        return (add_rows(table, targets, factors, rows) * weights).sum()
+
+    expected = weights, (weights[targets] * rows[:, None]).sum(-1), (weights[targets] * factors[..., None]).sum(1)
+    for found, wanted in zip(jax.jit(jax.grad(total, (0, 1, 2)))(table, factors, rows), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+    batch = np.stack([rows, 2 * rows]).reshape(2, 6, 2, 35)
+    summed = jax.jit(jax.vmap(lambda each: sum_by_slot(each, targets[:, 0], 9)))(batch)
+    np.testing.assert_allclose(summed, np.einsum("rs,brij->bsij", np.eye(9)[targets[:, 0]], batch), atol=1e-5)
+
+
+def test_an_accelerator_gets_a_scatter_and_no_loop():
+    code = jax.jit(add_rows).trace(*entries(70)).lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.scatter" in code
+    assert "stablehlo.while" not in code
+
+
+@given(arrays(np.float32, (3, 7), elements=st.floats(width=32, allow_nan=False, allow_subnormal=False)))
+def test_the_largest_value_is_the_maximum(values):
+    np.testing.assert_array_equal(jax.jit(_xla.largest)(values), values.max(-1, keepdims=True))
+
+
+@pytest.mark.parametrize("size", [3, 256, 60_001])
+def test_many_equal_pseudo_counts_sum_precisely(size):
+    values = np.full((size, 3), [0.87, 0.05, 0.3], np.float32)
+    np.testing.assert_allclose(_compiling.Stage(_xla.column_sums)(values), values.sum(0, dtype=float), 5e-6)
+
+
+def test_a_long_axis_keeps_the_tree_of_sums():
+    values = np.full(2**22, 0.87, np.float32)
+    np.testing.assert_allclose(_compiling.Stage(lambda terms: terms.sum())(values), values.sum(dtype=float), 1e-5)
+
+
+def test_sparse_words_come_back_in_the_users_order():
+    counts, labels = made.counts()
+    counts = sp.csr_array(counts)
+    order = np.random.default_rng(0).permutation(counts.shape[1])
+    model = mmjax.MMLDA(made.TOPICS, features="words", weighting="tfidf")
+    dense = mmjax.fit(model, mmjax.Corpus.from_counts(counts, labels, layout="dense"), iterations=2)
+    sparse = mmjax.fit(model, mmjax.Corpus.from_counts(counts[:, order], labels, layout="sparse"), iterations=2)
+    np.testing.assert_allclose(sparse.topic_word, np.asarray(dense.topic_word)[:, order], atol=1e-4)
+    np.testing.assert_allclose(sparse.decision_function(counts[:, order]), dense.decision_function(counts), atol=1e-2)
