@@ -23,7 +23,7 @@ _MOST_OBJECTS = 160
 # A large α leaves each patch to its own vector, not to its picture's other patches.
 _FOR_VECTORS = {"alpha": 5.0, "C": 3.0, "tau": 20.0, "concentration": 7.0}
 # Vectors make a category's pictures alike, and a few of them say little about Σ.
-_FOR_REGIONS_OF_VECTORS = {"variance": 0.2, "shrinkage": 200.0}
+_FOR_REGIONS_OF_VECTORS = {"variance": 0.2, "shrinkage": 200.0, "C": _FOR_VECTORS["C"]}
 # The objects' shares decide better than the bounds do, which a wide margin turns down.
 _MARGIN_BESIDE_TOPICS = 2048.0
 # Where the bounds decide alone, a wide margin would leave the decision to the intercepts.
