@@ -79,6 +79,13 @@ def weighted_sums(
     return jax.lax.optimization_barrier(by_topic @ values.reshape(-1, values.shape[-1])).T
 
 
+def product(values: Float[Array, "rows columns"], weights: Float[Array, "columns outputs"]) -> Float[Array, "rows _"]:
+    """values · weights, in the form whose gradient by the weights is `weighted_sums`."""
+    if 1 in weights.shape:
+        return values @ weights
+    return jax.lax.optimization_barrier(jnp.einsum("oc,rc->or", jax.lax.optimization_barrier(weights.T), values)).T
+
+
 def largest(values: Float[Array, "... size"]) -> Float[Array, "... 1"]:
     """The maximum, as a constant. A CPU vectorises that of whole numbers, which need no care for NaN."""
 

@@ -8,6 +8,7 @@ import numpyro
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.blocks import Blocks
+from mmjax._xla import product
 
 Weights = dict[str, Float[Array, "_ outputs"]]
 
@@ -88,7 +89,11 @@ class Documents(eqx.Module):
         return {name: jnp.zeros((block.shape[1], outputs)) for name, block in inputs if topics or name != "topics"}
 
     def _terms(self, weights: Weights) -> dict[str, Float[Array, "documents outputs"]]:
-        return {name: block @ weights[name] for name, block in self._inputs().items() if name in weights}
+        return {
+            name: block @ weights[name] if isinstance(block, WordFeatures) else product(block, weights[name])
+            for name, block in self._inputs().items()
+            if name in weights
+        }
 
     def _scores(self, weights: Weights) -> Float[Array, "documents outputs"]:
         first, *others = self._terms(weights).values()
