@@ -18,8 +18,10 @@ def under_trace() -> bool:
     return is_traced(jax.device_put(0))
 
 
-# Waking another thread takes longer than a small step does. These cost the compiler a sixth more time.
+# Waking another thread takes longer than a small step does. These cost the compiler a sixth more time. On one thread
+# the steps may as well share their memory, and fresh pages from the system cost a tenth of a fit.
 _ON_ONE_THREAD = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
