@@ -129,13 +129,13 @@ def e_steps(
     """
     mix, tokens = program.mix(params, batch.covariates), program.tokens(params)
     taken = steps if limit is None else jnp.minimum(steps, limit)
+    # Of a single step without a loop, compiled code keeps only what is read.
+    length = steps if differentiable or (isinstance(steps, int) and steps == 1) else None
 
     def infer(how: Pass, total: WordTopic | None, block: Any, rows: Any, guide: Sites) -> tuple[WordTopic | None, Any]:
         own, tilt = mix.at(rows), 0.0 if how.tilt is None else how.tilt[:, None]
         kernel = tokens.kernel(block, how.use_objects)
-        guide, logits, e, norms, counts = _settle(
-            own, kernel, guide, tilt, taken, tolerance, steps if differentiable else None
-        )
+        guide, logits, e, norms, counts = _settle(own, kernel, guide, tilt, taken, tolerance, length)
         # E log p(w | z) + H(q(z)), since log φ = logits + log β - log norm.
         words = kernel.log_norm(norms) - (counts * logits).sum(-1)
         moment, assignments = kernel.second_moment(e, norms) if how.second_moment else None, None
