@@ -60,7 +60,8 @@ def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array,
 
 
 def _cross_fit_folds(task: Task, state: State) -> Array:
-    return task.batch.folds(CROSS_FIT_FOLDS, jax.random.bits(state.key(2), dtype=jnp.uint32))
+    # The key's own words are random enough to shift folds by, and a generator takes long to compile.
+    return task.batch.folds(CROSS_FIT_FOLDS, state.shared.key_data[0])
 
 
 def without_fold(task: Task, state: State, fold: Array) -> tuple[Array, tuple[Head, ...], Array]:
@@ -113,7 +114,7 @@ def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int)
 
 def holding_out(task: Task, state: State) -> tuple[Array, Array, Array]:
     """The documents that calibrate, the weights without them, and a `converged` that lets the state go on."""
-    held = task.batch.folds(_HELD_OUT_ONE_IN, jax.random.bits(state.key(4), dtype=jnp.uint32)) == 0
+    held = task.batch.folds(_HELD_OUT_ONE_IN, state.shared.key_data[1]) == 0
     return held, task.batch.keeping(~held).weight, jnp.array(False)
 
 

@@ -28,7 +28,7 @@ _HELD_OUT_GAP = 0.3
 _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps": 1}
 _FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
 # Up to these, running a stage unoptimised loses far less time than optimising it takes.
-_FEW_NUMBERS, _FEW_NUMBERS_TO_SEED, _FEW_DOCUMENTS, _FEW_SCORES = 2**24, 2**20, 2**15, 2**16
+_FEW_NUMBERS, _FEW_NUMBERS_TO_SEED, _FEW_DOCUMENTS = 2**24, 2**20, 2**15
 _LEAST_DOCUMENTS_TO_FORGET_APART = 4_096
 
 
@@ -49,10 +49,6 @@ def _few_documents(task: Task, *_: Any) -> bool:
     return len(task.batch) <= _FEW_DOCUMENTS
 
 
-def _few_scores(task: Task, *_: Any) -> bool:
-    return len(task.batch) * task.batch.num_classes <= _FEW_SCORES
-
-
 make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE), is_brief=_few_numbers)
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
 _init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_many_small_steps=True, is_brief=_starts_briefly)
@@ -65,13 +61,7 @@ conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPL
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), is_brief=_few_documents)
 forgetting = Stage(_finish.forgetting, (TASK, STATE), WHOLE, is_many_small_steps=True)
-sharpness = Stage(
-    _finish.sharpness,
-    (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT),
-    WHOLE,
-    is_many_small_steps=True,
-    is_brief=_few_scores,
-)
+sharpness = Stage(_finish.sharpness, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, is_brief=_few_documents)
 
 
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
