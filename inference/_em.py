@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mmjax._xla import apart, largest
+from mmjax._cpu_forms import apart, largest
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
 from mmjax.inference._updates.mix import MixUpdates

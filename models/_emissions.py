@@ -14,9 +14,9 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from mmjax._arguments import hyperparameter
+from mmjax._cpu_forms import apart
 from mmjax._data.vectors import unit
 from mmjax._errors import InputError
-from mmjax._xla import apart
 from mmjax.models._parts import overrides
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import mmjax
-from mmjax import _xla
+from mmjax import _cpu_forms
 from mmjax._data.scatter import add_rows, sum_by_slot
 from mmjax.inference import _compiling
 from tests import made
@@ -52,13 +52,13 @@ def test_an_accelerator_gets_a_scatter_and_no_loop():
 
 @given(arrays(np.float32, (3, 7), elements=st.floats(width=32, allow_nan=False, allow_subnormal=False)))
 def test_the_largest_value_is_the_maximum(values):
-    np.testing.assert_array_equal(jax.jit(_xla.largest)(values), values.max(-1, keepdims=True))
+    np.testing.assert_array_equal(jax.jit(_cpu_forms.largest)(values), values.max(-1, keepdims=True))
 
 
 @pytest.mark.parametrize("size", [3, 256, 60_001])
 def test_many_equal_pseudo_counts_sum_precisely(size):
     values = np.full((size, 3), [0.87, 0.05, 0.3], np.float32)
-    np.testing.assert_allclose(_compiling.Stage(_xla.column_sums)(values), values.sum(0, dtype=float), 5e-6)
+    np.testing.assert_allclose(_compiling.Stage(_cpu_forms.column_sums)(values), values.sum(0, dtype=float), 5e-6)
 
 
 def test_a_long_axis_keeps_the_tree_of_sums():
@@ -75,3 +75,13 @@ def test_sparse_words_come_back_in_the_users_order():
     sparse = mmjax.fit(model, mmjax.Corpus.from_counts(counts[:, order], labels, layout="sparse"), iterations=2)
     np.testing.assert_allclose(sparse.topic_word, np.asarray(dense.topic_word)[:, order], atol=1e-4)
     np.testing.assert_allclose(sparse.decision_function(counts[:, order]), dense.decision_function(counts), atol=1e-2)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_heads_product_and_its_gradient(outputs):
+    generator = np.random.default_rng(0)
+    values, weights, slopes = (np.float32(generator.normal(size=size)) for size in [(7, 5), (5, outputs), (7, outputs)])
+    scores, backward = jax.vjp(lambda weights: _cpu_forms.product(values, weights), weights)
+    np.testing.assert_allclose(scores, values @ weights, atol=1e-5)
+    np.testing.assert_allclose(backward(slopes)[0], values.T @ slopes, atol=1e-5)
+    np.testing.assert_allclose(_cpu_forms.weighted_sums(values, slopes), values.T @ slopes, atol=1e-5)

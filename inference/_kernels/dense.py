@@ -4,7 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mmjax._xla import apart, weighted_sums
+from mmjax._cpu_forms import apart, weighted_sums
 
 PerTopic = Float[Array, "slots categories topics"]
 WordTopic = Float[Array, "words topics"]

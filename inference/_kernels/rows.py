@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from mmjax._cpu_forms import apart
 from mmjax._data.blocks import Blocks, SparseBlocks
 from mmjax._data.scatter import add_rows, sum_by_slot
-from mmjax._xla import apart
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
 from mmjax.models._emissions import allowed_topics
 

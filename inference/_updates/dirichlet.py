@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import polygamma
 from jaxtyping import Array, Float
 
-from mmjax._xla import apart
+from mmjax._cpu_forms import apart
 from mmjax.inference._updates.mix import MixUpdates, Weights
 from mmjax.inference._updates.tracing import Sites
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from mmjax._cpu_forms import column_sums, weighted_sums
 from mmjax._data.blocks import Blocks, SparseBlocks
-from mmjax._xla import column_sums, weighted_sums
 from mmjax.inference._kernels.dense import DenseKernel, PerTopic, WordTopic
 from mmjax.inference._kernels.rows import DensityKernel, SparseKernel
 from mmjax.inference._updates.tracing import Sites

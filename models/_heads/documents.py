@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpyro
 from jaxtyping import Array, Float, Int
 
+from mmjax._cpu_forms import product
 from mmjax._data.blocks import Blocks
-from mmjax._xla import product
 
 Weights = dict[str, Float[Array, "_ outputs"]]
 
