@@ -1,5 +1,6 @@
 """What is compiled, how large it is, and that it is let go again."""
 
+import contextlib
 import gc
 import weakref
 
@@ -11,7 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mmjax
+from mmjax import _progress
 from mmjax._data.packing import pack_counts
+from mmjax._training import driver
 from mmjax.inference import CoordinateAscent, _compiling
 from tests import made
 
@@ -103,3 +106,15 @@ def test_old_programs_are_let_go():
     gc.collect()
     assert first() is None
     assert 0 < len(client.live_executables()) - before < 1.1 * _compiling._PROGRAMS_KEPT
+
+
+def test_a_fit_keeps_the_last_pace_only_with_the_same_settings(corpus, monkeypatch):
+    def chunks(inner_steps):
+        advances = []
+        monkeypatch.setattr(_progress, "bar", lambda *_: contextlib.nullcontext(advances.append))
+        mmjax.fit(MODEL, corpus, method=CoordinateAscent(9, 0.0, inner_steps=inner_steps))
+        return [advance for advance in advances if advance]
+
+    monkeypatch.setattr(driver, "_SECONDS_PER_CHUNK", 1e6)
+    monkeypatch.setattr(driver, "_LAST_PACE", {})
+    assert [chunks(3), chunks(3), chunks(50)] == [[1, 8], [9], [1, 8]]

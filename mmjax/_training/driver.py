@@ -25,8 +25,9 @@ from mmjax.inference._state import State
 _SECONDS_PER_CHUNK = 0.5
 _SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _ITERATIONS_PER_DISTRIBUTED_CHUNK = 5
-# Each chunk takes fresh memory from the system, so a program's next fit goes on at the pace that its last one found.
-_ITERATIONS_PER_CHUNK: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+# Each chunk takes fresh memory from the system, so a fit goes on at the pace that its program last found for the same
+# settings of the method. Other settings can make an iteration any number of times as long.
+_LAST_PACE: weakref.WeakKeyDictionary[Any, dict[tuple[bytes, ...], int]] = weakref.WeakKeyDictionary()
 
 
 def _checkpoint(folder: Path, prepared: Prepared, inputs: Any, start: State) -> Checkpoint:
@@ -58,7 +59,8 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
     # The wait for the compiler is no work that a checkpoint could keep.
     program = _stages.run.program(task, method, state, np.int32(1), devices=devices)
     program.wait()
-    steps = _ITERATIONS_PER_CHUNK.get(program, 1) if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK
+    settings = tuple(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(method))
+    steps = _LAST_PACE.get(program, {}).get(settings, 1) if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK
     done, saved_at = int(state.shared.iteration), time.monotonic()
     with _progress.bar("Training", method.iterations) as advance, one_blas_thread():
         advance(done)
@@ -71,7 +73,8 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
                 done += ran
                 if by_clock:
                     in_time = int(ran * _SECONDS_PER_CHUNK / (now - started + 1e-9))
-                    steps = _ITERATIONS_PER_CHUNK[program] = max(1, min(8 * steps, in_time))
+                    steps = max(1, min(8 * steps, in_time))
+                    _LAST_PACE[program] = {settings: steps}
                 if checkpoint and (not by_clock or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
                     checkpoint.save(state)
                     saved_at = time.monotonic()
