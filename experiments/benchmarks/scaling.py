@@ -46,6 +46,12 @@ def _grown(what: str, size: int) -> tuple[float, float, float]:
     return _measured(mmjax.MMLDA(_TOPICS), *(generated.vectors(2_000 * size, seed, size) for seed in (0, 1)))
 
 
+def _growth(pairs: np.ndarray) -> str:
+    """Of rows of the small and the large fit's figure."""
+    (small, large), ratios = np.median(pairs, 0), pairs[:, 1] / pairs[:, 0]
+    return f"{small:.3g} to {large:.4g} (× {np.median(ratios):.1f}, from {ratios.min():.1f} to {ratios.max():.1f})"
+
+
 def _streamed_fit(train: Path, test: Path) -> tuple[float, float, float]:
     common.start()
     fitted, seconds = common.timed(lambda: mmjax.fit_stream(mmjax.MMLDA(_TOPICS), mmjax.stream(train)))
@@ -63,7 +69,8 @@ def _write_documents(path: Path, size: int, seed: int) -> None:
 @click.command(help=__doc__)
 @common.data_option
 @click.option("--streamed", default=1_000_000, show_default=True, help="Generated documents to stream.")
-def main(data: Path, streamed: int) -> None:
+@click.option("--repeats", default=5, show_default=True, help="Pairs of a small and a large fit, in turns.")
+def main(data: Path, streamed: int, repeats: int) -> None:
     news = [common.count_files(data, "newsgroups", part)[0] for part in ("train", "test")]
     runs = {f"newsgroups, {name}": _apart(_on_cores, *news, cores) for name, cores in (("one core", 1), ("two", 2))}
     runs["newsgroups, streamed (with reading and compiling)"] = _apart(_streamed_fit, *news)
@@ -78,9 +85,8 @@ def main(data: Path, streamed: int) -> None:
     )
     rows = []
     for what, size in _SIZES.items():
-        small, large = _apart(_grown, what, size), _apart(_grown, what, 10 * size)
-        cells = (f"{a:.3g} to {b:.4g} (× {b / a:.1f})" for a, b in zip(small[:2], large[:2], strict=True))
-        rows.append([f"{size:,} to {10 * size:,} {what}", *cells])
+        pairs = np.array([[_apart(_grown, what, times * size) for times in (1, 10)] for _ in range(repeats)])
+        rows.append([f"{size:,} to {10 * size:,} {what}", _growth(pairs[..., 0]), _growth(pairs[..., 1])])
     common.print_table(["Ten times", "seconds", "peak MB"], rows)
 
 
