@@ -42,8 +42,10 @@ def main(data: Path, against: Path, repeats: int) -> None:
             # The first round fills the caches of features, files and bytecode.
             rounds = [[_seconds(code, arguments, cache) for code, cache in sides] for _ in range(1 + repeats)]
             before, now = np.median(rounds[1:], 0)
+            pairs = [theirs / mine for theirs, mine in rounds[1:]]
+            faster = f"{before / now:.2f} (pairs from {min(pairs):.2f} to {max(pairs):.2f})"
             again = _seconds(ours, arguments, sides[1][1], keep_compiled=True)
-            rows.append([name, f"{before:.1f}", f"{now:.1f}", f"{before / now:.2f}", f"{again:.1f}"])
+            rows.append([name, f"{before:.1f}", f"{now:.1f}", faster, f"{again:.1f}"])
     common.print_table(["Fit", "the other (s)", "this (s)", "times faster", "this, compiled before (s)"], rows)
 
 
