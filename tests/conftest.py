@@ -11,6 +11,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 import mmjax
 from mmjax._cli import main
+from mmjax._io.vision import dino
 from tests import made
 
 jax.config.update("jax_num_cpu_devices", 4)
@@ -116,6 +117,14 @@ def shared():
     if not SHARED.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the data sets in ../shared/data")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def dino_weights():
+    try:
+        return dino.load_weights(dino.DEFAULT_SOURCE)
+    except mmjax.InputError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

@@ -160,11 +160,7 @@ def test_k_means_finds_separated_clusters():
     np.testing.assert_allclose(found[nearest(points, found)], centres[owner], atol=0.05)
 
 
-def test_dino_gives_the_values_of_the_reference_implementation():
-    try:
-        weights = dino.load_weights(dino.DEFAULT_SOURCE)
-    except InputError as error:
-        pytest.skip(str(error))
+def test_dino_gives_the_values_of_the_reference_implementation(dino_weights):
     pixels = np.float32(np.random.default_rng(0).standard_normal((224, 224, 3)))
     # From Dinov2Model of Hugging Face Transformers 5.27 on PyTorch 2.13: last_hidden_state for these pixels.
     reference = [
@@ -173,7 +169,7 @@ def test_dino_gives_the_values_of_the_reference_implementation():
         [2.543825, -2.713174, 4.113303],
         [1.942205, -1.510815, -2.592339],
     ]
-    tokens = np.asarray(jax.jit(dino.forward)(weights, pixels))
+    tokens = np.asarray(jax.jit(dino.forward)(dino_weights, pixels))
     np.testing.assert_allclose(tokens[[0, 1, 100, 256]][:, [0, 7, 383]], reference, atol=5e-4)
 
 

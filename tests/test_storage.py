@@ -19,7 +19,6 @@ from mmjax import InputError
 from mmjax._storage import container, migrations
 from tests import made
 from tests.fixtures import make as fixtures
-from tests.fixtures import own_parts
 
 FIXTURES = Path(fixtures.__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -59,8 +58,10 @@ def check_answers(found, path):
 
 
 @stored_files("*.mmjax")
-def test_stored_models_of_every_version_give_their_answers(path, photos):
-    fitted = mmjax.load(path, own_parts.MODELS.get(path.stem))
+def test_stored_models_of_every_version_give_their_answers(path, photos, request):
+    if path.stem.startswith("dino"):
+        request.getfixturevalue("dino_weights")
+    fitted = mmjax.load(path, fixtures.KINDS[path.stem] if path.stem.startswith("own") else None)
     check_answers(fixtures.answers(fitted, fixtures.data(path.stem, photos, "test")), path)
 
 
