@@ -9,7 +9,8 @@ from mmjax._data.collection import Collection, Item
 from mmjax._io.locating import locate
 from mmjax._io.readers.annotations import with_annotations
 from mmjax._io.readers.folders import read_folder
-from mmjax._io.readers.text import read_list
+from mmjax._io.request import Expected, Request
+from mmjax._io.text import read_list
 
 
 def _subfolder(root: Path, *names: str) -> Path:
@@ -53,7 +54,7 @@ def load(root: Path) -> tuple[Collection, Collection | None]:
     parts = [root / part for part in ("train", "test") if (root / part).is_dir()] or [
         _subfolder(root, "event_img", "Images", "images")
     ]
-    items = [item for part in parts for item in read_folder(part, None, "images").items]
+    items = [item for part in parts for item in read_folder(Request((part,), expected=Expected("images"))).items]
     if len({item.label for item in items}) == 1:
         items = [dataclasses.replace(item, label=Path(item.content).name.partition("_")[0]) for item in items]
     items = _with_tags(root, items)

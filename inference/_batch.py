@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from mmjax._data.arrays import module_for, round_up, take
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Data
+from mmjax._data.digests import counted, first_equal
 from mmjax._data.responses import RESPONSES
 
 
@@ -22,6 +23,7 @@ class Batch(eqx.Module):
         index: A slot's corpus row, or -1.
         weight: How many times a document counts. At 0, as in an empty slot, it is inferred but teaches nothing.
         rank: A document's place among those that count, from which its random numbers follow.
+        group: The rank of the first document that equals it, from which its folds follow.
         raw_counts: The counts before they were weighted, if they were.
         axis: The name of the device axis.
     """
@@ -30,6 +32,7 @@ class Batch(eqx.Module):
     index: Int[Array, "documents"]
     weight: Float[Array, "documents"]
     rank: Int[Array, "documents"]
+    group: Int[Array, "documents"]
     lengths: Float[Array, "documents"]
     features: dict[str, Any]
     covariates: Float[Array, "documents covariates"] | None
@@ -79,8 +82,8 @@ class Batch(eqx.Module):
         return dataclasses.replace(self, weight=self.weight * kept)
 
     def folds(self, num_folds: int, shift: ArrayLike = 0) -> Int[Array, "documents"]:
-        """A fold for each document. The golden ratio spreads sorted and periodic labels alike evenly."""
-        spread = (self.rank.astype(jnp.uint32) * jnp.uint32(2654435769) + jnp.uint32(shift)) >> 16
+        """Equal documents share one. The golden ratio spreads sorted and periodic labels alike evenly."""
+        spread = (self.group.astype(jnp.uint32) * jnp.uint32(2654435769) + jnp.uint32(shift)) >> 16
         return (spread * num_folds >> 16).astype(int)
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Float[Array, "documents ..."]:
@@ -108,12 +111,13 @@ def arrange(data: Data, num_shards: int = 1) -> Batch:
     blocks = data.blocks.resized(round_up(len(data.blocks.document), num_shards))
     index = blocks.document.ravel()
     slots, weight, rank = data.at(index, blocks), (index >= 0).astype(np.float32), index
+    group = index if data.digests is None else take(first_equal(counted(data.digests, data.weights)), index)
     if data.weights is not None:
-        weight = weight * take(data.weights, index)
-        rank = take(module_for(data.weights).cumsum(data.weights > 0, dtype=np.int32) - 1, index)
+        ranks = module_for(data.weights).cumsum(data.weights > 0, dtype=np.int32) - 1
+        weight, rank, group = weight * take(data.weights, index), take(ranks, index), take(ranks, group)
     responses: dict[str, Any] = {
         name: response.absent(len(index)) if getattr(slots, name) is None else getattr(slots, name)
         for name, response in RESPONSES.items()
     }
-    columns = index, weight, rank.clip(0), 0 * weight, slots.features, slots.covariates
+    columns = index, weight, rank.clip(0), group.clip(0).astype(np.int32), 0 * weight, slots.features, slots.covariates
     return Batch(blocks, *columns, **responses, num_classes=data.num_classes, placed=slots.placed)

@@ -37,11 +37,13 @@ __all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"
 Batch = tuple[Any, np.ndarray, np.ndarray]
 _NOT_THE_MODELS = ("method", "iterations", "random_state", "class_weight")
 _DOCUMENTS_TO_EXPECT_A_CLASS = 5
+_REPLAYED_DOCUMENTS = 8_192
 
 
 @dataclasses.dataclass(repr=False, eq=False)
 class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """What the estimators share. A pickle holds the model as a model file does, so it opens in later releases.
+    It also holds the sample of training documents from which `partial_fit` goes on; `model_.save` writes none.
 
     The hyperparameters are those of the named models, and one that is None is left to the model and the data.
 
@@ -80,8 +82,6 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             stored["fitted"] = state.pop("_fitted")._described()
         if state.get("_stream") is not None:
             stored["stream"] = state.pop("_stream").described()
-        else:
-            state.pop("_sample", None)
         if type(self.method) is getattr(inference, type(self.method).__name__, None):
             method = state.pop("method")
             settings = {field.name: getattr(method, field.name) for field in dataclasses.fields(method) if field.repr}
@@ -123,6 +123,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         given = self._training_data(X, y, sample_weight, reset=not self.__sklearn_is_fitted__())
         stream: Any = getattr(self, "_stream", None)
+        if self.__sklearn_is_fitted__() and stream is None and getattr(self, "_sample", None) is None:
+            self._keep(self._replayed(), [0])
         sample = getattr(self, "_sample", None)
         seen = (
             given[1:] if sample is None else [np.concatenate(pair) for pair in zip(sample[1:3], given[1:], strict=True)]
@@ -147,13 +149,22 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         tags: Any = dict.fromkeys(range(given[1].shape[1]), 1) if self._response == "tags" else {}
         stream = StreamedFit(model, given[0].shape[1], classes, tags, np.asarray(jax.random.key_data(self._key())))
         if self.__sklearn_is_fitted__():
-            if (sample := getattr(self, "_sample", None)) is None and self._response:
-                warn(
-                    "A pickle of `fit` keeps no documents, so the topics go on but the head learns from new ones alone."
-                )
-            sample = given if sample is None else sample[:3]
+            sample = self._sample[:3]
             stream.take_over(self.model_, self._corpus(*sample), -(-len(sample[1]) // len(given[1])))
         return stream
+
+    def _replayed(self) -> Batch:
+        """Pickles before version 3 have no documents. Some that the model draws and answers stand in for them."""
+        warn("This pickle keeps no documents, so drawn ones stand in. For the full accuracy, call fit again.")
+        fitted, generator = self.model_, np.random.default_rng(0)
+        topics, length = np.float64(self.components_), max(round(float(fitted._result.preparation.mean_length)), 1)
+        shares = generator.dirichlet(np.full(len(topics), 1 / len(topics)), _REPLAYED_DOCUMENTS)
+        sizes, words = generator.multinomial(length, shares), topics.shape[1]
+        columns = [generator.choice(words, size, p=p / p.sum()) for p, size in zip(topics, sizes.sum(0), strict=True)]
+        rows = np.repeat(np.tile(np.arange(len(sizes)), len(topics)), sizes.T.ravel())
+        X = sp.csr_array((np.ones(len(rows)), (rows, np.concatenate(columns))), (len(sizes), words))
+        y = np.asarray(fitted.decision_function(X) > 0, np.int8) if self._response == "tags" else fitted.predict(X)
+        return X, y, np.ones(len(y))
 
     def _keep(self, given: Batch, seed: list[Any]) -> None:
         """Each document draws a number once, and those with the lowest stay."""

@@ -17,7 +17,7 @@ import mmjax
 from mmjax import plots
 from mmjax._cli.job import with_baseline
 from mmjax._data.tokens import token_spans, tokenise
-from mmjax._report import mistakes, verdict, write_report
+from mmjax._report import mistakes, report_page, verdict
 from tests import made
 from tests.fixtures import make as fixtures
 
@@ -73,7 +73,7 @@ def test_report_on_photographs(cli, photos, kind, sections):
 
 def test_topics_are_searched_and_filtered(tmp_path):
     fitted = mmjax.load(STORED / "mmlda.mmjax").with_names(topics={2: "Forêt <b>"})
-    write_report(fitted, made.corpus(seed=1), tmp_path / "report.html", "title")
+    (tmp_path / "report.html").write_bytes(report_page(fitted, made.corpus(seed=1), "title"))
     # The page's policy would keep this test's own script from running.
     page = (tmp_path / "report.html").read_text("utf-8").replace("Content-Security-Policy", "Nothing")
     typing = """<script>
@@ -147,7 +147,7 @@ def test_the_deciding_words_are_marked_in_the_text_as_written():
 )
 def test_report_on_counts(tmp_path, kind, expected):
     corpus = made.regions(seed=1) if "scene" in kind else made.corpus(seed=1)
-    write_report(mmjax.load(STORED / f"{kind}.mmjax"), corpus, tmp_path / "report.html", "<b>")
+    (tmp_path / "report.html").write_bytes(report_page(mmjax.load(STORED / f"{kind}.mmjax"), corpus, "<b>"))
     assert {expected, "<b>", "Topic 5"} <= set(Page((tmp_path / "report.html").read_text("utf-8")).texts)
 
 

@@ -50,10 +50,10 @@ def check_answers(found, path):
     np.testing.assert_allclose(
         found.pop("topics"), expected.pop("topics"), atol=0.05 if path.stem in fixtures.ON_IMAGES else 2e-3
     )
+    # A stream's head is solved when it is next needed, and only to within its duality gap.
+    is_rough = path.stem in fixtures.ON_IMAGES or path.stem.startswith("partial")
     for name in found.keys() & {"targets", "probabilities"}:
-        np.testing.assert_allclose(
-            found.pop(name), expected.pop(name), atol=0.1 if path.stem in fixtures.ON_IMAGES else 0.02
-        )
+        np.testing.assert_allclose(found.pop(name), expected.pop(name), atol=0.1 if is_rough else 0.02)
     assert found == expected
 
 

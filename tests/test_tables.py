@@ -80,7 +80,7 @@ def test_columns_by_name_or_position(write, name, content, options):
         ("Note,urgent\nhello,1\n", {}, "Its columns are 1 'Note', 2 'urgent'.*--text-column"),
         ("Note,urgent\nhello,1\n", {"text_column": "Notes"}, "no column 'Notes'.*1 'Note'"),
         ("Note,urgent\nhello,1\n", {"text_column": 0}, "position from 1"),
-        ("text,a,b\nhello,1,2\n", {"tag_columns": ["a", "b"]}, "line 2: a tag's column has '2'"),
+        ("text,a,b\nhello,1,2\n", {"tag_columns": ["a", "b"]}, "line 2: '2' in column 'b'"),
         ("text,age\nhello,\n", {"feature_columns": "age"}, "line 2: column 'age' has no value"),
         ("Note,a,b\nthe invoice is wrong,1,0\n", {"label_column": "a"}, "1 'Note', 2 'a', 3 'b'.*--text-column"),
         ("label,a,b\nx,1,-2\n", {}, "line 2: '-2' is no count"),

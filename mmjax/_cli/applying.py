@@ -1,13 +1,17 @@
 """Loads a model, reads data in its terms, and turns its scores into rows."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmjax._cli.options import READING, input_files
+from mmjax._cli import guard
+from mmjax._cli.options import READING
+from mmjax._cli.output import printable
+from mmjax._cli.process import say
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted, load
@@ -15,43 +19,48 @@ from mmjax._io.locating import locate
 from mmjax._io.read import encode
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.vision.encoder import ImageEncoder
-from mmjax._storage.atomic import check_writable
 
 _DOCUMENTS_PER_PART = 32_768
 
 
-def load_model(path: Path, given: dict[str, Any], out: Path | None = None) -> Fitted:
-    if out is not None:
-        check_writable(out, [path, *input_files(given)])
+def load_model(path: Path, given: dict[str, Any]) -> Fitted:
     fitted = load(path)
     if given.get("dino") and isinstance(fitted._encoder, ImageEncoder):
         return dataclasses.replace(fitted, _encoder=fitted._encoder.with_weights(given["dino"]))
     return fitted
 
 
-def _locate(fitted: Fitted, given: dict[str, Any], with_masks: bool) -> Any:
+def _locate(fitted: Fitted, given: dict[str, Any]) -> Any:
     options: dict[str, Any] = {name: given.get(name) for name in READING}
     kind, response = getattr(fitted._encoder, "kind", None), next(iter(fitted.model._responses()), None)
     source = locate(given["data"], like=fitted, response=response, **options)
-    if isinstance(source, CountFiles):
-        if kind is not None:
-            raise InputError(
-                f"{source.path} was taken for a count file, but the model was trained on {kind}. "
-                f"Give {kind}, or a CSV index of them."
-            )
-        return source
-    return source if with_masks and fitted.object_names else source.without_masks()
+    if isinstance(source, CountFiles) and kind is not None:
+        raise InputError(
+            f"{source.path} was taken for a count file, but the model was trained on {kind}. "
+            f"Give {kind}, or a table of them."
+        )
+    return source
 
 
 def read_whole(fitted: Fitted, given: dict[str, Any]) -> Corpus:
-    return fitted._corpus(encode(_locate(fitted, given, with_masks=True), fitted._encoder))
+    source = _locate(fitted, given)
+    found = source.read() if isinstance(source, CountFiles) else source
+    guard.check(found)
+    say(printable(f"Read {found._summary() if isinstance(found, Corpus) else found.summary()}."))
+    if not isinstance(found, Corpus):
+        found = encode(found if fitted.object_names else found.without_masks(), fitted._encoder)
+    return fitted._corpus(found)
 
 
-def read_parts(fitted: Fitted, given: dict[str, Any]) -> Iterable[Corpus]:
-    """A count file comes in parts, so that its size does not matter."""
-    source = _locate(fitted, given, with_masks=False)
-    parts = source.stream(_DOCUMENTS_PER_PART) if isinstance(source, CountFiles) else [encode(source, fitted._encoder)]
-    return map(fitted._corpus, parts)
+def read_parts(fitted: Fitted, given: dict[str, Any], claim: Callable[[Any], Any] = id) -> Iterable[Corpus]:
+    """A count file comes in parts, so that its size does not matter. `claim` adds the outputs for each document."""
+    claim(source := _locate(fitted, given))
+    if isinstance(source, CountFiles):
+        first = next(parts := source.stream(_DOCUMENTS_PER_PART))
+        guard.check()
+        return map(fitted._corpus, itertools.chain([first], parts))
+    guard.check(source)
+    return [fitted._corpus(encode(source.without_masks(), fitted._encoder))]
 
 
 def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None, proba: bool) -> Iterator[dict[str, Any]]:

@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-from mmjax._cli import output
+from mmjax._cli import guard, output
 from mmjax._cli.options import PATH
 from mmjax._cli.process import say, start_jax
-from mmjax._storage.atomic import check_writable
 
 _TOPICS = 20
 _C_VALUES = [0.3, 1.0, 3.0, 10.0]
@@ -30,7 +29,8 @@ def _tuned_svm(train: Any, labels: Any) -> Any:
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
 def demo(out: Path, seed: int) -> None:
     """Train on handwritten digits, compare with LDA followed by an SVM, and draw the topics."""
-    check_writable(out)
+    guard.claim(out)
+    guard.check()
     start_jax()
     import numpy as np
     from sklearn.datasets import load_digits

@@ -7,9 +7,14 @@ import numpy as np
 
 from mmjax import models
 from mmjax._arguments import feature_names
+from mmjax._cli import guard
 from mmjax._cli.options import MODELS, READING
+from mmjax._cli.output import printable
+from mmjax._cli.process import say
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import first_equal, of_collection
+from mmjax._data.summary import summary
 from mmjax._errors import InputError
 from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.fitted import Fitted
@@ -23,6 +28,7 @@ from mmjax._training.tuning import default_grid
 
 _DOCUMENTS_PER_READ = 16_384
 _DEFAULT_MODELS = {"labels": "mmlda", "tags": "mmlda-tags", "targets": "medlda-regression"}
+_FLAGS = {"labels": "label_column", "tags": "tag_columns", "targets": "target_column"}
 
 
 class Job:
@@ -44,7 +50,9 @@ class Job:
         return model.replace(features=f"{self.given['features']},{TABLE_BLOCK * bool(self.given['feature_columns'])}")
 
     def _model_for(self, responses: dict[str, Any]) -> models.TopicModel:
-        suited = (name for response, name in _DEFAULT_MODELS.items() if responses.get(response) is not None)
+        # A column that a flag chose wins over one that only has the name.
+        order = [response for response, flag in _FLAGS.items() if self.given[flag]] + list(_DEFAULT_MODELS)
+        suited = (_DEFAULT_MODELS[response] for response in order if responses.get(response) is not None)
         return self._model(self.given["name"] or next(suited, "mmlda"))
 
     def _locate(self) -> Any:
@@ -53,8 +61,7 @@ class Job:
         source = locate(given["data"], response=response, **{name: given[name] for name in (*READING, "vocabulary")})
         if isinstance(source, CountFiles):
             refuse_options(self._text_options() | {"patches": given["patches"]}, "These are counts")
-            return source
-        return source.without_masks() if given["no_masks"] else source
+        return source
 
     def _text_options(self) -> dict[str, Any]:
         return {name: self.given[name] for name in ("stop_words", "ngrams", "stem_length", "min_df", "max_df")}
@@ -63,6 +70,10 @@ class Job:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
         source = self._locate()
         whole: Any = source.read() if isinstance(source, CountFiles) else source
+        guard.check(whole)
+        say(printable(f"Read {whole._summary() if isinstance(whole, Corpus) else whole.summary()}."))
+        if self.given["no_masks"] and not isinstance(whole, Corpus):
+            whole = whole.without_masks()
         responses = (
             {"labels": whole.labels, "tags": whole._data.tags, "targets": whole.targets}
             if isinstance(whole, Corpus)
@@ -73,7 +84,8 @@ class Job:
         check_classes(model, () if labels is None else labels)
         parts: list[Any] = [whole]
         if holdout is not None:
-            held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"])[0]
+            digests = whole._data.digests if isinstance(whole, Corpus) else of_collection(whole)
+            held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"], digests)[0]
             take = whole.__getitem__ if isinstance(whole, Corpus) else whole.subset
             parts = [take(np.flatnonzero(~held)), take(np.flatnonzero(held))]
         if not isinstance(whole, Corpus):
@@ -108,12 +120,15 @@ class Job:
         if not isinstance(source, CountFiles):
             raise InputError(f"These are {source.kind}, and only count files are streamed. Leave --stream out.")
         with spooled(source.stream(_DOCUMENTS_PER_READ)) as spool:
+            guard.check()
+            say(printable(f"Read {summary('document', len(spool), spool.responses, spool.columns.sources)}."))
             model = self._model_for(spool.responses)
             return fit_spool(model, spool, self.given["seed"], source.words(spool.num_words, spool.uses_word_zero))
 
 
 def with_baseline(fitted: Fitted, corpus: Corpus, seed: int) -> Fitted:
     held = np.random.default_rng(seed).permutation(len(corpus)) % 5 == 4
+    held = held if corpus._data.digests is None else held[first_equal(corpus._data.digests)]
     scoring, width = fitted._scoring(fitted._response(None)), fitted._result.segments[-1]
     return dataclasses.replace(
         fitted, _baseline=Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)

@@ -6,11 +6,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from mmjax import _pictures
+from mmjax._cli.guard import outputs
+from mmjax._data.collection import Collection
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
 from mmjax._io.vision.decode import load_upright, upright_size
-from mmjax._storage.atomic import replacing
 
 
 def _output_names(names: tuple[str, ...]) -> list[Path]:
@@ -24,8 +25,7 @@ def _output_names(names: tuple[str, ...]) -> list[Path]:
 
 
 def _save(image: Image.Image, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path, durable=False) as file:
+    with outputs().writing(path, durable=False) as file:
         image.save(file, "PNG")
 
 
@@ -38,21 +38,30 @@ def _with_key(picture: np.ndarray, entries: list[tuple[str, np.ndarray]]) -> Ima
     return image
 
 
-def _checked_names(fitted: Fitted, corpus: Corpus, *folders: Path | None) -> list[Path]:
-    names = _output_names(corpus.names)
-    targets = [(folder / name).resolve() for folder in filter(None, folders) for name in names]
-    sources = {Path(item.content).resolve() for item in _pictures.photographs(fitted, corpus)[1]}
-    if len(set(targets)) < len(targets) or sources.intersection(targets):
-        raise InputError("Masks or overlays would overwrite the images or each other. Give each a folder of its own.")
-    return names
+def _key(fitted: Fitted) -> bytes:
+    return "\n".join(["void", *map(str, fitted.object_names), ""]).encode()
+
+
+def _has_key(fitted: Fitted, masks: Path) -> bool:
+    return (masks / "objects.txt").is_file() and (masks / "objects.txt").read_bytes() == _key(fitted)
+
+
+def claim(fitted: Fitted, source: object, masks: Path | None, overlays: Path | None) -> None:
+    """The files that the functions below will write."""
+    if isinstance(source, Collection):
+        for folder in filter(None, (masks, overlays)):
+            for name in _output_names(tuple(item.name for item in source.items)):
+                outputs().claim(folder / name, in_new_folder=True)
+    if masks is not None and not _has_key(fitted, masks):
+        if (masks / "objects.txt").exists():
+            raise InputError(f"{masks} has an objects.txt that mmjax would overwrite with others. Give another folder.")
+        outputs().claim(masks / "objects.txt", in_new_folder=True)
 
 
 def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | None) -> None:
     """A mask's value is a line of the objects.txt beside it, counted from 0 (void)."""
-    objects, names = [str(name) for name in fitted.object_names], _checked_names(fitted, corpus, masks, overlays)
-    palette, key = _pictures.colours(len(objects)), "\n".join(["void", *objects, ""]).encode()
-    if masks is not None and (masks / "objects.txt").exists() and (masks / "objects.txt").read_bytes() != key:
-        raise InputError(f"{masks} has an objects.txt with other objects, which would be lost. Give another folder.")
+    objects, names = [str(name) for name in fitted.object_names], _output_names(corpus.names)
+    palette = _pictures.colours(len(objects))
     maps = fitted._trained_annotator().maps(fitted._result, corpus)
     for name, item, at_size in zip(names, _pictures.photographs(fitted, corpus)[1], maps, strict=True):
         indices = at_size(upright_size(Path(item.content))[::-1])
@@ -66,13 +75,13 @@ def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | N
             _save(
                 _with_key(tinted, [(objects[i], palette[i]) for i in _pictures.commonest(indices, 8)]), overlays / name
             )
-    if masks is not None:
-        with replacing(masks / "objects.txt") as file:
-            file.write(key)
+    if masks is not None and not _has_key(fitted, masks):
+        with outputs().writing(masks / "objects.txt") as file:
+            file.write(_key(fitted))
 
 
 def write_evidence(fitted: Fitted, corpus: Corpus, folder: Path) -> None:
     items = _pictures.photographs(fitted, corpus)[1]
-    for name, item, why in zip(_checked_names(fitted, corpus, folder), items, fitted.explain(corpus), strict=True):
+    for name, item, why in zip(_output_names(corpus.names), items, fitted.explain(corpus), strict=True):
         picture = _pictures.lit(load_upright(Path(item.content)), _pictures.evidence_map(fitted, item, why))
         _save(Image.fromarray(picture), folder / name)

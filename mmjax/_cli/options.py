@@ -58,7 +58,8 @@ _COLUMNS = {
     "feature_columns": "Its numeric columns for the head to see.",
 }
 # The options of `data` and `responses` that go to the readers as they are.
-READING = (*_COLUMNS, "header", "documents", "encoding", "labels", "tags", "split", "format", "skip_damaged")
+READING: tuple[str, ...] = (*_COLUMNS, "header", "documents", "encoding", "decimal", "tag_separator", "labels", "tags")
+READING += ("split", "sheet", "format", "skip_damaged")
 
 
 def _columns(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
@@ -71,11 +72,15 @@ def _columns(context: click.Context, parameter: click.Parameter, value: str | No
 
 data = combined(
     click.argument("data", nargs=-1, required=True, type=PATH),
-    click.option("--split", metavar="NAME", help="Take this value of the index's split column, or this sub-folder."),
+    click.option(
+        "--split",
+        metavar="NAME",
+        help="A value of the split column, a sub-folder, or all. Default: train for training, else all.",
+    ),
     click.option(
         "--format",
-        type=click.Choice(["ldac", "svmlight", "lines"]),
-        help="A count file's format, if it is misjudged; lines for a file with a text on each line.",
+        type=click.Choice(["ldac", "svmlight", "lines", "fasttext", "csv", "json", "parquet", "xlsx"]),
+        help="The file's format, if it is misjudged; lines for a file with a text on each line.",
     ),
     *(
         click.option(f"--{name.replace('_', '-')}", metavar="COLUMN", callback=_columns, help=text)
@@ -86,13 +91,18 @@ data = combined(
         "--documents", type=click.Choice(["rows", "columns"]), help="The side of a count table that they are on."
     ),
     click.option("--encoding", help="Of text files that are not UTF-8, UTF-16 or Windows-1252, such as gb18030."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,200 leaves it open."),
+    click.option(
+        "--tag-separator", metavar="TEXT", help="What stands between tags, if it is none of , ; | or a space."
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
     click.option("--skip-damaged", is_flag=True, help="Leave damaged images out, and list them."),
     click.option(
         "--dino", metavar="FOLDER", help="DINOv2's weights. Default: facebook/dinov2-small from Hugging Face."
     ),
 )
 responses = combined(
-    click.option("--labels", type=PATH, help="A file with one label on each line, or a name and a label; ? for none."),
+    click.option("--labels", type=PATH, help="A file with one label on each line, or a table of labels; ? for none."),
     click.option("--tags", type=PATH, help="A file with each document's tags on a line."),
 )
 cores = click.option(
@@ -104,7 +114,3 @@ cores = click.option(
 )
 model_file = click.argument("model", type=PATH)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
-
-
-def input_files(given: dict[str, Any]) -> list[Path | None]:
-    return [*given["data"], *(given.get(name) for name in ("labels", "tags", "vocabulary"))]

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from mmjax._storage.atomic import replacing
+from mmjax._cli.guard import outputs
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -36,7 +36,7 @@ def _whole_stdout() -> Iterator[BinaryIO]:
 
 
 def write_csv(rows: Iterable[dict[str, Any]], path: Path | None) -> None:
-    with _whole_stdout() if path is None else replacing(path) as file:
+    with _whole_stdout() if path is None else outputs().writing(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
         writer = csv.writer(text, lineterminator="\n")
         for index, row in enumerate(rows):
@@ -47,7 +47,7 @@ def write_csv(rows: Iterable[dict[str, Any]], path: Path | None) -> None:
 
 
 def write_figure(figure: Any, path: Path) -> None:
-    with replacing(path) as file:
+    with outputs().writing(path) as file:
         figure.savefig(file, format="png", dpi=150)
 
 
@@ -69,6 +69,7 @@ def print_table(rows: list[list[Any]]) -> None:
 
 def print_scores(scores: dict[str, Any]) -> None:
     numbers = {name: value for name, value in scores.items() if isinstance(value, int | float)}
+    numbers = {name: value for name, value in numbers.items() if value or name != "trained_on"}
     print_table([[name, f"{value:.4f}" if isinstance(value, float) else value] for name, value in numbers.items()])
     if "per_class_accuracy" in scores:
         click.echo()

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from mmjax._cli import options, output
+from mmjax._cli import guard, options, output
 from mmjax._cli.options import COUNT, PATH
 from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
-from mmjax._storage.atomic import check_writable
 
 
 @click.command()
@@ -44,8 +43,10 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     from mmjax._cli import applying
     from mmjax._data.texts import excerpt
 
-    fitted = applying.load_model(model, given, plot)
+    guard.claim(plot)
+    fitted = applying.load_model(model, given)
     corpus = applying.read_whole(fitted, given) if given["data"] else None
+    guard.check()
     columns: dict[str, Any] = {"topic": range(fitted.model.num_topics)}
     has_words = not fitted._result.program.dimensions()
     if fitted.topic_names:
@@ -96,13 +97,12 @@ def _shown(value: Any) -> str:
 def explain(model: Path, top: int, words: int, overlays: Path | None, as_json: bool, **given: Any) -> None:
     """Split each prediction's margin among the feature blocks, the topics and the words, as CSV."""
     start_jax()
-    from mmjax._cli import applying, explaining
+    from mmjax._cli import applying, explaining, mask_files
 
+    guard.claim()
     fitted = applying.load_model(model, given)
-    parts = applying.read_parts(fitted, given)
+    parts = applying.read_parts(fitted, given, lambda source: mask_files.claim(fitted, source, None, overlays))
     if overlays is not None:
-        from mmjax._cli import mask_files
-
         parts = list(parts)
         mask_files.write_evidence(fitted, parts[0], overlays)
     rows = explaining.rows(fitted, parts, top, words, as_json)
@@ -121,15 +121,18 @@ def report(model: Path, out: Path, **given: Any) -> None:
     """Write one self-contained HTML page about the model on DATA."""
     start_jax()
     from mmjax._cli import applying
-    from mmjax._report import write_report
+    from mmjax._report import report_page
 
-    fitted = applying.load_model(model, given, out)
-    write_report(fitted, applying.read_whole(fitted, given), out, f"{model.name} on {given['data'][0].name}")
+    guard.claim(out)
+    fitted = applying.load_model(model, given)
+    page = report_page(fitted, applying.read_whole(fitted, given), f"{model.name} on {given['data'][0].name}")
+    with guard.outputs().writing(out) as file:
+        file.write(page)
     say(f"Wrote {out}.")
 
 
 def _names(pairs: tuple[str, ...], file: Path | None, flag: str) -> list[Any]:
-    from mmjax._io.readers.text import read_list
+    from mmjax._io.text import read_list
 
     if bad := [pair for pair in pairs if "=" not in pair]:
         raise InputError(f"{flag} {bad[0]} has no name. Write it as {flag} 3=sport.")
@@ -157,8 +160,11 @@ def name(
     start_jax()
     from mmjax._cli import applying
 
-    check_writable(out or model, [topic_file, class_file])
     fitted = applying.load_model(model, {})
+    # The model is an input that this command is there to replace.
+    guard.outputs().claim(out or model, is_model=True)
+    guard.outputs().reads([topic_file, class_file])
+    guard.check()
     for topics, classes in zip(
         _names(topic, topic_file, "--topic"), _names(class_, class_file, "--class"), strict=True
     ):

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from mmjax._cli import options, output
+from mmjax._cli import guard, options, output
 from mmjax._cli.options import COUNT, MODELS, PATH, Values
 from mmjax._cli.process import say, start_jax
 from mmjax._errors import InputError
-from mmjax._storage.atomic import check_writable
 
 _HYPERPARAMETERS = {
     "num_topics": (
@@ -121,7 +120,7 @@ def fit(
     context: click.Context, out: Path, tune: bool, holdout: float | None, stream: bool, baseline: bool, **given: Any
 ) -> None:
     """Train a model on DATA."""
-    check_writable(out, options.input_files(given))
+    guard.claim(model=out)
     if stream and (tune or holdout or baseline or given["method"] or given["iterations"] or given["balanced"]):
         raise InputError(
             "--stream does not go with --tune, --holdout, --baseline, --method, --iterations or --balanced. "
@@ -130,6 +129,7 @@ def fit(
     start_jax()
     import mmjax
     from mmjax._cli.job import Job, with_baseline
+    from mmjax._training.fit import is_streamed
 
     job = Job(given, {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None})
     if stream:
@@ -147,9 +147,12 @@ def fit(
             how["method"] = setting.pop("method", how["method"])
             model = model.replace(**setting)
             context.meta["resume"] = f"To resume, give {flags} in place of --tune."
-        context.meta.setdefault("resume", "Run the same command again to resume.")
+        has_checkpoints = how["method"] or how["iterations"] or not is_streamed(model, corpus)
+        context.meta["resume"] = context.meta.get("resume", "Run the same command again to resume.") * bool(
+            has_checkpoints
+        )
         folder = out.with_name(f"{out.name}.checkpoints")
-        fitted = mmjax.fit(model, corpus, checkpoint=folder, **how)
+        fitted = mmjax.fit(model, corpus, checkpoint=folder if has_checkpoints else None, **how)
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
     if fitted.status == mmjax.Status.DIVERGED:
@@ -177,8 +180,7 @@ def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, 
 
     Without any list, the grid is that of `fit --tune`.
     """
-    for path in filter(None, (out, plot)):
-        check_writable(path, options.input_files(given))
+    guard.claim(plot, model=out)
     start_jax()
     import mmjax
     from mmjax._cli.job import Job

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from mmjax._cli import options, output
+from mmjax._cli import guard, options, output
 from mmjax._cli.options import COUNT, PATH
 from mmjax._cli.process import start_jax
 from mmjax._errors import InputError
-from mmjax._storage.atomic import replacing
 
 
 @click.command()
@@ -29,10 +28,12 @@ def predict(
     start_jax()
     from mmjax._cli import applying, mask_files
 
-    fitted = applying.load_model(model, given, out)
-    parts = applying.read_parts(fitted, given)
+    guard.claim(out)
+    fitted = applying.load_model(model, given)
     if masks or overlays:
         fitted._trained_annotator()
+    parts = applying.read_parts(fitted, given, lambda source: mask_files.claim(fitted, source, masks, overlays))
+    if masks or overlays:
         parts = list(parts)
         mask_files.write(fitted, parts[0], masks, overlays)
     rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top, proba))
@@ -49,7 +50,7 @@ def predict(
 def _save_array(rows: list[Any], path: Path) -> None:
     import numpy as np
 
-    with replacing(path) as file:
+    with guard.outputs().writing(path) as file:
         np.save(file, np.array(rows), allow_pickle=False)
 
 
@@ -62,7 +63,8 @@ def transform(model: Path, out: Path | None, **given: Any) -> None:
     start_jax()
     from mmjax._cli import applying
 
-    fitted = applying.load_model(model, given, out)
+    guard.claim(out)
+    fitted = applying.load_model(model, given)
     mixes = (
         pair
         for part in applying.read_parts(fitted, given)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from mmjax._data.columns import TABLE_BLOCK, Columns
-from mmjax._data.labels import Label
+from mmjax._data.labels import Label, are_flags
+from mmjax._data.summary import summary
 
 
 class Drawn(Protocol):
@@ -33,13 +34,18 @@ class Item:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Collection:
-    """`object_names` names the values of the masks, from 0 (void). `by_line` says that the texts were lines."""
+    """`object_names` names the values of the masks, from 0 (void). `by_line` says that the texts were lines.
+
+    `are_named` says that the items' names are more than their positions. `files` has further files that were read.
+    """
 
     kind: Literal["images", "texts"]
     items: tuple[Item, ...]
     object_names: tuple[str, ...] = ()
     by_line: bool = False
     columns: Columns = dataclasses.field(default_factory=Columns)
+    are_named: bool = True
+    files: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -47,14 +53,26 @@ class Collection:
     def subset(self, rows: Sequence[int] | Any) -> "Collection":
         return dataclasses.replace(self, items=tuple(self.items[row] for row in rows))
 
+    def all_files(self) -> list[Path]:
+        parts = (part for item in self.items for part in (item.content, item.mask, item.segmentation))
+        return [*self.files, *(path for part in parts if isinstance(path := getattr(part, "source", part), Path))]
+
+    def summary(self) -> str:
+        responses = self.responses()
+        if "tags" in responses and are_flags(responses["tags"]):
+            responses["tags"] = [row and range(len(row)) for row in responses["tags"]]
+        return summary(self.kind[:-1], len(self), responses, self.columns.sources)
+
     def without_masks(self) -> "Collection":
         return dataclasses.replace(self, items=tuple(dataclasses.replace(item, mask=None) for item in self.items))
 
     def with_responses(self, columns: dict[str, list[Any]]) -> "Collection":
-        """Sets the labels, tags or targets."""
-        fields = {"labels": "label", "tags": "tags", "targets": "target"}
+        """Sets the labels, tags, targets, features or covariates."""
+        if not columns:
+            return self
+        fields = {"labels": "label", "targets": "target"}
         items = tuple(
-            dataclasses.replace(item, **{fields[name]: column[row] for name, column in columns.items()})
+            dataclasses.replace(item, **{fields.get(name, name): column[row] for name, column in columns.items()})
             for row, item in enumerate(self.items)
         )
         return dataclasses.replace(self, items=items)

@@ -9,7 +9,7 @@ import numpy as np
 from mmjax._errors import InputError
 
 # A name, or a position from 1.
-Column = str | int
+Choice = str | int
 ROLES = {
     "text": "text_column",
     "image": "image_column",
@@ -26,20 +26,32 @@ TABLE_BLOCK = "columns"
 @dataclasses.dataclass(frozen=True)
 class Columns:
     """`documents` is the side of a count table that they are on. `blocks` names the columns of data frames that
-    were given as feature blocks, and under None as covariates.
+    were given as feature blocks, and under None as covariates. `by_file` says that each document was a file.
+    `sources` says where each thing was read from, for the summary alone.
     """
 
-    text: tuple[Column, ...] = ()
-    image: tuple[Column, ...] = ()
-    label: tuple[Column, ...] = ()
-    tags: tuple[Column, ...] = ()
-    target: tuple[Column, ...] = ()
-    features: tuple[Column, ...] = ()
-    covariates: tuple[Column, ...] = ()
+    text: tuple[Choice, ...] = ()
+    image: tuple[Choice, ...] = ()
+    label: tuple[Choice, ...] = ()
+    tags: tuple[Choice, ...] = ()
+    target: tuple[Choice, ...] = ()
+    features: tuple[Choice, ...] = ()
+    covariates: tuple[Choice, ...] = ()
     header: bool | None = None
     documents: str | None = None
     encoding: str | None = None
     blocks: tuple[tuple[str | None, tuple[str, ...]], ...] = ()
+    decimal: str | None = None
+    tag_separator: str | None = None
+    by_file: bool = False
+    sources: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def arguments(self) -> dict[str, Any]:
+        """What a model file keeps."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
 
     @classmethod
     def given(cls, options: dict[str, Any]) -> Self:
@@ -50,9 +62,13 @@ class Columns:
                 raise InputError(f"{ROLES[role]} is {options[ROLES[role]]!r}. Give one column.")
         if options.get("documents") not in (None, "rows", "columns"):
             raise InputError(f"documents is {options['documents']!r}. Use 'rows' or 'columns'.")
-        return cls(
-            **roles, header=options.get("header"), documents=options.get("documents"), encoding=options.get("encoding")
-        )
+        if options.get("decimal") not in (None, ".", ","):
+            raise InputError(f"decimal is {options['decimal']!r}. Use '.' or ','.")
+        if options.get("tag_separator") == "":
+            raise InputError("tag_separator is empty. Give what stands between two tags, such as '#'.")
+        others = ("header", "documents", "encoding", "decimal", "tag_separator")
+        roles.update((name, options.get(name)) for name in others)
+        return cls(**roles)
 
     def for_tables(self) -> list[str]:
         """The keywords that were given, and that mean nothing to other input."""
@@ -64,7 +80,7 @@ class Columns:
         return dataclasses.replace(self, blocks=tuple((block, names) for block, names in blocks.items() if names))
 
 
-def _as_columns(name: str, value: Any) -> tuple[Column, ...]:
+def _as_columns(name: str, value: Any) -> tuple[Choice, ...]:
     columns = () if value is None else [value] if isinstance(value, str) or not np.iterable(value) else value
     if not all(isinstance(column, str | numbers.Integral) for column in columns):
         raise InputError(f"{name} is {value!r}. Give a column's name, or its position from 1.")

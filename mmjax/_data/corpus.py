@@ -10,13 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
-from mmjax._data import checks
+from mmjax._data import checks, digests
 from mmjax._data.arrays import is_traced, pad_axis, take
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.collection import Collection, Encoder, Item
 from mmjax._data.columns import Columns, column_names
+from mmjax._data.digests import Digests
 from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions
+from mmjax._data.responses import RESPONSES
+from mmjax._data.summary import summary
 from mmjax._data.texts import TextEncoder, as_texts
 from mmjax._data.vectors import Bag, VectorBlocks, pack_vectors
 from mmjax._errors import InputError
@@ -25,7 +28,7 @@ from mmjax._errors import InputError
 class Data(eqx.Module):
     """The arrays of a corpus, which is all that compiled code sees. -1 and NaN mark what is not known.
 
-    `placed` counts a photograph's codewords in each cell of it.
+    `placed` counts a photograph's codewords in each cell of it. Traced counts have no `digests`.
     """
 
     blocks: Blocks
@@ -37,6 +40,7 @@ class Data(eqx.Module):
     weights: Float[Array, "documents"] | None = None
     placed: Float[Array, "documents cells words"] | None = None
     num_classes: int = eqx.field(static=True, default=0)
+    digests: Digests | None = None
 
     def has_places(self) -> bool:
         return self.placed is not None or getattr(self.blocks, "cells", None) is not None
@@ -128,6 +132,7 @@ class Corpus(eqx.Module):
             )
         blocks = pack_dense(matrix) if is_traced(matrix) else pack_counts(matrix, layout)
         corpus = annotated(blocks, matrix.shape[0], labels, tags, targets, features, covariates, weights)
+        corpus = corpus._known_by(None if is_traced(matrix) else digests.of_counts(matrix))
         return dataclasses.replace(corpus, vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
 
     @classmethod
@@ -167,7 +172,11 @@ class Corpus(eqx.Module):
     def _of_texts(cls, collection: Collection, encoder: TextEncoder, **columns: Any) -> "Corpus":
         counts = encoder.counts(item.content for item in collection.items)
         origin = Origin(tuple(item.name for item in collection.items), collection, encoder)
-        return dataclasses.replace(cls.from_counts(counts, **columns), vocabulary=encoder.vocabulary, _origin=origin)
+        corpus = cls.from_counts(counts, **columns)._known_by(digests.of_collection(collection))
+        return dataclasses.replace(corpus, vocabulary=encoder.vocabulary, _origin=origin)
+
+    def _known_by(self, found: Digests | None) -> "Corpus":
+        return dataclasses.replace(self, _data=dataclasses.replace(self._data, digests=found))
 
     @classmethod
     def from_regions(
@@ -203,7 +212,8 @@ class Corpus(eqx.Module):
         rows, names = ([], ()) if objects is None else _encode_objects(objects, sizes, "regions")
         codes = np.stack([pad_axis(row, counts.shape[1], fill=UNLABELLED) for row in rows]) if rows else None
         blocks = pack_regions(counts, segments, codes, len(names), has_vectors)
-        return dataclasses.replace(annotated(blocks, len(counts), **columns), object_names=names)
+        found = digests.of_arrays(image[:size] for image, size in zip(counts, sizes, strict=True))
+        return dataclasses.replace(annotated(blocks, len(counts), **columns)._known_by(found), object_names=names)
 
     @classmethod
     def from_vectors(
@@ -233,17 +243,23 @@ class Corpus(eqx.Module):
         codes, names = (nothing, ()) if objects is None else _encode_objects(objects, sizes, "tokens")
         blocks = pack_vectors(map(Bag, arrays, cells, codes), sizes, len(names))
         corpus = annotated(blocks, len(arrays), labels, tags, targets, features, covariates, weights)
-        return dataclasses.replace(corpus, object_names=names)
+        return dataclasses.replace(corpus._known_by(digests.of_arrays(arrays)), object_names=names)
 
     def __len__(self) -> int:
         return self._size
 
     def __repr__(self) -> str:
-        kind = "dimensions" if isinstance(self._data.blocks, VectorBlocks) else "words"
-        return (
-            f"Corpus({len(self)} documents, {self.num_words} {kind}, {len(self.classes)} classes, "
-            f"{len(self.tag_names)} tags, features={list(self.features)})"
-        )
+        features = f"; features {', '.join(self.features)}" if self.features else ""
+        return f"Corpus({self._summary()}{features})"
+
+    def _summary(self) -> str:
+        tokens = f"{self.num_words:,} {'dimensions' if isinstance(self._data.blocks, VectorBlocks) else 'words'}"
+        if is_traced(self) or np.ndim(self._data.blocks.document) != 2:
+            return f"{len(self):,} documents of {tokens}, traced or stacked"
+        responses = {name: values for name in RESPONSES if (values := getattr(self, name)) is not None}
+        if (collection := self._origin.collection) is None:
+            return summary("document", len(self), responses, self._columns.sources, tokens)
+        return f"{summary(collection.kind[:-1], len(self), responses, self._columns.sources)}; {tokens}"
 
     def __getitem__(self, rows: Any) -> "Corpus":
         rows = np.atleast_1d(np.arange(len(self))[rows])

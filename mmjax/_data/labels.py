@@ -1,5 +1,6 @@
 """Users' labels and tags as integer codes, and back."""
 
+import itertools
 import math
 import re
 import unicodedata
@@ -42,16 +43,30 @@ def identity(label: Label) -> Label:
     if isinstance(label, str) and _NUMBER.fullmatch(label):
         number = float(label)
         return int(number) if number.is_integer() else number
-    return label
+    return {"true": True, "false": False}.get(label.lower(), label) if isinstance(label, str) else label
 
 
-def parse_labels(texts: Sequence[str | None]) -> list[Label | None]:
-    """Labels read from a file: numbers if all of them are, text otherwise."""
+def labels_as_written(texts: Sequence[str | None], known: Sequence[Label] = ()) -> list[Label | None]:
+    """Numbers where that loses nothing, and else texts: the codes 345.1 and 345.10 are two labels.
+
+    They are also texts if a model has texts, its `known` labels, in their place.
+    """
     labels = [canonical(text) for text in texts]
-    numbers = {label: identity(label) for label in set(labels) if label is not None}
-    if any(isinstance(number, str) for number in numbers.values()):
+    values = {label: identity(label) for label in set(labels) if label is not None}
+    keeps_all = len(set(values.values())) == len(values) and len({type(each) is bool for each in values.values()}) < 2
+    is_plain = all(isinstance(value, int) or repr(value) == label for label, value in values.items())
+    if not keeps_all or not is_plain or any(isinstance(label, str) for label in known):
         return labels
-    return [None if label is None else numbers[label] for label in labels]
+    return [None if label is None else values[label] for label in labels]
+
+
+def are_flags(rows: Sequence[Any]) -> bool:
+    """Whether lists of tags are really the rows of a 0/1 matrix. [0, 1] throughout is the tags 0 and 1."""
+    known = [row for row in rows if row is not None]
+    if len(set(map(len, known))) != 1 or not all(tag in (0, 1) for row in known for tag in row):
+        return False
+    are_truths = all(isinstance(tag, bool) for tag in known[0])
+    return len(known[0]) > 1 and (are_truths or any(list(row) != [0, 1] for row in known))
 
 
 def ordered(labels: Iterable[Label | None]) -> tuple[Label, ...]:
@@ -98,7 +113,11 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
         None if is_missing(row) else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags
     ]
     check_length("tag lists", len(rows), num_documents)
-    names = ordered(tag for row in rows for tag in row or ())
+    if are_flags(rows):
+        names: tuple[Any, ...] = tuple(range(max(len(row or ()) for row in rows)))
+        rows = [row and list(itertools.compress(names, row)) for row in rows]
+    else:
+        names = ordered(tag for row in rows for tag in row or ())
     _check_tag_limits(num_documents, len(names))
     column = {name: index for index, name in enumerate(names)}
     matrix = np.zeros((num_documents, len(names)), np.int8)
@@ -112,9 +131,16 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
 
 def positions(labels: Sequence[Label], among: Sequence[Label]) -> np.ndarray:
     """Where each label stands in `among`; `len(among)` for one that is not there."""
-    place = {identity(label): index for index, label in enumerate(among)}
-    place |= {label: index for index, label in enumerate(among)}
-    found = [place.get(label, place.get(identity(label), len(among))) for label in labels]
+    place = {label: index for index, label in enumerate(among)}
+    # A text matches the number that it spells, and never another text.
+    numbers = {identity(label): index for index, label in reversed(list(enumerate(among))) if isinstance(label, str)}
+
+    def find(label: Label) -> int:
+        if isinstance(label, str):
+            return place.get(label, place.get(identity(label), len(among)))
+        return place.get(label, place.get(str(label), numbers.get(label, len(among))))
+
+    found = list(map(find, labels))
     return np.array(found, np.int32)
 
 

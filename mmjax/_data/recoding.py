@@ -7,7 +7,7 @@ import numpy as np
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import Label, positions
+from mmjax._data.labels import Label, identity, positions
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 
@@ -25,8 +25,8 @@ def with_response(corpus: Corpus, response: str) -> Corpus:
             corpus = dataclasses.replace(
                 corpus, tag_names=corpus.classes, _tag_counts=tuple((changed > 0).sum(0).tolist())
             )
-        elif response == "targets" and not any(isinstance(label, str) for label in corpus.classes):
-            changed = np.array([*corpus.classes, np.nan], np.float32)[codes[:, 0]]
+        elif response == "targets" and not any(isinstance(identity(label), str) for label in corpus.classes):
+            changed = np.array([*map(identity, corpus.classes), np.nan], np.float32)[codes[:, 0]]
         if changed is not None:
             return dataclasses.replace(corpus, _data=dataclasses.replace(data, **{response: changed}))
     raise InputError(f"This needs {response}, and the data has none. {RESPONSES[response].remedy}")

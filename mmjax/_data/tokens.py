@@ -101,11 +101,16 @@ def token_spans(
 
 
 def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:
-    """From a language's ISO 639-1 code, from scikit-learn's "english", or from the words themselves."""
+    """From a language's ISO 639-1 code, or from the words themselves. English has scikit-learn's list."""
+    if isinstance(stop_words, str) and stop_words.lower() in ("en", "english"):
+        # The other list has 1,298 words, such as "best", "computer" and "help".
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        stop_words = ENGLISH_STOP_WORDS
     if isinstance(stop_words, str):
         import stopwordsiso
 
-        code = "en" if stop_words.lower() == "english" else stop_words.lower()
+        code = stop_words.lower()
         if not stopwordsiso.has_lang(code):
             raise InputError(
                 f"There is no stop list for {stop_words!r}. Give the words themselves, as a list or with read as a "

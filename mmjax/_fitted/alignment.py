@@ -10,6 +10,7 @@ from mmjax._data.blocks import Blocks
 from mmjax._data.collection import Encoder
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import of_counts
 from mmjax._data.packing import pack_counts
 from mmjax._errors import InputError, warn
 from mmjax._io.read import encode
@@ -54,9 +55,9 @@ def _in_words_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str,
     entries = corpus.counts.tocoo()
     words = np.array([column.get(word, len(vocabulary)) for word in corpus.vocabulary])[entries.col]
     counts = sp.csr_array((entries.data, (entries.row, words)), shape=(len(corpus), len(vocabulary) + 1))
-    return dataclasses.replace(
-        corpus, _data=dataclasses.replace(corpus._data, blocks=pack_counts(counts)), vocabulary=None
-    )
+    digests = corpus._data.digests if encoder and corpus.texts else of_counts(counts)
+    data = dataclasses.replace(corpus._data, blocks=pack_counts(counts), digests=digests)
+    return dataclasses.replace(corpus, _data=data, vocabulary=None)
 
 
 def warn_of_unknown(blocks: Blocks, known: np.ndarray) -> None:

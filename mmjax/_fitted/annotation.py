@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from mmjax._data.arrays import pad_axis
 from mmjax._data.blocks import RegionBlocks
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import first_equal
 from mmjax._data.labels import Label, positions
 from mmjax._errors import InputError
 from mmjax._fitted.inferring import measure_documents
@@ -181,7 +182,9 @@ def learn_annotator(result: Result, corpus: Corpus) -> Annotator | None:
         return None
     latents, occupied = region_latents(result, corpus)
     labelled = objects[occupied] >= 0
-    return Annotator.learn(latents[labelled], objects[objects >= 0], np.nonzero(objects >= 0)[0], corpus.object_names)
+    images = np.arange(len(corpus)) if corpus._data.digests is None else first_equal(corpus._data.digests)
+    groups = np.asarray(images)[np.nonzero(objects >= 0)[0]]
+    return Annotator.learn(latents[labelled], objects[objects >= 0], groups, corpus.object_names)
 
 
 def score_regions(corpus: Corpus, predicted: Int[np.ndarray, "images regions"], scored: np.ndarray) -> dict[str, Any]:

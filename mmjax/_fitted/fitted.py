@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from mmjax._data.arrays import is_traced
 from mmjax._data.collection import Encoder
 from mmjax._data.columns import Columns, as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus, as_collection
+from mmjax._data.digests import Digests, distinct
 from mmjax._data.labels import Label, positions
 from mmjax._data.recoding import with_truth
 from mmjax._data.texts import as_texts, is_missing
@@ -27,12 +27,12 @@ from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
 from mmjax._fitted.annotation import Annotator
 from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.explain import Explanation, explain
-from mmjax._fitted.inputs import inputs_for, warn_of_empty, warn_of_scale
+from mmjax._fitted.inputs import count_trained_on, inputs_for, warn_of_empty, warn_of_scale
 from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._io.encoders import describe_encoder, restore_encoder
-from mmjax._io.locating import is_path, is_texts
+from mmjax._io.locating import is_path, is_texts, text_or_path
 from mmjax._io.read import encode, read
 from mmjax._storage import migrations, model_file, schema
 from mmjax.inference import History, Status
@@ -46,7 +46,8 @@ class Fitted(eqx.Module):
     """What `mmjax.fit` returns. It is a pytree.
 
     `data` below is a corpus, a matrix, a data frame, a path or a list of image paths, or for a model of text any
-    sequence of strings. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
+    sequence of strings. Such a model takes a bare string for a text, unless it ends in a slash or in the suffix of a
+    data file. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
 
     Attributes:
         topic_names: What `with_names` has called each topic, or None; empty if it has named none.
@@ -63,6 +64,7 @@ class Fitted(eqx.Module):
     class_names: Names = eqx.field(static=True, default=())
     _columns: Columns = eqx.field(static=True, default=Columns())
     _baseline: Baseline | None = None
+    _trained_on: Digests | None = None
 
     # `jax.jit(fitted.decision_function)` hashes the model, which its arrays would not allow.
     __hash__ = object.__hash__
@@ -185,7 +187,10 @@ class Fitted(eqx.Module):
         return self._scores(self._with_truth(self._corpus(data), truth), 1)[0]
 
     def evaluate(self, data: Any, truth: Any = None) -> dict[str, Any]:
-        """Every score that the model and the data allow, as plain numbers."""
+        """Every score that the model and the data allow, as plain numbers.
+
+        "trained_on" counts the documents that training had too, unless the model is from before it kept digests.
+        """
         corpus = self._with_truth(self._corpus(data), truth)
         return self._evaluated(corpus, self._measure(corpus))
 
@@ -200,7 +205,12 @@ class Fitted(eqx.Module):
             scores |= self._annotator.evaluate(self._result, corpus)
         if not responses and corpus._data.blocks.are_words:
             scores["perplexity"] = self.perplexity(corpus)
-        return scores
+        trained_on = count_trained_on(corpus, self._trained_on)
+        return scores if trained_on is None else scores | {"trained_on": trained_on}
+
+    def _also_trained_on(self, digests: Digests | None) -> "Fitted":
+        known = [each for each in (self._trained_on, digests) if each is not None]
+        return dataclasses.replace(self, _trained_on=distinct(*known) if known else None)
 
     def annotate(self, data: Any) -> list[list[Label | None]]:
         """The object of each image's regions, or of its patches row by row, with None for what no tag names."""
@@ -284,7 +294,8 @@ class Fitted(eqx.Module):
             "vocabulary": self.vocabulary,
             "topic_names": self.topic_names,
             "class_names": self.class_names,
-            "columns": dataclasses.asdict(self._columns),
+            "columns": self._columns.arguments(),
+            "trained_on": None if self._trained_on is None else distinct(self._trained_on),
             "encoder": self._encoder and describe_encoder(self._encoder),
             "annotator": self._annotator and {"kind": kind, "arguments": self._annotator.arguments()},
             "baseline": self._baseline and self._baseline.arguments(),
@@ -303,7 +314,8 @@ class Fitted(eqx.Module):
             stored["topic_names"],
             stored["class_names"],
             Columns(**stored["columns"]),
-            Baseline(**stored["baseline"]) if stored.get("baseline") else None,
+            Baseline(**stored["baseline"]) if stored["baseline"] else None,
+            stored["trained_on"],
         )
 
     def _response(self, response: str | None) -> str:
@@ -375,8 +387,8 @@ class Fitted(eqx.Module):
     def _corpus(self, data: Any) -> Corpus:
         """`data` in the model's own codewords or words."""
         reads_texts = self._encoder is not None and self._encoder.kind == "texts"
-        if reads_texts and isinstance(data, str) and not _looks_like_a_path(data):
-            data = [data]
+        if reads_texts and isinstance(data, str):
+            data = text_or_path(data)
         if reads_texts and (is_texts(data) or (isinstance(data, list | tuple) and all(map(is_missing, data)))):
             return encode(as_collection(as_texts(data)), self._encoder)
         if is_texts(data) and not is_path(data) and self._encoder is None:
@@ -399,11 +411,6 @@ class Fitted(eqx.Module):
             warn_of_scale(result, blocks, measured["lengths"])
             warn_of_empty(int((measured["lengths"] == 0).sum()))
         return measured
-
-
-def _looks_like_a_path(text: str) -> bool:
-    """A mistyped file name must not pass for a text."""
-    return os.path.exists(text) or bool(re.fullmatch(r"[\w.~:-]*[/\\]\S*|\S+\.[A-Za-z]\w{0,4}", text))  # noqa: PTH110
 
 
 def load(path: str | os.PathLike[str], model: TopicModel | None = None) -> Fitted:

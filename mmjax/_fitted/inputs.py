@@ -7,6 +7,7 @@ import numpy as np
 
 from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.corpus import Corpus, Data
+from mmjax._data.digests import Digests, are_among, counted
 from mmjax._errors import InputError, warn
 from mmjax.inference._predict import Result
 from mmjax.models import Regions, TopicModel
@@ -48,6 +49,16 @@ def feature_blocks(model: TopicModel, corpus: Corpus) -> dict[str, Any]:
 def warn_of_empty(count: int) -> None:
     if count:
         warn(f"{count} of the documents have no known words. Their topic mix is the prior mean.")
+
+
+def count_trained_on(corpus: Corpus, trained_on: Digests | None) -> int | None:
+    """How many of the documents that are to be scored were trained on, if that is known. Warns of any."""
+    digests = counted(corpus._data.digests, corpus.weights)
+    if digests is None or trained_on is None:
+        return None
+    if count := int(are_among(digests, trained_on).sum()):
+        warn(f"The model was trained on {count:,} of these {len(corpus):,} documents, which flatter its scores.")
+    return count
 
 
 def are_scaled_down(blocks: Blocks) -> bool:

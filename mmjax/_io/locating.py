@@ -1,4 +1,4 @@
-"""Decides what a path or a data frame holds, before any features are made."""
+"""Finds the documents in a path or a data frame, with their responses, before any features are made."""
 
 import dataclasses
 import os
@@ -14,10 +14,11 @@ from mmjax._data.columns import Columns, as_frame
 from mmjax._data.corpus import Corpus
 from mmjax._data.texts import LineEncoder
 from mmjax._errors import InputError
-from mmjax._io.readers import annotations, count_tables, folders, index, matrices, tables
-from mmjax._io.readers.count_files import CountFiles
-from mmjax._io.readers.responses import read_responses, refuse_columns
-from mmjax._io.readers.text import Encoding, read_lines, suffix_of
+from mmjax._io.formats import DATA_SUFFIXES, Source, format_of
+from mmjax._io.readers import folders
+from mmjax._io.request import Expected, Request
+from mmjax._io.tables.label_files import Documents, responses_beside
+from mmjax._io.text import plain_suffix
 from mmjax._io.vision.decode import readable
 
 PathLike = str | os.PathLike[str]
@@ -50,31 +51,42 @@ def is_texts(data: Any) -> bool:
     )
 
 
-def _optional(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+def text_or_path(string: str) -> list[str] | Path:
+    """What a model of text takes a bare string for. Its form decides, and not the files that happen to exist."""
+    is_data = plain_suffix(Path(string)) in {".txt", *DATA_SUFFIXES, *folders.IMAGE_SUFFIXES}
+    if is_data or string.endswith(("/", os.sep)):
+        if not os.path.exists(string):  # noqa: PTH110 - never raises
+            raise InputError(f"There is no file or folder {string[:200]}. Check the path, or put a text in a list.")
+        return Path(string)
+    if os.path.isdir(string):  # noqa: PTH112 - never raises
+        raise InputError(f"{string!r} may be a text or a folder. Give [{string!r}] for the one, or {string + '/'!r}.")
+    return [string]
 
 
-def _is_table(path: Path, given: Columns, kind: str | None, encoding: Encoding) -> bool:
-    if folders.is_image(path) or suffix_of(path) in (*matrices.SUFFIXES, ".json"):
-        return False
-    if suffix_of(path) in tables.SUFFIXES or given.for_tables():
-        return True
-    return kind != "texts" and bool(tables.find_header(read_lines(path, encoding), index.CONTENTS, ()))
+def encoder_of(like: Any) -> Any:
+    return None if like is None else like._origin.encoder if isinstance(like, Corpus) else like._encoder
 
 
-def _collection(
-    paths: list[Path], split: str | None, kind: str | None, skip_damaged: bool, encoding: Encoding
-) -> Collection | None:
-    """The images or texts at the paths, or None for a count file."""
-    path, suffix = paths[0], suffix_of(paths[0])
-    if len(paths) == 1 and path.is_dir():
-        return folders.read_folder(path, split, kind, encoding)
-    if split is not None:
-        raise InputError(f"{path} has no splits. They come from a CSV index or from sub-folders; leave the split out.")
-    if len(paths) == 1 and suffix == ".json":
-        return annotations.read_coco(path, skip_damaged)
-    are_files = len(paths) > 1 or folders.is_image(path) or (kind, suffix) == ("texts", ".txt")
-    return folders.read_files(paths, encoding) if are_files else None
+def _expected(like: Any) -> Expected:
+    if like is None:
+        return Expected()
+    encoder = encoder_of(like)
+    kind, words = (encoder.kind, ()) if encoder else ("counts", like.vocabulary or ())
+    return Expected(kind, isinstance(encoder, LineEncoder), like._columns, words, like.classes, like.tag_names)
+
+
+def _completed(collection: Collection, request: Request) -> Collection:
+    """With what the files of labels and tags say, and without damaged images."""
+    request.refuse(f"holds {collection.kind}", "vocabulary")
+    if request.given.documents:
+        raise InputError(f"{request.path} holds {collection.kind}, so documents would change nothing. Leave that out.")
+    names = [item.name for item in collection.items] if collection.are_named else None
+    no_order = folders.doubtful_order(names) if names and request.path.is_dir() else None
+    found = responses_beside(Documents(request.path, len(collection), names, no_order), request)
+    columns = collection.columns
+    columns = columns.replace(encoding=request.given.encoding, sources=columns.sources | found.sources)
+    collection = dataclasses.replace(collection.with_responses(found.values), columns=columns)
+    return readable(collection, request.skip_damaged) if collection.kind == "images" else collection
 
 
 def locate(
@@ -82,75 +94,32 @@ def locate(
     labels: PathLike | None = None,
     *,
     tags: PathLike | None = None,
-    split: str | None = None,
     vocabulary: PathLike | None = None,
-    format: str | None = None,
-    response: str | None = None,
     like: Any = None,
-    skip_damaged: bool = False,
-    **column_options: Any,
-) -> Collection | CountFiles:
-    """`like`, a corpus or a fitted model, says what to expect and which columns to take."""
-    given, stored = Columns.given(column_options), Columns() if like is None else like._columns
-    encoder, frame = encoder_of(like), as_frame(data)
-    kind, encoding = encoder and encoder.kind, given.encoding or tuple(filter(None, [stored.encoding]))
-    paths = (
-        [Path("the data frame")]
-        if frame is not None
-        else list(map(Path, [data] if isinstance(data, str | os.PathLike) else data))
-    )
+    for_training: bool | None = None,
+    **options: Any,
+) -> Source:
+    """`like`, a corpus or a fitted model, says what to expect. Without it, the data is by default `for_training`."""
+    frame = as_frame(data)
+    paths = ["the data frame"] if frame is not None else [data] if isinstance(data, str | os.PathLike) else data
     if not paths:
         raise InputError("No path was given. Give a file, a folder or a list of images.")
-    if response not in (None, "labels", "tags", "targets"):
-        raise InputError(f"response is {response!r}. Use 'labels', 'tags' or 'targets'.")
-    if frame is None and len(paths) == 1 and not paths[0].exists():
-        raise InputError(f"There is no file or folder {paths[0]}. Check the path.")
-    files = CountFiles(
-        paths[0], _optional(labels), _optional(tags), _optional(vocabulary), format, response, encoding, given
+    if options.get("response") not in (None, "labels", "tags", "targets"):
+        raise InputError(f"response is {options['response']!r}. Use 'labels', 'tags' or 'targets'.")
+    files = {"labels": labels, "tags": tags, "vocabulary": vocabulary}
+    plain: dict[str, Any] = {name: Path(path) for name, path in files.items() if path is not None}
+    plain |= {name: options.get(name) for name in ("split", "sheet", "format", "response", "skip_damaged")}
+    request = Request(
+        tuple(map(Path, paths)),
+        frame,
+        **plain,
+        for_training=like is None if for_training is None else for_training,
+        given=Columns.given(options),
+        expected=_expected(like),
     )
-    is_file, collection = len(paths) == 1 and frame is None and paths[0].is_file(), None
-    is_plain_file = is_file and suffix_of(paths[0]) not in tables.SUFFIXES and not given.for_tables()
-    if format == "lines" or (format is None and is_plain_file and isinstance(encoder, LineEncoder)):
-        if not is_file or split is not None or given.for_tables():
-            raise InputError(
-                "The format 'lines' takes one file, which has no splits or columns. Give a text on each line."
-            )
-        collection = folders.read_text_lines(paths[0], encoding)
-    elif frame is not None or (is_file and _is_table(paths[0], given, kind, encoding)):
-        table = index.open_table(paths[0], given, stored, encoding) if frame is None else tables.frame_table(frame)
-        if kind == "texts" and len(table.names) == 1 and table.is_named:
-            stored = dataclasses.replace(stored, text=(1,))
-        # Beside a file of labels, the columns of the responses are that file's.
-        own = given if labels is None else dataclasses.replace(given, label=(), target=())
-        if kind is None and count_tables.holds_counts(table, own, stored):
-            words = None if like is None else like.vocabulary
-            named = count_tables.read_count_table(table, own, stored, split, response, files.labels, words)
-            return dataclasses.replace(files, table=named)
-        collection = index.as_collection(table, given, stored, split, skip_damaged, response)
-    else:
-        # A file of labels with names may have columns to choose among.
-        unused = [
-            name for name in given.for_tables() if labels is None or name not in ("label_column", "target_column")
-        ]
-        if unused:
-            raise InputError(f"{paths[0]} is no table, so {', '.join(unused)} would change nothing. Leave that out.")
-        collection = _collection(paths, split, kind, skip_damaged, encoding)
-        if collection is not None and files.labels is not None:
-            refuse_columns(files.labels, given)
-    if collection is None:
-        return files
-    if vocabulary is not None or format not in (None, "lines") or given.documents:
-        raise InputError(f"{paths[0]} holds {collection.kind}. Leave out the options of a count file.")
-    for file, as_response in ((files.labels, response), (files.tags, "tags")):
-        if file is not None:
-            collection = collection.with_responses(
-                read_responses(file, len(collection), paths[0], as_response, encoding)
-            )
-    collection = dataclasses.replace(
-        collection, columns=dataclasses.replace(collection.columns, encoding=given.encoding)
-    )
-    return readable(collection, skip_damaged) if collection.kind == "images" else collection
-
-
-def encoder_of(like: Any) -> Any:
-    return None if like is None else like._origin.encoder if isinstance(like, Corpus) else like._encoder
+    if frame is None and len(paths) == 1 and not request.path.exists():
+        raise InputError(f"There is no file or folder {request.path}. Check the path.")
+    chosen = format_of(request)
+    request.refuse(f"is {chosen.title}", *chosen.refuses)
+    source = chosen.read(request)
+    return _completed(source, request) if isinstance(source, Collection) else source

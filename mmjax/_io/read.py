@@ -8,13 +8,13 @@ from typing import Any
 
 from mmjax._arguments import positive_integer
 from mmjax._data.collection import Collection
-from mmjax._data.columns import Column
+from mmjax._data.columns import Choice
 from mmjax._data.corpus import Corpus
 from mmjax._data.texts import LineEncoder, TextEncoder
 from mmjax._errors import InputError
 from mmjax._io.locating import PathLike, encoder_of, locate
 from mmjax._io.readers.count_files import CountFiles
-from mmjax._io.readers.text import read_list
+from mmjax._io.text import read_list
 from mmjax._io.vision.encoder import ImageEncoder
 
 
@@ -72,26 +72,30 @@ def read(
     stem_length: int | None = None,
     min_df: int | float | None = None,
     max_df: int | float | None = None,
-    text_column: Column | Sequence[Column] | None = None,
-    image_column: Column | None = None,
-    label_column: Column | None = None,
-    tag_columns: Column | Sequence[Column] | None = None,
-    target_column: Column | None = None,
-    feature_columns: Column | Sequence[Column] | None = None,
-    covariate_columns: Column | Sequence[Column] | None = None,
+    text_column: Choice | Sequence[Choice] | None = None,
+    image_column: Choice | None = None,
+    label_column: Choice | None = None,
+    tag_columns: Choice | Sequence[Choice] | None = None,
+    target_column: Choice | None = None,
+    feature_columns: Choice | Sequence[Choice] | None = None,
+    covariate_columns: Choice | Sequence[Choice] | None = None,
     header: bool | None = None,
     documents: str | None = None,
     encoding: str | None = None,
+    decimal: str | None = None,
+    tag_separator: str | None = None,
+    sheet: str | None = None,
 ) -> Corpus:
     """Reads a count file, a folder of images or texts, a table or a data frame, COCO JSON, or a list of images.
 
     Args:
-        labels: A file with one label on each line.
+        labels: A file with one label on each line, or a table of them.
         tags: A file with each document's tags on a line.
-        split: The value of an index's `split` column, or a sub-folder.
+        split: A value of the `split` column, a sub-folder, or "all". Default: the training split; with `like`, all.
         like: The training corpus or a fitted model, whose codebook or vocabulary is used instead of a new one.
         vocabulary: For a count file, a file with one word on each line.
-        format: "ldac" or "svmlight", where the suffix and the lines do not tell; "lines" for a text on each line.
+        format: "lines" for a text on each line. Where the suffix and the lines do not tell: "ldac", "svmlight",
+            "fasttext", "csv", "json", "parquet" or "xlsx".
         response: Whether labels in files are "labels", "tags" or "targets", where their look does not tell.
         shard: (i, n) reads every nth document of a count file from the ith, for one of n processes.
         features: For images, what heads see beside the topics: "words", "gist", "dino". Default: words and gist.
@@ -107,6 +111,9 @@ def read(
         header: False if a table's first row is a document.
         documents: "rows" or "columns": the side of a table of counts that they are on, where labels do not tell.
         encoding: That of the text files, if it is not UTF-8, UTF-16 or Windows-1252.
+        decimal: "." or ",", where numbers such as 1,200 leave it open.
+        tag_separator: What stands between two tags in a cell, if it is no comma, semicolon, bar or space.
+        sheet: That of a workbook which has several.
     """
     text_options = {
         "stop_words": stop_words,
@@ -138,6 +145,9 @@ def read(
         header=header,
         documents=documents,
         encoding=encoding,
+        decimal=decimal,
+        tag_separator=tag_separator,
+        sheet=sheet,
     )
     if isinstance(source, CountFiles):
         refuse_options(text_options | {"patches": patches}, "These are counts")

@@ -15,7 +15,6 @@ from mmjax import plots
 from mmjax._data.corpus import Corpus
 from mmjax._fitted.fitted import Fitted
 from mmjax._report import mistakes, topics, verdict
-from mmjax._storage.atomic import replacing
 from mmjax.inference._state import Status
 
 _ENDINGS = {
@@ -47,6 +46,7 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
     main = (given[0], compared[given[0]]) if given else None
     return {
         "headlines": verdict.headlines(scores),
+        "trained_on": scores.get("trained_on"),
         "verdict": main and verdict.beside_baselines(fitted, corpus, *main),
         "tables": {
             {"labels": "class", "tags": "tag"}[response]: verdict.by_name(fitted, response, each)
@@ -84,7 +84,7 @@ def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def write_report(fitted: Fitted, corpus: Corpus, path: Path, title: str) -> None:
+def report_page(fitted: Fitted, corpus: Corpus, title: str) -> bytes:
     folder = Path(__file__).parent
     loader = jinja2.FileSystemLoader(folder)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -95,5 +95,4 @@ def write_report(fitted: Fitted, corpus: Corpus, path: Path, title: str) -> None
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = environment.get_template("report.html")
     page = template.render(title=title, script=script, digest=digest, **_contents(fitted, corpus))
-    with replacing(path) as file:
-        file.write(page.encode(errors="replace"))
+    return page.encode(errors="replace")

@@ -34,6 +34,14 @@ def write(path: Path, kind: str, version: int, description: Any, arrays: Arrays,
         file.write(safetensors.numpy.save(arrays, {"mmjax": header}))
 
 
+def is_model(path: Path) -> bool:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return json.loads((file.metadata() or {})["mmjax"])["kind"] == "model"
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):
+        return False
+
+
 def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays, int]:
     """The description, the arrays and the version of a file of at most this version."""
     if not path.is_file():

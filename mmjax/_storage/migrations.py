@@ -10,7 +10,7 @@ from mmjax._storage.schema import Description
 from mmjax.models._heads.interface import is_own
 from mmjax.models._parts import is_ours
 
-VERSION = 2
+VERSION = 3
 _ENCODERS = {"TextEncoder": "texts", "LineEncoder": "lines", "ImageEncoder": "images"}
 
 
@@ -116,5 +116,12 @@ def as_records(node: Any) -> Any:
     return {name.lstrip("_"): as_records(value) for name, value in fields.items()} | {"record": kind.__name__}
 
 
+def _from_version_2(stored: Description) -> Description:
+    """It does not know its training documents, and read every point as a decimal point."""
+    return {"baseline": None, **stored, "trained_on": None, "columns": stored["columns"] | {"decimal": "."}}
+
+
 def migrated(stored: Description, version: int) -> Description:
-    return _from_version_1(stored) if version == 1 else stored
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+        stored = step(stored)
+    return stored

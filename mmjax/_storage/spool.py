@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import Digests, counted, of_counts
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 
@@ -27,6 +28,7 @@ class Spool:
         self.encoder: Any = None
         self.columns = Columns()
         self.vocabulary: tuple[str, ...] | None = None
+        self.digests: list[Digests] = []
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -56,6 +58,8 @@ class Spool:
         counts = self._in_common_words(corpus)
         self._widths, self.num_words = widths, max(self.num_words, counts.shape[1])
         self.uses_word_zero |= bool((counts.indices == 0).any())
+        found = corpus._data.digests if corpus.texts else of_counts(counts)
+        self.digests.append(counted(found, corpus.weights))
         self.columns = self.columns if len(self) else corpus._columns
         self.encoder = self.encoder or (corpus._origin.encoder if corpus.texts else None)
         for name in (*RESPONSES, "weights"):

@@ -144,6 +144,7 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
     if columns:
         arrays["tags"] = arrays["tags"][:, columns]
     arrays |= {"covariates": corpus.covariates if reads_covariates(model) else None, "weights": corpus.weights}
+    arrays["digests"] = corpus._data.digests
     data = Data(
         _with_own_objects(model, corpus, tag_names), feature_blocks(model, corpus), **arrays, num_classes=len(classes)
     )

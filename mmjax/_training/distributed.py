@@ -1,4 +1,4 @@
-"""Joins the corpora of several processes into one sharded batch. Only names and shapes are exchanged."""
+"""Joins the corpora of several processes into one sharded batch. Only names, shapes and digests are exchanged."""
 
 import collections
 import dataclasses
@@ -13,6 +13,7 @@ from jax.sharding import NamedSharding
 from mmjax._data.arrays import pad_axis
 from mmjax._data.blocks import Blocks, RowBlocks
 from mmjax._data.corpus import Corpus, Data
+from mmjax._data.digests import counted, first_equal
 from mmjax._data.labels import ordered, positions
 from mmjax._data.packing import pack_counts
 from mmjax._data.recoding import recoded
@@ -78,11 +79,19 @@ def in_common_terms(corpus: Corpus) -> Corpus:
     )
 
 
-def joined(data: Data, devices: tuple[Any, ...]) -> Batch:
+def all_digests(data: Data) -> np.ndarray:
+    """Those of all processes, in the numbering of `read(shard=...)`. Padding has 0."""
+    own = np.zeros((0, 2), np.uint32) if data.digests is None else np.asarray(counted(data.digests, data.weights))
+    longest = max(_from_all(int(np.max(data.blocks.document)) + 1))
+    return np.swapaxes(multihost_utils.process_allgather(pad_axis(own, longest)), 0, 1).reshape(-1, 2)
+
+
+def joined(data: Data, digests: np.ndarray, devices: tuple[Any, ...]) -> Batch:
     """One batch over all processes."""
     batch = jax.device_get(arrange(data, len(devices) // jax.process_count()))
     # The numbering of `read(shard=...)`, which gives each document the random numbers that it has in the whole.
     index, rank = (own * jax.process_count() + jax.process_index() for own in (batch.index, batch.rank))
-    batch = dataclasses.replace(batch, index=np.where(batch.index >= 0, index, -1), rank=rank)
+    group = first_equal(digests)[index.clip(0)].astype(np.int32)
+    batch = dataclasses.replace(batch, index=np.where(batch.index >= 0, index, -1), rank=rank, group=group)
     sharding = NamedSharding(mesh_of(devices), SPLIT)
     return jax.tree.map(lambda part: jax.make_array_from_process_local_data(sharding, part), batch)

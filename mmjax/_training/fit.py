@@ -13,6 +13,7 @@ from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
 from mmjax._data.vectors import VectorBlocks, most_bytes
+from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
 from mmjax._training.driver import drive
 from mmjax._training.prepare import as_training_corpus
@@ -20,6 +21,13 @@ from mmjax._training.stream import can_stream, fit_in_batches
 from mmjax._training.trainer import Trainer, as_fitted
 from mmjax.inference._methods.interface import Method
 from mmjax.models import TopicModel
+
+
+def is_streamed(model: TopicModel, corpus: Corpus, key: Any = None) -> bool:
+    """Whether a fit with no further arguments takes the corpus in mini-batches."""
+    blocks = corpus._data.blocks
+    is_large = isinstance(blocks, VectorBlocks) and isinstance(blocks.vectors, np.memmap)
+    return is_large and can_stream(model) and not is_traced((model, key))
 
 
 def fit(
@@ -49,19 +57,19 @@ def fit(
     """
     key = as_key(key)
     corpus = as_training_corpus(model, corpus, start if getattr(start, "_encoder", None) else None)
-    blocks = corpus._data.blocks
-    is_plain = method is None and iterations is None and devices is None and start is None and can_stream(model)
-    if (
-        isinstance(blocks, VectorBlocks)
-        and isinstance(blocks.vectors, np.memmap)
-        and is_plain
-        and not is_traced((model, key))
-    ):
-        return fit_in_batches(model, corpus, key, max(len(corpus) * most_bytes() // (2 * blocks.vectors.nbytes), 1))
+    if method is None and iterations is None and devices is None and start is None and is_streamed(model, corpus, key):
+        if checkpoint is not None:
+            raise InputError(
+                "These vectors outgrow memory, so they are fitted in mini-batches, which keep no checkpoint. Leave it "
+                "out, or give `iterations` to fit them all at once."
+            )
+        vectors: Any = corpus._data.blocks
+        return fit_in_batches(model, corpus, key, max(len(corpus) * most_bytes() // (2 * vectors.vectors.nbytes), 1))
     trainer = Trainer(model, corpus, method, iterations=iterations, devices=devices)
     inputs, folder = (
         (model, corpus._data, jax.random.key_data(key), start and start.params),
         None if checkpoint is None else Path(checkpoint),
     )
     result = drive(trainer._prepared, lambda: trainer.init(key, start), inputs, folder)
-    return as_fitted(trainer._prepared, result)
+    fitted = as_fitted(trainer._prepared, result)
+    return fitted if start is None else fitted._also_trained_on(start._trained_on)

@@ -13,6 +13,7 @@ from mmjax._data.blocks import Blocks, DenseBlocks
 from mmjax._data.collection import Encoder
 from mmjax._data.columns import Columns, as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import Digests, counted
 from mmjax._data.labels import Label
 from mmjax._data.packing import SPARSE_ENTRY_COST
 from mmjax._errors import InputError
@@ -44,6 +45,7 @@ class Prepared(eqx.Module):
         model: As resolved, in raw tokens.
         chosen: The defaults that followed the data; NaN for what was given.
         with_objects: The corpus, if it has objects or tags to learn to annotate from.
+        digests: Those of the documents that count.
         most_iterations: A bound on the method's that is known even under `jit`, if there is one.
     """
 
@@ -52,6 +54,7 @@ class Prepared(eqx.Module):
     model: TopicModel
     chosen: dict[str, Any]
     with_objects: Corpus | None
+    digests: Digests | None
     most_iterations: int | None = eqx.field(static=True)
     size: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
@@ -69,7 +72,7 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
     frame = as_frame(data)
     if is_path(data) or (frame is not None and other_than_numbers(frame)):
-        source = locate(data, like=like)
+        source = locate(data, like=like, for_training=True, response=next(iter(model._responses()), None))
         if isinstance(source, CountFiles) or like is not None:
             return encode(source, encoder_of(like))
         check_classes(model, source.responses().get("labels", ()))
@@ -132,7 +135,10 @@ def prepare(
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
     shards = resolve_devices(devices, _most_shards(data.blocks, padded.model.num_topics))
-    batch = distributed.joined(data, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
+    digests = distributed.all_digests(data) if is_distributed else counted(data.digests, data.weights)
+    batch = (
+        distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
+    )
     padded, method, batch = without_gradients((padded, method, batch))
     earlier = earlier and earlier._replace(frequencies=padding.inward(earlier.frequencies))
     task, stated, chosen = _stages.make_task(padded, batch, earlier, devices=shards)
@@ -151,6 +157,7 @@ def prepare(
         chosen=chosen,
         most_iterations=most_iterations,
         with_objects=corpus if data.blocks.has_objects() or names_topics(stated) else None,
+        digests=digests,
         size=len(corpus),
         recipe=program.recipe,
         padding=padding,

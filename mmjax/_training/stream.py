@@ -15,6 +15,7 @@ from jaxtyping import Array
 from mmjax import _progress
 from mmjax._arguments import THREEFRY, as_key, positive_integer
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import counted
 from mmjax._data.labels import Label, ordered
 from mmjax._data.recoding import recoded
 from mmjax._errors import InputError, MmjaxWarning
@@ -173,7 +174,8 @@ def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, m
     """For vectors that lie in a file, of which `most` documents fit in memory."""
     tags, key_data = dict(zip(corpus.tag_names, corpus._tag_counts, strict=True)), jax.random.key_data(as_key(key))
     fit = StreamedFit(model, corpus.num_words, corpus.classes, tags, np.asarray(key_data))
-    return fit.run(corpus.__getitem__, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
+    fitted = fit.run(corpus.__getitem__, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
+    return dataclasses.replace(fitted, _trained_on=counted(corpus._data.digests, corpus.weights))
 
 
 def fit_stream(
@@ -235,5 +237,9 @@ def fit_spool(
     fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
     encoder = spool.encoder and dataclasses.replace(spool.encoder, vocabulary=tuple(vocabulary or ()))
     return dataclasses.replace(
-        fitted, vocabulary=None if vocabulary is None else tuple(vocabulary), _encoder=encoder, _columns=spool.columns
+        fitted,
+        vocabulary=None if vocabulary is None else tuple(vocabulary),
+        _encoder=encoder,
+        _columns=spool.columns,
+        _trained_on=np.concatenate(spool.digests),
     )

@@ -16,9 +16,11 @@ from mmjax import _progress
 from mmjax._arguments import THREEFRY, as_key, positive_integer
 from mmjax._cores import in_this_precision, resolve_devices
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import counted
 from mmjax._errors import InputError, MmjaxWarning
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.inputs import count_trained_on
 from mmjax._training.checks import checked
 from mmjax._training.driver import drive
 from mmjax._training.fit import fit
@@ -208,9 +210,10 @@ def sweep(
     masks: Any = [None]
     if validation is None:
         labels = [None] * len(corpus) if corpus.labels is None else corpus.labels
-        masks = held_out(labels, default_folds(corpus) if folds is None else folds, keys[0])
+        masks = held_out(labels, default_folds(corpus) if folds is None else folds, keys[0], corpus._data.digests)
     else:
         validation = in_terms_of(validation, corpus._origin.encoder, corpus.vocabulary, corpus._columns)
+        count_trained_on(validation, counted(corpus._data.digests, corpus.weights))
     vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
     outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 2))
     with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, warnings.catch_warnings():

@@ -126,4 +126,5 @@ def as_fitted(prepared: Prepared, result: Result) -> Fitted:
         annotator,
         names,
         _columns=prepared.columns,
+        _trained_on=prepared.digests,
     )

@@ -13,8 +13,10 @@ import numpy as np
 
 from mmjax._data.collection import Collection, Item
 from mmjax._errors import MAX_ANNOTATION_BYTES, MAX_TAGS, InputError, check_limit
+from mmjax._io import splits
 from mmjax._io.readers.outlines import Outlines, VocMask
-from mmjax._io.readers.text import read_lines, read_list
+from mmjax._io.request import Request
+from mmjax._io.text import read_lines, read_list
 
 # The numbers in the masks of the Pascal VOC challenges, from 1.
 _VOC_OBJECTS = (
@@ -127,18 +129,27 @@ def is_voc(folder: Path) -> bool:
     return (folder / "JPEGImages").is_dir() and (folder / "Annotations").is_dir()
 
 
-def read_voc(folder: Path, images: Sequence[Path], split: str | None) -> Collection:
+def _in_voc_split(request: Request, images: Sequence[Path]) -> Sequence[Path]:
     """A split is a list under ImageSets, such as "train" or "Segmentation/val"."""
-    if split is not None:
-        lists = [folder / "ImageSets" / part / f"{split}.txt" for part in ("Main", "Segmentation", "")]
-        if not (found := [path for path in lists if path.is_file()]):
-            raise InputError(f"{folder} has no split {split!r}. Name a list in ImageSets/Main, such as train.")
-        listed = {line.split()[0] for line in read_list(found[0])}
-        if missing := listed - {image.stem for image in images}:
-            raise InputError(
-                f"{found[0]} lists {min(missing)!r}, which is not in JPEGImages. Add it, or remove the line."
-            )
-        images = [image for image in images if image.stem in listed]
+    folder, split = request.path, request.split
+    places = [folder / "ImageSets" / part for part in ("Main", "Segmentation", "")]
+    if split is None and request.for_training:
+        names = {path.stem for place in places for path in place.glob("*.txt") if splits.is_plain_split(path.stem)}
+        chosen = splits.chosen_splits(names, request, folder)
+        split = min(chosen) if chosen != names else None
+    lists = [path for place in places if (path := place / f"{split}.txt").is_file()]
+    if split is None or (split == "all" and not lists):
+        return images
+    if not lists:
+        raise InputError(f"{folder} has no split {split!r}. Name a list in ImageSets/Main, such as train.")
+    listed = {line.split()[0] for line in read_list(lists[0])}
+    if missing := listed - {image.stem for image in images}:
+        raise InputError(f"{lists[0]} lists {min(missing)!r}, which is not in JPEGImages. Add it, or remove the line.")
+    return [image for image in images if image.stem in listed]
+
+
+def read_voc(request: Request, images: Sequence[Path]) -> Collection:
+    folder, images = request.path, _in_voc_split(request, images)
     files = [folder / "Annotations" / f"{image.stem}.xml" for image in images]
     annotations = [_from_xml(path) if path.is_file() else None for path in files]
     masks = [folder / "SegmentationClass" / f"{image.stem}.png" for image in images]
@@ -156,10 +167,10 @@ def read_voc(folder: Path, images: Sequence[Path], split: str | None) -> Collect
     return _annotated(items, annotations, [name.lower() for name in read_list(key)[1:]] if key else _VOC_OBJECTS)
 
 
-def read_coco(path: Path, skip_missing: bool) -> Collection:
+def read_coco(path: Path, tree: Any, skip_missing: bool) -> Collection:
     """The images lie beside the file, in images/, or in a folder such as val2017/ for instances_val2017.json."""
     with _as_format(path, "COCO JSON"):
-        tree, split = _json(path), path.name.partition(".")[0].rpartition("_")[2]
+        split = path.name.partition(".")[0].rpartition("_")[2]
         names = {category["id"]: category["name"].strip() for category in tree["categories"]}
         objects: dict[Any, list[Any]] = {image["id"]: [] for image in tree["images"]}
         for entry in tree.get("annotations", ()):

@@ -10,17 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError
-from mmjax._io.readers.text import Encoding, read_lines, suffix_of
+from mmjax._io.text import Encoding, read_lines
 
-FORMATS = ("ldac", "svmlight")
-FORMAT_OF_SUFFIX = {
-    ".ldac": "ldac",
-    ".lda-c": "ldac",
-    ".svm": "svmlight",
-    ".svmlight": "svmlight",
-    ".libsvm": "svmlight",
-}
-_LINES_TO_DETECT = 200
 _PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
 # Whole counts come first only because they match in half the time.
 _PAIRS = re.compile(rf"(?:[0-9]++:[0-9]++ ++)*+(?:{_PAIR}(?: ++|$))*+")
@@ -38,8 +29,8 @@ class Line(NamedTuple):
     pairs: str
 
 
-def _lines(path: Path, encoding: Encoding) -> Iterator[Line]:
-    for number, text in enumerate(read_lines(path, encoding), 1):
+def _lines(texts: Iterable[str]) -> Iterator[Line]:
+    for number, text in enumerate(texts, 1):
         if "#" in text:
             start = lead.end() if (lead := _SHARP_LABEL.match(text)) else 0
             text = text[:start] + text[start:].partition("#")[0]
@@ -53,7 +44,7 @@ def _lines(path: Path, encoding: Encoding) -> Iterator[Line]:
 
 
 def leads(path: Path, encoding: Encoding) -> list[str]:
-    return [line.lead.strip('"') for line in _lines(path, encoding)]
+    return [line.lead.strip('"') for line in _lines(read_lines(path, encoding))]
 
 
 def says_zero_based(path: Path, encoding: Encoding) -> bool:
@@ -63,19 +54,14 @@ def says_zero_based(path: Path, encoding: Encoding) -> bool:
     )
 
 
-def detect_format(path: Path, has_label_file: bool, encoding: Encoding) -> str:
-    """By the suffix, or the three sizes that start a UCI file; else LDA-C if the lines lead by counting their pairs."""
-    if suffix_of(path) in FORMAT_OF_SUFFIX:
-        return FORMAT_OF_SUFFIX[suffix_of(path)]
-    lines = list(itertools.islice(_lines(path, encoding), _LINES_TO_DETECT))
-    if [len(line.lead.split()) for line in lines[:4] if re.fullmatch(r"[0-9 ]+", line.lead) and not line.pairs] == [
-        1,
-        1,
-        1,
-        3,
-    ]:
-        return "uci"
-    has_counts = any(line.lead == "0" or (line.pairs and _PAIRS.fullmatch(line.pairs)) for line in lines)
+def has_pairs(first_lines: list[str]) -> bool:
+    return any(line.pairs and _PAIRS.fullmatch(line.pairs) for line in _lines(first_lines))
+
+
+def detect_format(path: Path, first_lines: list[str], has_label_file: bool) -> str:
+    """LDA-C if the lines lead by counting their pairs."""
+    lines = list(_lines(first_lines))
+    has_counts = has_pairs(first_lines) or any(line.lead == "0" for line in lines)
     if not has_counts and any(character.isalpha() for line in lines for character in line.lead):
         raise InputError(
             f"{path} starts with {(lines[0].lead + ' ' + lines[0].pairs).strip()[:40]!r} and has no id:count pairs. "
@@ -93,6 +79,11 @@ def _check(path: Path, line: Line, format: str) -> None:
         raise InputError(
             f"{where}: {bad[:40]!r} is not id:count with a whole id and a finite count, such as 7:2 or 7:0.5. "
             "Mend the line, or check whether the file is cut short."
+        )
+    if line.number == 1 and re.fullmatch(r"[0-9]+ [0-9]+ [0-9]+", line.lead):
+        raise InputError(
+            f"{where}: {line.lead!r} is the header of the Extreme Classification Repository's format. Remove that "
+            "line, and the rest is multi-label SVMlight."
         )
     if format == "ldac" and line.lead != str(line.pairs.count(":")):
         raise InputError(
@@ -150,7 +141,7 @@ def read_chunks(
         seen.append(line.lead.strip('"'))
         return line
 
-    lines = _lines(path, encoding)
+    lines = _lines(read_lines(path, encoding))
     lines = itertools.islice(lines if seen is None else map(noted, lines), shard[0], None, shard[1])
     found = False
     while chunk := list(itertools.islice(lines, size)):

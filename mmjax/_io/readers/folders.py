@@ -1,14 +1,21 @@
 """Images or texts in folders, with a sub-folder for each class or none, in single files, or on lines."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+import itertools
+import re
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from mmjax._data.collection import Collection, Item
-from mmjax._data.labels import Label, parse_labels
+from mmjax._data.columns import Columns
+from mmjax._data.labels import Label, labels_as_written
 from mmjax._errors import InputError, missing_extra, warn
-from mmjax._io.readers import annotations, counts, matrices, tables
-from mmjax._io.readers.text import Encoding, read_lines, read_list, suffix_of
+from mmjax._io import splits
+from mmjax._io.readers import annotations
+from mmjax._io.request import Request
+from mmjax._io.text import NOT_DOCUMENTS, Encoding, plain_suffix, read_lines, read_list
 from mmjax._io.vision.decode import HEIF_SUFFIXES, opens_heif
+from mmjax._storage.outputs import written_by_us
 
 IMAGE_SUFFIXES = (
     ".jpg",
@@ -27,12 +34,9 @@ IMAGE_SUFFIXES = (
     *HEIF_SUFFIXES,
 )
 _UNREADABLE_IMAGE_SUFFIXES = (".dng", ".cr2", ".nef", ".arw")
-_NOT_DOCUMENTS = ("readme", "license", "licence", "notice")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 _IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
 _MASK_FOLDERS = {"masks", "annotations", "labels", "segmentations", "groundtruth"}
-_DATA_SUFFIXES = (".dat", *counts.FORMAT_OF_SUFFIX, *matrices.SUFFIXES, *tables.SUFFIXES)
 
 
 def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -57,22 +61,15 @@ def is_image(path: Path) -> bool:
 
 
 def _is_text(path: Path) -> bool:
-    return path.suffix.lower() == ".txt" and path.stem.lower() not in _NOT_DOCUMENTS
+    return path.suffix.lower() == ".txt" and path.stem.lower() not in NOT_DOCUMENTS
 
 
 def _item(path: Path, name: str, encoding: Encoding, label: Label | None = None) -> Item:
     return Item(name, path if is_image(path) else "".join(read_lines(path, encoding)), label)
 
 
-def read_folder(folder: Path, split: str | None, kind: str | None = None, encoding: Encoding = None) -> Collection:
+def _documents(folder: Path, files: list[Path], kind: str | None, data_suffixes: Container[str]) -> list[Path]:
     """`kind` says what to look for. Without it, images win over the notes that may lie beside them."""
-    if annotations.is_voc(folder):
-        return annotations.read_voc(folder, [path for path in _files(folder / "JPEGImages") if is_image(path)], split)
-    if split is not None:
-        if not (folder / split).is_dir():
-            raise InputError(f"{folder} has no sub-folder for the split {split!r}. Leave the split out, or add it.")
-        folder = folder / split
-    files = list(_files(folder))
     images, texts = [path for path in files if is_image(path)], [path for path in files if _is_text(path)]
     if (heif := [path for path in images if path.suffix.lower() in HEIF_SUFFIXES]) and not opens_heif():
         refusal = missing_extra(f"Reading {len(heif)} HEIC images, such as {heif[0]},", "heic")
@@ -83,44 +80,98 @@ def read_folder(folder: Path, split: str | None, kind: str | None = None, encodi
     chosen = texts if kind == "texts" or (kind is None and len(texts) > 10 * len(images)) else images
     if unreadable := [path for path in files if path.suffix.lower() in _UNREADABLE_IMAGE_SUFFIXES]:
         warn(f"Left out {len(unreadable)} images in a format that mmjax cannot read, such as {unreadable[0]}.")
-    data_files = [path for path in files if suffix_of(path) in _DATA_SUFFIXES]
+    data_files = [path for path in files if plain_suffix(path) in data_suffixes]
     if kind is None and data_files and len(chosen) <= len(data_files) and {path.parent for path in files} == {folder}:
         raise InputError(f"{folder} holds data files, such as {data_files[0].name}. Give one of them, not the folder.")
     if not chosen:
         raise InputError(f"{folder} holds no {kind or 'images or .txt files'}. Use a sub-folder for each class.")
-    names = [path.relative_to(folder) for path in chosen]
-    # Beside a folder of annotations, the folder of all images is no class.
-    depth = int(
-        any(path.suffix.lower() in (".xml", ".json") for path in files)
-        and {name.parts[0].lower() for name in names} <= _IMAGE_FOLDERS
-    )
+    # Masks and overlays that a command wrote among the photographs are no documents on its next run.
+    ours = written_by_us(chosen)
+    return [path for path in chosen if path not in ours] or chosen
+
+
+def _classes(folder: Path, names: list[Path], has_annotations: bool) -> list[str | None]:
+    """Each document's first sub-folder, past a wrapper as in seg_train/seg_train/, or images/ beside annotations."""
+    first = {name.parts[0].lower() for name in names}
+    is_wrapper = first == {folder.name.lower()} and any(len(name.parts) > 2 for name in names)
+    depth = int(is_wrapper or (has_annotations and first <= _IMAGE_FOLDERS))
     classes = [name.parts[depth] if len(name.parts) > depth + 1 else None for name in names]
-    sub_folders = {name.lower() for name in classes if name}
-    if sub_folders <= _SPLITS and any(len(name.parts) > 2 for name in names):
-        raise InputError(f"{folder} holds splits, not classes. Choose one of its sub-folders, as with --split train.")
-    if sub_folders <= _IMAGE_FOLDERS | _MASK_FOLDERS and sub_folders & _IMAGE_FOLDERS and sub_folders & _MASK_FOLDERS:
+    found = {name.lower() for name in classes if name}
+    if found <= _IMAGE_FOLDERS | _MASK_FOLDERS and found & _IMAGE_FOLDERS and found & _MASK_FOLDERS:
         raise InputError(f"{folder} holds images and their masks, not classes. Give a CSV index that pairs them.")
+    return classes
+
+
+def _split_folders(request: Request, documents: list[Path]) -> tuple[list[Path], dict[str, str]]:
+    """The sub-folders to read if they are splits, and else the folder itself."""
+    folder, paths = request.path, [path.relative_to(request.path) for path in documents]
+    names = {path.parts[0] for path in paths if len(path.parts) > 1}
+    is_nested = any(len(path.parts) > 2 for path in paths) and all(map(splits.is_plain_split, names))
+    if not is_nested and not splits.are_splits(names) and request.split in (None, "all"):
+        return [folder], {}
+    chosen = splits.chosen_splits(names, request, folder)
+    return [folder / name for name in sorted(chosen)], splits.described(chosen, names)
+
+
+def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collection:
+    folder, split, kind = request.path, request.split, request.expected.kind
+    kind = None if kind == "counts" else kind
+    if annotations.is_voc(folder):
+        return annotations.read_voc(request, [path for path in _files(folder / "JPEGImages") if is_image(path)])
+    is_named = split is not None and (folder / split).is_dir()
+    root = folder / split if split is not None and is_named else folder
+    files = list(_files(root))
+    documents = _documents(root, files, kind, data_suffixes)
+    parts, sources = ([root], {"split": str(split)}) if is_named else _split_folders(request, documents)
+    has_annotations = any(path.suffix.lower() in (".xml", ".json") for path in files)
+    paths, classes = [], []
+    for part in parts:
+        paths += (inside := [path for path in documents if path.is_relative_to(part)])
+        classes += _classes(part, [path.relative_to(part) for path in inside], has_annotations)
+    top, labels = parts[0] if len(parts) == 1 else folder, labels_as_written(classes, request.expected.classes)
     items = tuple(
-        _item(path, name.as_posix(), encoding, label)
-        for path, name, label in zip(chosen, names, parse_labels(classes), strict=True)
+        _item(path, path.relative_to(top).as_posix(), request.encoding, label)
+        for path, label in zip(paths, labels, strict=True)
     )
-    return annotations.with_annotations(items, files) if chosen is images else Collection("texts", items)
+    found = annotations.with_annotations(items, files) if is_image(paths[0]) else Collection("texts", items)
+    columns = Columns(by_file=True, sources=sources | {"documents": str(folder), "labels": "its sub-folders"})
+    return dataclasses.replace(found, columns=columns, files=tuple(paths))
 
 
-def read_files(paths: Sequence[Path], encoding: Encoding) -> Collection:
+def doubtful_order(names: Sequence[str]) -> str | None:
+    """How these files stand otherwise in a file manager, which sorts numbers by value and ignores case."""
+
+    def as_shown(name: str) -> list[list[str | int]]:
+        pieces = (re.split(r"([0-9]{1,99})", part.casefold()) for part in name.split("/"))
+        return [[int(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in pieces]
+
+    for first, second in itertools.pairwise(names):
+        if as_shown(first) > as_shown(second):
+            return f"{first} may come before or after {second}"
+    return None
+
+
+def read_files(request: Request) -> Collection:
+    paths = request.paths
     for path in paths:
         if not path.is_file():
             raise InputError(f"There is no file {path}. Give one folder or data file, or several images or texts.")
     if len({is_image(path) for path in paths}) != 1:
         raise InputError("Give one or more images, or one or more text files, but not both.")
-    return Collection(
-        "images" if is_image(paths[0]) else "texts", tuple(_item(path, str(path), encoding) for path in paths)
-    )
+    if others := [path for path in paths if plain_suffix(path) in (".csv", ".tsv", ".jsonl", ".svm")]:
+        raise InputError(f"{others[0]} holds many documents, and several files are one text each. Give it alone.")
+    items = tuple(_item(path, str(path), request.encoding) for path in paths)
+    lines = 0 if len(paths) > 1 or is_image(paths[0]) else sum(map(bool, str(items[0].content).splitlines()))
+    if lines > 1 and not request.stored.by_file:
+        warn(f"Reading the {lines} lines of {paths[0]} as one text. For a text on each line, give --format lines.")
+    return Collection("images" if is_image(paths[0]) else "texts", items, columns=Columns(by_file=True))
 
 
-def read_text_lines(path: Path, encoding: Encoding) -> Collection:
+def read_text_lines(request: Request) -> Collection:
     """A text on each line. An empty line is an empty text, except at the end."""
-    texts = read_list(path, keep_blank=True, verbatim=True, encoding=encoding)
+    texts = read_list(request.path, keep_blank=True, verbatim=True, encoding=request.encoding)
     while not texts[-1]:
         texts.pop()
-    return Collection("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)), by_line=True)
+    items = tuple(Item(str(row), text) for row, text in enumerate(texts))
+    columns = Columns(sources={"documents": f"the lines of {request.path.name}"})
+    return Collection("texts", items, by_line=True, columns=columns, are_named=False)

@@ -14,6 +14,7 @@ from mmjax._data.arrays import pad_axis
 from mmjax._data.collection import Collection
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus, Origin, annotated
+from mmjax._data.digests import of_collection
 from mmjax._data.labels import positions
 from mmjax._data.places import NUM_CELLS, cells_at
 from mmjax._data.vectors import Bag, pack_vectors
@@ -164,7 +165,7 @@ class ImageEncoder:
                 yield own
 
         corpus = assemble(tokens(), collection).with_features(**{name: np.stack(rows) for name, rows in blocks.items()})
-        names = tuple(item.name for item in collection.items)
+        names, corpus = tuple(item.name for item in collection.items), corpus._known_by(of_collection(collection))
         return dataclasses.replace(corpus, _origin=Origin(names, collection, self, corpus._origin.object_pixels))
 
     def _placed_words(self, photo: Photo, object_names: tuple[str, ...]) -> Any:

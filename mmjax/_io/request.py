@@ -1,0 +1,81 @@
+"""What a reader is asked for: the data, the user's options, and what a model expects of it."""
+
+import dataclasses
+import functools
+import itertools
+from pathlib import Path
+from typing import Any
+
+from mmjax._data.columns import Columns
+from mmjax._data.labels import Label
+from mmjax._errors import InputError
+from mmjax._io.text import Encoding, read_lines, suffix_of
+
+_FIRST_LINES = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Expected:
+    """What training had. `kind` is "texts", "images" or "counts", or None if there was no training."""
+
+    kind: str | None = None
+    by_line: bool = False
+    columns: Columns = dataclasses.field(default_factory=Columns)
+    words: tuple[str, ...] = ()
+    classes: tuple[Label, ...] = ()
+    tags: tuple[Label, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments of `read`. Data that is `for_training` is by default its training split."""
+
+    paths: tuple[Path, ...]
+    frame: Any = None
+    labels: Path | None = None
+    tags: Path | None = None
+    vocabulary: Path | None = None
+    split: str | None = None
+    sheet: str | None = None
+    format: str | None = None
+    response: str | None = None
+    skip_damaged: bool = False
+    for_training: bool = True
+    given: Columns = dataclasses.field(default_factory=Columns)
+    expected: Expected = dataclasses.field(default_factory=Expected)
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
+
+    @property
+    def stored(self) -> Columns:
+        return self.expected.columns
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.given.encoding, self.stored.encoding)
+
+    @functools.cached_property
+    def suffix(self) -> str:
+        return suffix_of(self.path)
+
+    @functools.cached_property
+    def first_lines(self) -> list[str]:
+        return list(itertools.islice(read_lines(self.path, self.encoding), _FIRST_LINES))
+
+    def with_columns(self, given: Columns, stored: Columns) -> "Request":
+        return dataclasses.replace(self, given=given, expected=dataclasses.replace(self.expected, columns=stored))
+
+    def for_the_data(self) -> "Request":
+        """Beside a file of labels, the columns of the responses are that file's."""
+        if self.labels is None:
+            return self
+        return self.with_columns(*(each.replace(label=(), target=()) for each in (self.given, self.stored)))
+
+    def refuse(self, what: str, *options: str) -> None:
+        """Nothing that was given is ignored. "columns" stands for all options of a table."""
+        given = [name for name in options if name != "columns" and getattr(self, name) is not None]
+        given += self.for_the_data().given.for_tables() * ("columns" in options)
+        if given := [name for name in given if (name, self.split) != ("split", "all")]:
+            raise InputError(f"{self.path} {what}, so {', '.join(given)} would change nothing. Leave that out.")

@@ -1,0 +1,70 @@
+"""An index: a table with a row for each image or text."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+from mmjax._data.collection import Collection, Item
+from mmjax._errors import InputError
+from mmjax._io import splits
+from mmjax._io.request import Request
+from mmjax._io.tables.responses import Responses, responses_of, with_further_numbers
+from mmjax._io.tables.roles import Roles, kept_columns
+from mmjax._io.tables.table import Table, flag
+from mmjax._io.text import read_list
+
+
+def chosen_rows(table: Table, roles: Roles, request: Request) -> tuple[list[int], Responses]:
+    """The rows of the split that is read, and all that the table says of them."""
+    names = table.columns[roles["split"][0]].texts() if roles["split"] else [""] * len(table)
+    chosen = splits.chosen_splits(set(names), request, table.source)
+    rows = [row for row, name in enumerate(names) if name in chosen]
+    responses = with_further_numbers(responses_of(table, roles, request), table, roles, rows, request)
+    return rows, responses | Responses({}, splits.described(chosen, names))
+
+
+def _file(table: Table, row: int, cell: str, must_exist: bool) -> Path | None:
+    if not cell:
+        return None
+    name = cell.replace("\\", "/")
+    # Some systems store accents decomposed.
+    for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
+        if len(spelling) < 1024 and os.path.isfile(table.folder / spelling):  # noqa: PTH113 - never raises
+            return table.folder / spelling
+    if must_exist:
+        raise InputError(f"{table.where(row)}: there is no file {cell[:200]!r}. Paths count from the index's folder.")
+    return table.folder / name
+
+
+def _texts(table: Table, columns: list[int]) -> list[str]:
+    if records := [cell for index in columns for cell in table.columns[index].values if isinstance(cell, frozenset)]:
+        table.refuse_cell(columns, records, f"is a record. Flatten it, or choose another with {flag('text')}.")
+    parts = [table.columns[index].texts() for index in columns]
+    return list(map("\n".join, zip(*parts, strict=True))) if columns else [""] * len(table)
+
+
+def as_collection(table: Table, roles: Roles, request: Request) -> Collection:
+    content = "image" if roles["image"] else "text"
+    if content == "image" and len(table.columns) == 1:
+        table = table.at([row for row, cell in enumerate(table.columns[0].cells) if cell is not None])
+    rows, responses = chosen_rows(table, roles, request)
+    cells, items = {role: _texts(table, roles[role]) for role in (content, "name", "mask", "segmentation")}, []
+    for row in rows:
+        text, name = cells[content][row], cells["name"][row] or str(row)
+        image = _file(table, row, text, not request.skip_damaged) if content == "image" else None
+        if content == "image" and image is None:
+            raise InputError(f"{table.where(row)}: the image cell is empty. Fill it in or remove the row.")
+        mask, segmentation = (_file(table, row, cells[role][row], role != "mask") for role in ("mask", "segmentation"))
+        name = text.replace("\\", "/") if image else name
+        items.append(Item(name, image or text, mask=mask, segmentation=segmentation))
+    objects = table.folder / "objects.txt"
+    has_objects = roles["mask"] and objects.is_file()
+    sources = responses.sources | {"documents": table.title(roles[content])}
+    return Collection(
+        "images" if content == "image" else "texts",
+        tuple(items),
+        tuple(read_list(objects, encoding=request.encoding)) if has_objects else (),
+        columns=kept_columns(table, roles, request).replace(sources=sources),
+        are_named=content == "image" or bool(roles["name"]),
+        files=(objects,) * bool(has_objects),
+    ).with_responses(responses.values)
