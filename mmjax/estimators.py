@@ -157,7 +157,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """Pickles before version 3 have no documents. Some that the model draws and answers stand in for them."""
         warn("This pickle keeps no documents, so drawn ones stand in. For the full accuracy, call fit again.")
         fitted, generator = self.model_, np.random.default_rng(0)
-        topics, length = np.float64(self.components_), max(round(float(fitted._result.preparation.mean_length)), 1)
+        topics = np.asarray(self.components_, float)
+        length = max(round(float(fitted._result.preparation.mean_length)), 1)
         shares = generator.dirichlet(np.full(len(topics), 1 / len(topics)), _REPLAYED_DOCUMENTS)
         sizes, words = generator.multinomial(length, shares), topics.shape[1]
         columns = [generator.choice(words, size, p=p / p.sum()) for p, size in zip(topics, sizes.sum(0), strict=True)]

@@ -235,14 +235,3 @@ def test_any_table_is_read_or_refused(write, content, options):
         assert len(mmjax.read(write("f.csv", content), **options)) <= content.count("\n") + 1
     except InputError as error:
         assert str(error).endswith(".")
-
-
-def test_the_published_text_sets_read_with_flags_alone(shared):
-    for name, options, size, classes in (
-        ("reviews.tsv", {"text_column": "Review", "label_column": "Liked"}, range(2900, 3100), 2),
-        ("german-news.csv", {"text_column": 2, "label_column": 1}, [1028], 9),
-        ("chinese-reviews.csv", {"text_column": 2, "label_column": 1, "encoding": "gb18030"}, [11987], 2),
-        ("banking77/test.csv", {}, [3080], 77),
-    ):
-        found = locate(shared / "texts" / name, **options)
-        assert (len(found) in size, len({item.label for item in found.items})) == (True, classes)

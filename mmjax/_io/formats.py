@@ -88,6 +88,8 @@ def _matrix(read: Callable[[Request], Any]) -> Callable[[Request], Source]:
 
 
 def _pairs(request: Request) -> Source:
+    if request.expected.kind == "images" and not counts.has_pairs(request.first_lines):
+        raise InputError(f"{request.path} is no image and no table, and the model was trained on images. Give those.")
     return CountFiles(request, counts.detect_format(request.path, request.first_lines, request.labels is not None))
 
 

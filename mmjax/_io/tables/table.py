@@ -196,11 +196,11 @@ class Table:
             rare, common = sorted(only.values(), key=len)
             self.refuse_cell(columns, rare, f"has another decimal mark than {common[0]!r}. Use one throughout.")
         mark = given or next((mark for mark, texts in only.items() if texts), stored)
-        # Between semicolons, as where the comma is the decimal mark, a point may group thousands.
+        # A point may group thousands between semicolons, and in a cell of text where numbers have a type of their own.
         doubtful = [
             text
             for text, values in found.items()
-            if len(set(values.values())) > 1 and ("," in text or self.separator == ";")
+            if len(set(values.values())) > 1 and ("," in text or self.separator == ";" or self.has_types)
         ]
         if mark is None and doubtful:
             fault = "may have three decimals, or thousands. Name the decimal mark with --decimal (decimal=)."
