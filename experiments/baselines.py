@@ -93,7 +93,8 @@ def svm_tag_scores(split: Split, features: str, min_count: int = 3) -> dict[str,
     parts = _parts(split)
     names = list(dict.fromkeys(name for part in parts for name in part.tag_names))
     truth = [
-        np.pad(np.asarray(part._data.tags) > 0, ((0, 0), (0, 1)))[:, positions(names, part.tag_names)] for part in parts
+        np.pad(np.asarray(part._data.responses["tags"]) > 0, ((0, 0), (0, 1)))[:, positions(names, part.tag_names)]
+        for part in parts
     ]
     kept, X = truth[0].sum(0) >= min_count, design(parts, features)
     y, cuts = [tags[:, kept] for tags in truth], np.linspace(-1, 0.25, 26)

@@ -1,11 +1,10 @@
 """The papers' image sets in their published layouts."""
 
-import dataclasses
 import re
 from pathlib import Path
 from typing import Any
 
-from mmjax._data.collection import Collection, Item
+from mmjax._data.collection import Collection
 from mmjax._io.locating import locate
 from mmjax._io.readers.annotations import with_annotations
 from mmjax._io.readers.folders import read_folder
@@ -17,9 +16,8 @@ def _subfolder(root: Path, *names: str) -> Path:
     return next((root / name for name in names if (root / name).is_dir()), root)
 
 
-def _with_tags(root: Path, items: list[Item]) -> list[Item]:
-    """Adds tags from LabelMe's files, or from the two lists that come with UIUC sport."""
-    items = list(with_annotations(items, list(root.rglob("*.xml"))).without_masks().items)
+def _listed_tags(root: Path) -> dict[Any, Any]:
+    """By class and image, from the two lists that come with UIUC sport."""
     listed: dict[tuple[str, ...], Any] = {}
     if (root / "uiuc-sports-info.txt").exists():
         lines = zip(
@@ -28,11 +26,7 @@ def _with_tags(root: Path, items: list[Item]) -> list[Item]:
             strict=False,
         )
         listed = {tuple(image.lower().split()): tuple(re.findall(r"[^,\s]+", tags)) for image, tags in lines}
-
-    def tags(item: Item) -> Any:
-        return listed.get((str(item.label).lower(), Path(item.content).name.lower()), item.tags)
-
-    return [dataclasses.replace(item, tags=tags(item)) for item in items]
+    return listed
 
 
 def indexed(index: Path, split: str) -> Collection:
@@ -54,13 +48,17 @@ def load(root: Path) -> tuple[Collection, Collection | None]:
     parts = [root / part for part in ("train", "test") if (root / part).is_dir()] or [
         _subfolder(root, "event_img", "Images", "images")
     ]
-    items = [item for part in parts for item in read_folder(Request((part,), expected=Expected("images"))).items]
-    if len({item.label for item in items}) == 1:
-        items = [dataclasses.replace(item, label=Path(item.content).name.partition("_")[0]) for item in items]
-    items = _with_tags(root, items)
+    found = [read_folder(Request((part,), expected=Expected("images"))) for part in parts]
+    items = tuple(item for part in found for item in part.items)
+    labels = [label for part in found for label in part.values["labels"]]
+    tags = with_annotations(items, list(root.rglob("*.xml"))).values["tags"]
+    if len(set(labels)) == 1:
+        labels = [Path(item.content).name.partition("_")[0] for item in items]
+    listed = _listed_tags(root)
+    keys = ((str(label).lower(), Path(item.content).name.lower()) for label, item in zip(labels, items, strict=True))
+    images = Collection("images", items, values={"labels": labels, "tags": list(map(listed.get, keys, tags))})
     if not (root / "TrainImages.txt").exists():
-        return Collection("images", tuple(items)), None
+        return images, None
     train, test = (set(read_list(root / name)) for name in ("TrainImages.txt", "TestImages.txt"))
-    return Collection("images", tuple(i for i in items if i.name in train)), Collection(
-        "images", tuple(i for i in items if i.name in test)
-    )
+    rows = ([row for row, item in enumerate(items) if item.name in names] for names in (train, test))
+    return images.subset(next(rows)), images.subset(next(rows))

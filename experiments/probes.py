@@ -69,7 +69,10 @@ def activation_maps(train: Corpus, test: Corpus) -> dict[str, Any]:
     """An SVM for each tag on the mean patch, applied to each patch. Training masks only choose C."""
 
     def fit(corpus: Corpus, C: float) -> tuple[Any, ...]:
-        means, tags = np.stack([bag.vectors.mean(0) for bag in _bags(corpus)]), np.asarray(corpus._data.tags) > 0
+        means, tags = (
+            np.stack([bag.vectors.mean(0) for bag in _bags(corpus)]),
+            np.asarray(corpus._data.responses["tags"]) > 0,
+        )
         kept, scale = np.flatnonzero((tags.sum(0) >= 3) & ~tags.all(0)), means.var(0).sum() ** -0.5
         svms = [LinearSVC(C=C, dual=True, tol=0.05, random_state=0).fit(scale * means, tags[:, tag]) for tag in kept]
         weights, offsets = np.vstack([svm.coef_ for svm in svms]).T, np.hstack([svm.intercept_ for svm in svms])

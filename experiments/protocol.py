@@ -9,7 +9,7 @@ import numpy as np
 import mmjax
 from experiments import layouts
 from experiments.common import read_counts
-from mmjax._io.read import learn_encoder
+from mmjax._io.read import encode, learn_encoder
 from mmjax._training.splits import held_out
 
 VALIDATION_PER_CLASS = 50
@@ -66,7 +66,7 @@ def make_split(root: Path, seed: int, training_masks: bool = False, **image_opti
         images = images.without_masks()
     if test_images is not None:
         encoder = learn_encoder(images, **image_options)
-        return Split(encoder.encode(images), None, encoder.encode(test_images), seed)
-    rows = paper_rows([item.label for item in images.items], seed)
-    corpus = learn_encoder(images.subset(rows[0]), **image_options).encode(images)
+        return Split(encode(images, encoder), None, encode(test_images, encoder), seed)
+    rows = paper_rows(images.values["labels"], seed)
+    corpus = encode(images, learn_encoder(images.subset(rows[0]), **image_options))
     return Split(corpus[rows[0]], corpus[rows[1]], corpus[rows[2]], seed)

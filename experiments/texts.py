@@ -82,7 +82,7 @@ def _plain_words(parts: Parts) -> mmjax.Fitted | None:
 
 def _as_chosen_but(parts: Parts, **changed: Any) -> mmjax.Fitted:
     """Every value is given, so that one change brings no others by rule."""
-    trainer = mmjax.Trainer(mmjax.MMLDA(calibrate=False), parts.train)._prepared
+    trainer = mmjax.Trainer(mmjax.MMLDA(calibrate=False), parts.train)._plan
     return mmjax.fit(trainer.model.replace(**changed), parts.train, parts.seed, method=trainer.method)
 
 

@@ -11,9 +11,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mmjax._data.arrays import module_for, round_up, take
 from mmjax._data.blocks import Blocks
-from mmjax._data.corpus import Data
+from mmjax._data.data import Data
 from mmjax._data.digests import counted, first_equal
 from mmjax._data.responses import RESPONSES
+from mmjax._data.views import Views
 
 
 class Batch(eqx.Module):
@@ -24,11 +25,12 @@ class Batch(eqx.Module):
         weight: How many times a document counts. At 0, as in an empty slot, it is inferred but teaches nothing.
         rank: A document's place among those that count, from which its random numbers follow.
         group: The rank of the first document that equals it, from which its folds follow.
-        raw_counts: The counts before they were weighted, if they were.
+        responses: All of labels, tags and targets, as `RESPONSES` encodes them.
+        raw_counts: The counts of each view that was weighted, as they were before.
         axis: The name of the device axis.
     """
 
-    blocks: Blocks
+    views: Views
     index: Int[Array, "documents"]
     weight: Float[Array, "documents"]
     rank: Int[Array, "documents"]
@@ -36,16 +38,26 @@ class Batch(eqx.Module):
     lengths: Float[Array, "documents"]
     features: dict[str, Any]
     covariates: Float[Array, "documents covariates"] | None
-    labels: Int[Array, "documents"]
-    tags: Int[Array, "documents tags"]
-    targets: Float[Array, "documents"]
+    responses: dict[str, Any]
     num_classes: int = eqx.field(static=True)
-    raw_counts: Float[Array, "blocks ..."] | None = None
+    raw_counts: dict[str, Float[Array, "blocks ..."]] = eqx.field(default_factory=dict)
     placed: Float[Array, "documents cells words"] | None = None
     axis: str | None = eqx.field(static=True, default=None)
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def blocks(self) -> Blocks:
+        return self.views.main
+
+    @property
+    def labels(self) -> Int[Array, "documents"]:
+        return self.responses["labels"]
+
+    @property
+    def tags(self) -> Int[Array, "documents tags"]:
+        return self.responses["tags"]
 
     @property
     def present(self) -> Bool[Array, "documents"]:
@@ -66,7 +78,7 @@ class Batch(eqx.Module):
 
     def weights(self, response: str | None = None) -> Float[Array, "documents"]:
         """0 for the documents whose labels, tags or target are not known."""
-        return self.weight * (RESPONSES[response].is_known(getattr(self, response)) if response else 1)
+        return self.weight * (RESPONSES[response].is_known(self.responses[response]) if response else 1)
 
     def size(self, response: str | None = None) -> Array:
         """The total weight, or 1 if there is none."""
@@ -91,7 +103,7 @@ class Batch(eqx.Module):
         return jax.vmap(lambda rank: jax.random.uniform(jax.random.fold_in(key, rank), shape, jnp.float32))(self.rank)
 
     def by_block(self, tree: Any) -> Any:
-        return jax.tree.map(lambda array: array.reshape(*self.blocks.document.shape, *array.shape[1:]), tree)
+        return jax.tree.map(lambda array: array.reshape(*self.views.document.shape, *array.shape[1:]), tree)
 
 
 def by_slot(tree: Any) -> Any:
@@ -108,16 +120,18 @@ def arrange(data: Data, num_shards: int = 1) -> Batch:
 
     `lengths` wait for the preparation, which decides the words that count.
     """
-    blocks = data.blocks.resized(round_up(len(data.blocks.document), num_shards))
-    index = blocks.document.ravel()
-    slots, weight, rank = data.at(index, blocks), (index >= 0).astype(np.float32), index
+    views = data.views.map(lambda blocks: blocks.resized(round_up(len(blocks.document), num_shards)))
+    index, shape = views.document.ravel(), views.document.shape
+    slots, weight, rank = data.at(index, views), (index >= 0).astype(np.float32), index
+    about: dict[str, Any] = {"corpus_row": index if slots.rows is None else slots.rows, "covariates": slots.covariates}
+    about = jax.tree.map(
+        lambda array: array.reshape(*shape, *array.shape[1:]), about | {"corpus_row": about["corpus_row"].clip(0)}
+    )
+    views = views.map(lambda blocks: dataclasses.replace(blocks, **about))
     group = index if data.digests is None else take(first_equal(counted(data.digests, data.weights)), index)
     if data.weights is not None:
         ranks = module_for(data.weights).cumsum(data.weights > 0, dtype=np.int32) - 1
         weight, rank, group = weight * take(data.weights, index), take(ranks, index), take(ranks, group)
-    responses: dict[str, Any] = {
-        name: response.absent(len(index)) if getattr(slots, name) is None else getattr(slots, name)
-        for name, response in RESPONSES.items()
-    }
+    responses = {name: response.absent(len(index)) for name, response in RESPONSES.items()} | slots.responses
     columns = index, weight, rank.clip(0), group.clip(0).astype(np.int32), 0 * weight, slots.features, slots.covariates
-    return Batch(blocks, *columns, **responses, num_classes=data.num_classes, placed=slots.placed)
+    return Batch(views, *columns, responses, data.num_classes, placed=slots.placed)

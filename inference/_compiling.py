@@ -19,7 +19,7 @@ from mmjax import _xla
 from mmjax._cores import available_cores, in_this_precision
 from mmjax._data.arrays import is_traced
 from mmjax.inference._batch import Batch
-from mmjax.inference._updates.tracing import LOCK
+from mmjax.inference._tracing import LOCK
 
 AXIS = "documents"
 WHOLE: Any = P()
@@ -56,33 +56,33 @@ class Stage:
     """A function that is compiled for each shape of its arguments. Its keywords are static.
 
     With `devices`, it runs on each device's shard, in which `Batch.total` sums over all shards.
-    `is_brief` says of its arguments that it is over too soon on them to be worth optimising.
+    `skip_optimisation` says whether it runs too briefly on these arguments to be worth optimising.
     """
 
     function: Callable[..., Any]
     in_specs: Any = None
     out_specs: Any = None
     is_many_small_steps: bool = False
-    is_brief: Callable[..., bool] | None = None
+    skip_optimisation: Callable[..., bool] | None = None
 
     def __call__(self, *args: Any, devices: Devices = None, **static: Any) -> Any:
-        program = self.program(*args, devices=devices, **static)
+        executable = self.executable(*args, devices=devices, **static)
         if compilers := _compilers.get():
-            return program.planned(args, compilers)
-        program.wait()
-        return program.jitted(*args)
+            return executable.planned(args, compilers)
+        executable.wait()
+        return executable.jitted(*args)
 
-    def program(self, *args: Any, devices: Devices = None, **static: Any) -> "_Program":
+    def executable(self, *args: Any, devices: Devices = None, **static: Any) -> "_Executable":
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
         types = structure, jax.dtypes.canonicalize_dtype(float)
         outermost = not (is_traced(leaves) or _xla.under_trace())
-        is_brief = self.is_brief is not None and self.is_brief(*args)
-        return _program(self, devices, tuple(static.items()), outermost, is_brief, shapes, types)
+        skip_optimisation = self.skip_optimisation is not None and self.skip_optimisation(*args)
+        return _executable(self, devices, tuple(static.items()), outermost, skip_optimisation, shapes, types)
 
 
 @dataclasses.dataclass(eq=False)
-class _Program:
+class _Executable:
     jitted: Any
     shardings: Any = None
     outputs: Any = None
@@ -119,15 +119,15 @@ def planning() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
-def _program(
+def _executable(
     stage: Stage,
     devices: Devices,
     static: tuple[tuple[str, Any], ...],
     outermost: bool,
-    is_brief: bool,
+    skip_optimisation: bool,
     shapes: tuple[tuple[int, ...], ...],
     _: Any,
-) -> _Program:
+) -> _Executable:
     """JAX's caches hold a function weakly, so its programs go when this entry does."""
 
     def call(*args: Any) -> Any:
@@ -137,9 +137,9 @@ def _program(
             return _with_axis(stage.function(*args, **dict(static)), None)
 
     call.__name__ = call.__qualname__ = stage.function.__name__
-    hints = outermost, stage.is_many_small_steps, is_brief, max(itertools.chain(*shapes), default=0)
+    hints = outermost, stage.is_many_small_steps, skip_optimisation, max(itertools.chain(*shapes), default=0)
     if devices is None:
-        return _Program(_xla.jit(call, *hints))
+        return _Executable(_xla.jit(call, *hints))
     mesh = mesh_of(devices)
     sharded = jax.shard_map(call, mesh=mesh, in_specs=stage.in_specs, out_specs=stage.out_specs, check_vma=False)
-    return _Program(_xla.jit(sharded, *hints), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))
+    return _Executable(_xla.jit(sharded, *hints), jax.tree.map(functools.partial(NamedSharding, mesh), stage.out_specs))

@@ -1,21 +1,23 @@
 """The local step and the global step. The latter reads nothing but the statistics that `e_step` gathers."""
 
-from collections.abc import Sequence
-from functools import partial
+import functools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from mmjax._cpu_forms import apart, largest
+from mmjax._data.views import Views
 from mmjax.inference._batch import Batch, by_slot
-from mmjax.inference._kernels.dense import PerTopic, WordTopic
+from mmjax.inference._kernels.dense import PerTopic
+from mmjax.inference._reading.program import Known, Program
+from mmjax.inference._tokens.updates import Assignments
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.mix import MixUpdates
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tokens import Assignments
-from mmjax.inference._updates.tracing import Sites
+from mmjax.models._confinement import Confinement
 
 # No topic's weight in φ falls below exp of this, so that no token is left without a topic.
 _LOWEST_LOGIT = -35.0
@@ -26,14 +28,14 @@ class Statistics(eqx.Module):
     """Sums over documents, which add up over shards and mini-batches. `prior` is empty without a closed form."""
 
     prior: Sites
-    word_topic: WordTopic | None
+    views: dict[str, Any]
 
 
 class Expectations(eqx.Module):
     """What Optax needs beside the sums. It stays with this shard's documents."""
 
     prior: Sites
-    assignments: Assignments | None
+    assignments: Mapping[str, Assignments | None]
 
 
 class Posterior(eqx.Module):
@@ -56,18 +58,28 @@ def clipped_logits(logits: PerTopic) -> PerTopic:
     return jnp.maximum(logits - largest(logits), _LOWEST_LOGIT)
 
 
+def over_views(terms: Iterable[Any]) -> Any:
+    return functools.reduce(jnp.add, terms)
+
+
 class _Step(NamedTuple):
     """φ = `e` · β / `norms` with e = exp(`logits`) (equation 4), its `counts`, and the `guide` that they lead to."""
 
     guide: Sites
     logits: PerTopic
     e: PerTopic
-    norms: Array
+    norms: dict[str, Array]
     counts: PerTopic
 
 
 def _settle(
-    mix: MixUpdates, kernel: Any, guide: Sites, tilt: Any, steps: Any, tolerance: ArrayLike | None, length: Any
+    mix: MixUpdates,
+    kernels: dict[str, Any],
+    guide: Sites,
+    tilt: Any,
+    steps: Any,
+    tolerance: ArrayLike | None,
+    length: Any,
 ) -> _Step:
     """Alternates φ and the prior's guide, and gives the last step, which is in the loop so as to be compiled once.
 
@@ -75,25 +87,28 @@ def _settle(
     its block. With a `length`, the loop has that many turns whatever the `steps`.
     """
 
+    def all_norms(e: PerTopic) -> dict[str, Array]:
+        return {name: kernel.norms(e) for name, kernel in kernels.items()}
+
     def turn(carry: Any) -> Any:
         index, old, moving, _ = carry
         logits = clipped_logits(mix.logits(old.guide) + tilt)
         e = apart(jnp.exp(logits))
-        norms = kernel.norms(e)
-        counts = kernel.topic_counts(e, norms)
+        norms = all_norms(e)
+        counts = over_views(kernel.topic_counts(e, norms[name]) for name, kernel in kernels.items())
         moving &= index + 1 < steps
         is_last = ~moving.any() if length is None else index + 1 == length
-        keep = partial(jnp.where, (moving | is_last)[..., None])
+        keep = functools.partial(jnp.where, (moving | is_last)[..., None])
         guide = jax.tree.map(keep, mix.update(old.guide, counts), old.guide)
         if tolerance is not None:
             moving &= (jnp.abs(counts - old.counts) - 2 * tolerance * counts).sum(-1) > 0
         return index + 1, _Step(guide, logits, e, norms, counts), moving, is_last
 
     zero = jnp.zeros_like(mix.logits(guide))
-    first = _Step(guide, zero, zero, jnp.zeros_like(jax.eval_shape(kernel.norms, zero)), zero)
+    first = _Step(guide, zero, zero, jax.tree.map(jnp.zeros_like, jax.eval_shape(all_norms, zero)), zero)
     start = 0, first, jnp.ones(zero.shape[:2], bool), False
     if length is not None:
-        # Laid out, the first turn needs no derivative by its guide.
+        # Unrolling avoids differentiating the first step with respect to the guide.
         return jax.lax.fori_loop(0, length, lambda _, carry: turn(carry), start, unroll=length <= 2)[1]
     return jax.lax.while_loop(lambda carry: ~carry[3], turn, start)[1]
 
@@ -103,7 +118,7 @@ class Pass(NamedTuple):
 
     tilt: Float[Array, "documents topics"] | None = None
     weights: Float[Array, "documents categories"] | None = None
-    use_objects: bool = False
+    confinements: dict[str, Confinement] | None = None
     second_moment: bool = False
 
 
@@ -119,54 +134,59 @@ def e_steps(
     tolerance: ArrayLike | None = INNER_TOLERANCE,
     *,
     guide: Sites | None = None,
-    differentiable: bool = False,
-    limit: Any = None,
+    unrolled: int | None = None,
 ) -> list[tuple[Posterior, Any]]:
     """Infers every document under every category. The passes visit a block together, and so share its likelihoods.
 
-    A `differentiable` step gives the same result, but goes on idly after all documents have settled.
-    `limit` lowers the `steps`, and may be traced even then.
+    With a fixed number of `unrolled` steps, of which those past `steps` are idle, it can be differentiated.
     """
-    mix, tokens = program.mix(params, batch.covariates), program.tokens(params)
-    taken = steps if limit is None else jnp.minimum(steps, limit)
+    mix = program.mix(params, batch.covariates)
+    views = {name: program.view(name).updates(params) for name, _ in batch.views.items()}
     # Of a single step without a loop, compiled code keeps only what is read.
-    length = steps if differentiable or (isinstance(steps, int) and steps == 1) else None
+    length = 1 if isinstance(steps, int) and steps == 1 else unrolled
 
-    def infer(how: Pass, total: WordTopic | None, block: Any, rows: Any, guide: Sites) -> tuple[WordTopic | None, Any]:
-        own, tilt = mix.at(rows), 0.0 if how.tilt is None else how.tilt[:, None]
-        kernel = tokens.kernel(block, how.use_objects)
-        guide, logits, e, norms, counts = _settle(own, kernel, guide, tilt, taken, tolerance, length)
+    def infer(how: Pass, totals: Any, blocks: Views, rows: Any, guide: Sites) -> tuple[Any, Any]:
+        confined = {name: confinement(blocks[name]) for name, confinement in (how.confinements or {}).items()}
+        kernels = {name: view.kernel(blocks[name], confined.get(name)) for name, view in views.items()}
+        tilt = 0.0 if how.tilt is None else how.tilt[:, None]
+        guide, logits, e, norms, counts = _settle(mix.at(rows), kernels, guide, tilt, steps, tolerance, length)
         # E log p(w | z) + H(q(z)), since log φ = logits + log β - log norm.
-        words = kernel.log_norm(norms) - (counts * logits).sum(-1)
-        moment, assignments = kernel.second_moment(e, norms) if how.second_moment else None, None
-        if how.weights is not None:
-            total, assignments = tokens.collect(total, block, kernel, e * how.weights[..., None], norms)
-        return total, (Posterior(guide, counts, words, moment), assignments)
+        words = over_views(kernels[name].log_norm(norms[name]) for name in views) - (counts * logits).sum(-1)
+        moment = (
+            over_views(kernels[name].second_moment(e, norms[name]) for name in views) if how.second_moment else None
+        )
+        totals, assignments = dict(totals), {}
+        for name, view in views.items() if how.weights is not None else ():
+            weighted = e * jnp.asarray(how.weights)[..., None]
+            totals[name], assignments[name] = view.collect(
+                totals[name], blocks[name], kernels[name], weighted, norms[name]
+            )
+        return totals, (Posterior(guide, counts, words, moment), assignments)
 
     def visit(totals: tuple[Any, ...], item: Any) -> Any:
         *shared, inputs = item
         found = (
-            infer(how._replace(tilt=tilt, weights=weights), total, *shared)
-            for how, total, (tilt, weights) in zip(passes, totals, inputs, strict=True)
+            infer(how._replace(tilt=own[0], weights=own[1], confinements=own[2]), total, *shared)
+            for how, total, own in zip(passes, totals, inputs, strict=True)
         )
         return tuple(zip(*found, strict=True))
 
-    def completed(how: Pass, total: WordTopic | None, found: Any) -> tuple[Posterior, Any]:
+    def completed(how: Pass, totals: Any, found: Any) -> tuple[Posterior, Any]:
         posterior, assignments = by_slot(found[0]), found[1]
-        bounds = posterior.bounds + mix.bound(posterior.guide, posterior.topic_counts) + tokens.offset(batch.blocks)
+        offset = over_views(view.offset(batch.views[name]) for name, view in views.items())
+        bounds = posterior.bounds + mix.bound(posterior.guide, posterior.topic_counts) + offset
         posterior = eqx.tree_at(lambda p: p.bounds, posterior, bounds)
         if how.weights is None:
             return posterior, None
         on_prior = mix.statistics(posterior.guide, how.weights) if program.recipe.prior_params else {}
         summed, kept = (on_prior, {}) if program.recipe.closed_prior else ({}, on_prior)
-        return posterior, (Statistics(summed, tokens.word_counts(total)), Expectations(kept, assignments))
+        on_views = {name: view.statistics(totals[name]) for name, view in views.items()}
+        return posterior, (Statistics(summed, on_views), Expectations(kept, assignments))
 
     guide = mix.start(batch.lengths) if guide is None else guide
-    items = batch.blocks, *batch.by_block((mix.own_rows(), guide, [(how.tilt, how.weights) for how in passes]))
-    totals = tuple(None if how.weights is None else tokens.zero_counts() for how in passes)
-    return list(
-        map(completed, passes, *jax.lax.scan(jax.checkpoint(visit) if differentiable else visit, totals, items))
-    )
+    items = batch.views, *batch.by_block((mix.own_rows(), guide, [how[:3] for how in passes]))
+    totals = tuple({name: view.zero() for name, view in views.items() if how.weights is not None} for how in passes)
+    return list(map(completed, passes, *jax.lax.scan(jax.checkpoint(visit) if unrolled else visit, totals, items)))
 
 
 def e_step(
@@ -182,17 +202,19 @@ def e_step(
     return e_steps(program, params, batch, steps, [how], tolerance, **options)[0]
 
 
-def m_step(program: Program, params: Sites, statistics: Statistics, known: Bool[Array, "words"]) -> Sites:
+def m_step(program: Program, params: Sites, statistics: Statistics, known: Known) -> Sites:
     """Updates the parameters that have a closed form."""
-    topics = program.best_topics(statistics.word_topic, known) if program.recipe.closed_topics else {}
-    return params | program.best_prior(params, statistics.prior) | topics
+    params = params | program.best_prior(params, statistics.prior)
+    for name, view in program.views.items():
+        params |= view.best_params(statistics.views[name], known[name]) if view.recipe.closed_topics else {}
+    return params
 
 
 def plain_em(
     program: Program,
     params: Sites,
     batch: Batch,
-    known: Bool[Array, "words"],
+    known: Known,
     iterations: Any,
     steps: Any,
     tolerance: Any,

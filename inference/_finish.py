@@ -10,17 +10,16 @@ from jaxtyping import Array, Bool, Float
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._heads.calibration import best_sharpness, calibrate_tags, growth
+from mmjax.inference._heads.calibration import calibrate_tags, fit_temperature, growth
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._methods.online import remember
 from mmjax.inference._predict import Inferred, Result, infer, with_places
 from mmjax.inference._state import State, Status, Task, all_finite
-from mmjax.inference._updates.tokens import WordUpdates, best_topics
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._tokens.words import WordUpdates, best_topics
+from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, Head
 from mmjax.models._heads.documents import Scaling
-from mmjax.models._parts import updated
 
 CROSS_FIT_FOLDS = 4
 _CALIBRATION_FOLDS = 3
@@ -53,7 +52,7 @@ class CrossFitted(NamedTuple):
 
 def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
     """The training documents' z̄, bounds and z̄ by place, as they would be for new ones."""
-    inferred = infer(task.program, params, task.batch, method.inference_steps, method._inference_limit)
+    inferred = infer(task.program, params, task.batch, method.inference_steps)
     # Without categories no head may read the bounds, and compiled code leaves out what is not returned.
     bounds = inferred.bounds if task.model.prior.has_categories else jnp.zeros_like(inferred.bounds)
     return inferred.topics, bounds, inferred.places
@@ -64,11 +63,9 @@ def _cross_fit_folds(task: Task, state: State) -> Array:
     return task.batch.folds(CROSS_FIT_FOLDS, state.shared.key_data[0])
 
 
-def without_fold(task: Task, state: State, fold: Array) -> tuple[Array, tuple[Head, ...], Array]:
-    """The weights, the heads and the key of a maximum-likelihood fit on the other folds."""
-    silent = tuple(updated(head, {"tau": 0 * jnp.asarray(head.tau)}) for head in task.model.heads)
-    rest = task.batch.keeping(_cross_fit_folds(task, state) != fold)
-    return rest.weight, silent, jax.random.fold_in(state.key(3), fold)
+def without_fold(task: Task, state: State, fold: Array) -> tuple[Array, Array]:
+    """The weights and the key of a fit on the other folds."""
+    return task.batch.keeping(_cross_fit_folds(task, state) != fold).weight, jax.random.fold_in(state.key(3), fold)
 
 
 def cross_fitted(task: Task, state: State, by_fold: list[Array]) -> CrossFitted:
@@ -81,23 +78,29 @@ def cross_fitted(task: Task, state: State, by_fold: list[Array]) -> CrossFitted:
     return CrossFitted(jnp.stack(by_fold)[folds, jnp.arange(len(batch))], usable)
 
 
-def real_topics(task: Task, params: Sites, topics: Array) -> Array | None:
+def real_topics(task: Task, params: Sites, topics: Array) -> dict[str, Array]:
     """Each real token is shared among the topics as its document's weighted words are, and equation 5 counts them."""
-    batch, weighting, updates = task.batch, task.preparation.weighting, task.program.tokens(params)
-    if weighting is None or batch.raw_counts is None or not isinstance(updates, WordUpdates):
+    found = {name: _real_topics(task, params, topics, name) for name in task.batch.raw_counts}
+    return {name: real for name, real in found.items() if real is not None}
+
+
+def _real_topics(task: Task, params: Sites, topics: Array, name: str) -> Array | None:
+    batch, view, own = task.batch, task.program.view(name), task.preparation.views[name]
+    if not isinstance(updates := view.updates(params), WordUpdates):
         return None
-    blocks = batch.blocks.with_counts(batch.raw_counts)
+    blocks = batch.views[name].with_counts(batch.raw_counts[name])
 
     def add(total: Array, item: Any) -> tuple[Array, None]:
         block, mix, weight = item
         kernel, mix = updates.kernel(block), mix[:, None] + 1e-10
         return kernel.add_statistics(total, mix * weight[:, None, None], kernel.norms(mix)), None
 
-    counts = jax.lax.scan(add, updates.zero_counts(), (blocks, *batch.by_block((topics, batch.weight))))[0]
-    pseudo_count = _REAL_SMOOTHING * jnp.minimum(task.facts.tokens_per_word(), 1)
-    known, segments = task.preparation.known_words, task.program.segments
-    real = best_topics(batch.total(updates.word_counts(counts)), pseudo_count, known, segments)["beta_0"]
-    return jnp.where(weighting.is_tfidf, real, task.program.word_distributions(params, known))
+    counts = jax.lax.scan(add, updates.zero(), (blocks, *batch.by_block((topics, batch.weight))))[0]
+    pseudo_count = _REAL_SMOOTHING * jnp.minimum(task.totals[name].tokens_per_word(), 1)
+    (real,) = best_topics(
+        batch.total(updates.statistics(counts)), pseudo_count, own.known_words, view.recipe.segments
+    ).values()
+    return jnp.where(own.is_tfidf, real, view.topic_matrix(params, own.known_words))
 
 
 def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> tuple[Scaling, Array]:
@@ -118,12 +121,12 @@ def holding_out(task: Task, state: State) -> tuple[Array, Array, Array]:
     return held, task.batch.keeping(~held).weight, jnp.array(False)
 
 
-def forgetting(task: Task, state: State) -> Sites:
+def refit_without(task: Task, state: State) -> Sites:
     """The parameters from this task's documents alone, at their last guides."""
     return remember(task, state).params
 
 
-def sharpness(
+def temperature(
     task: Task, held: Array, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: CrossFitted | None
 ) -> tuple[Array, Array]:
     """For the `whole` fit, from the scores that the fit of the `rest` gives the held-out documents."""
@@ -131,7 +134,7 @@ def sharpness(
     result, batch = rest.result, task.batch
     bounds = by_fold.over(bounds) if by_fold else bounds
     scores = result.scores(result.documents(batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
-    return best_sharpness(scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held)
+    return fit_temperature(scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held)
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
@@ -193,9 +196,8 @@ def conclude(
         status=shared.iteration,
         num_classes=batch.num_classes,
         num_tags=batch.tags.shape[1],
-        segments=task.program.segments,
         inference_steps=method.inference_steps,
-        inference_limit=method._inference_limit,
+        unrolled_steps=task.program.unrolled_steps,
         recipe=task.program.recipe,
         tag_cut=cut,
         place_scaling=place_scaling,

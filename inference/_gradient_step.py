@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
+from mmjax.inference import _tracing as tracing
 from mmjax.inference._em import Expectations, Statistics
 from mmjax.inference._state import Task
-from mmjax.inference._updates import tracing
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.ascent import Ascent
-from mmjax.inference._updates.tracing import Sites
 
 
 def start_ascent(task: Task, params: Sites) -> Ascent:
@@ -25,10 +25,11 @@ def _objective(task: Task, params: Sites, statistics: Statistics, expectations: 
     program, batch = task.program, task.batch
     summed: Any = program.log_prior(params, task.preparation.known_words)
     own: Any = 0.0
-    if not program.recipe.closed_topics:
-        tokens = program.tokens(params)
-        on_counts, own = tokens.expected_log_likelihood(statistics.word_topic, expectations.assignments, batch.blocks)
-        summed += on_counts
+    for name, view in program.views.items():
+        if not view.recipe.closed_topics:
+            gathered = statistics.views[name], expectations.assignments[name], batch.views[name]
+            on_sums, on_assignments = view.updates(params).expected_log_likelihood(*gathered)
+            summed, own = summed + on_sums, own + on_assignments
     if expectations.prior:
         own += program.mix(params, batch.covariates).expected_log_prior(expectations.prior)
     return summed / batch.num_shards() + own / task.share

@@ -7,46 +7,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from mmjax.inference._batch import Batch
+from mmjax.inference import _tracing as tracing
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._heads.factors import check_head
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._preparation import learn_preparation, word_facts
 from mmjax.inference._seeding import seeded
 from mmjax.inference._state import Earlier, History, Local, Shared, State, Task, all_finite, select
-from mmjax.inference._updates import tracing
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
-from mmjax.models import TopicModel
-from mmjax.models._defaults import in_weighted_tokens, resolved
-from mmjax.models._heads.documents import TRUST_ON_VECTORS, topic_trust
-from mmjax.models._weighting import WordFacts
-
-
-def _topic_trust(batch: Batch, entries: Array) -> Array:
-    if not batch.features or batch.blocks.holds_vectors():
-        return jnp.full((), TRUST_ON_VECTORS if batch.features else 1, float)
-    return topic_trust(batch.total(batch.weight @ batch.blocks.by_document(batch.blocks.counts)) / entries)
-
-
-def make_task(program: Program, batch: Batch, earlier: WordFacts | None) -> tuple[Task, TopicModel, dict[str, Array]]:
-    """Also gives the model as resolved in raw tokens, and the defaults that were chosen for it."""
-    # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
-    batch, model = jax.lax.optimization_barrier(batch), program.model
-    facts = word_facts(batch) if earlier is None else jax.tree.map(jnp.add, word_facts(batch), earlier)
-    preparation = learn_preparation(batch, facts, model)
-    weighting = preparation.weighting
-    stated, chosen = resolved(model, weighting, facts, preparation.length, batch.num_classes)
-    program = dataclasses.replace(program, model=in_weighted_tokens(stated, weighting))
-    batch = preparation.apply(batch)
-    trust = _topic_trust(batch, model.num_topics * preparation.known_words.sum())
-    return Task(program, preparation, batch, facts, trust, None, jnp.ones(())), stated, chosen
+from mmjax.inference._tracing import Sites
 
 
 def continued(task: Task, earlier: Earlier) -> Task:
     """The task of a mini-batch that follows others."""
-    preparation = dataclasses.replace(task.preparation, known_words=task.preparation.known_words | earlier.known_words)
-    size = task.batch.size()
+    preparation, size = task.preparation, task.batch.size()
+    for name, known in earlier.known_words.items():
+        preparation = preparation.with_view(name, known_words=preparation.known_words[name] | known)
     return dataclasses.replace(
         task, preparation=preparation, memory=earlier.statistics, share=size / (size + earlier.documents)
     )
@@ -63,8 +36,6 @@ def init(task: Task, method: Method, key: Array, earlier: Earlier | None, *, cap
     topics, bounds = jnp.zeros((len(batch), model.num_topics)), jnp.zeros((len(batch), program.num_categories))
     scaling = heads.topic_scaling(topics, task, root=False)
     documents = heads.view(batch, topics, bounds, scaling, root=False)
-    for head in model.heads:
-        check_head(head, documents)
     fits = [heads.start_head(head, documents, batch, key) for head, key in zip(model.heads, head_keys, strict=True)]
     given = earlier.heads if earlier is not None and earlier.heads else ({},) * len(fits)
     shared = Shared(
@@ -79,7 +50,7 @@ def init(task: Task, method: Method, key: Array, earlier: Earlier | None, *, cap
         key_data=jax.random.key_data(later_key),
         kept=None,
     )
-    local = Local(guide, topics, bounds, tilt=topics, pull=bounds, duals=tuple(fit.duals for fit in fits), kept=None)
+    local = Local(guide, topics, bounds, topics, bounds, tuple(fit.duals for fit in fits), None)
     return method.start(task, State(shared, local))
 
 
@@ -100,7 +71,7 @@ def run(task: Task, method: Method, state: State, steps: ArrayLike) -> State:
         new, info = method.step(task, state)
         movement = task.batch.mean(jnp.abs(new.local.topics - state.local.topics).sum(-1) / 2)
         record = History(*(jnp.asarray(value, float) for value in (info.bound, movement, info.head_loss)))
-        broken = ~all_finite((record, new.shared.params, new.shared.heads, new.local.tilt, new.local.pull))
+        broken = ~all_finite((record, new.shared.params, new.shared.heads, new.local.tilt, new.local.dual_weights))
         # Later entries repeat this one, so the last is always the latest, and a history that ends early has no gaps.
         capacity = len(state.shared.history.bound)
         later = jnp.arange(capacity) >= jnp.minimum(state.shared.iteration, capacity - 1)

@@ -7,18 +7,18 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from mmjax._data.corpus import Data
-from mmjax._data.places import BY_PLACE
+from mmjax._data.data import Data
+from mmjax._data.places import BY_PLACE, by_place
+from mmjax._data.views import ONLY, site_name
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch, arrange
+from mmjax.inference._guide import infer_by_gradient
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._places import topics_by_place
 from mmjax.inference._preparation import Preparation
+from mmjax.inference._reading.program import Program
+from mmjax.inference._reading.recipe import Recipe
 from mmjax.inference._state import History
-from mmjax.inference._updates.guide import infer_by_gradient
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.recipe import Recipe
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, TopicModel, Words
 from mmjax.models._heads.documents import Scaling, topic_features
 
@@ -42,12 +42,16 @@ class Inferred(NamedTuple):
     places: Float[Array, "documents _"] | None = None
 
 
-def infer(
-    program: Program, params: Sites, batch: Batch, steps: int, limit: Any = None, differentiable: bool = False
-) -> Inferred:
-    """Each document from its words and covariates alone."""
-    found = _whole(program, params, batch, steps, limit, differentiable)
-    return found._replace(places=topics_by_place(program, params, batch, found.log_mix, found.topics))
+def infer(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None = None) -> Inferred:
+    """Each document from its tokens and covariates alone. A place without tokens has the document's own z̄."""
+    found = _whole(program, params, batch, steps, unrolled)
+    if program.model.places == "none":
+        return found
+    e = jnp.exp(found.log_mix - found.log_mix.max(-1, keepdims=True))
+    counts = by_place(program.view().counts_by_cell(params, batch, e), program.model.places)
+    sizes = counts.sum(-1, keepdims=True)
+    places = jnp.where(sizes > 0, counts / jnp.where(sizes > 0, sizes, 1), found.topics[:, None])
+    return found._replace(places=places.reshape(len(batch), -1))
 
 
 def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> Batch:
@@ -56,13 +60,13 @@ def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> 
     return dataclasses.replace(batch, features=batch.features | {BY_PLACE: scaling(topic_features(places, True))})
 
 
-def _whole(program: Program, params: Sites, batch: Batch, steps: int, limit: Any, differentiable: bool) -> Inferred:
+def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None) -> Inferred:
     if program.recipe.mix == "other":
         (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
         lengths = counts.sum(-1, keepdims=True)
         topics = jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), mean)
         return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide)
-    posterior = em.e_step(program, params, batch, steps, differentiable=differentiable, limit=limit)[0]
+    posterior = em.e_step(program, params, batch, steps, unrolled=unrolled)[0]
     mix = program.mix(params, batch.covariates)
     return Inferred(
         topics=heads.mean_assignment(posterior, mix.mean_mix(mix.start(jnp.zeros(1)))),
@@ -77,9 +81,9 @@ class Result(eqx.Module):
     """All that prediction needs, in arrays.
 
     Attributes:
-        real_topics: Where β is over weighted words, the topics' distributions over the real ones.
-        chosen: The defaults that followed the data; NaN for what was given.
-        sharpness: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
+        real_topics: For each view whose β is over weighted words, the topics' distributions over the real ones.
+        chosen: The values that were not given.
+        inverse_temperature: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
         tag_cut: The log-odds of a tag whose score is 0.
     """
 
@@ -94,22 +98,19 @@ class Result(eqx.Module):
     status: Int[Array, ""]
     num_classes: int = eqx.field(static=True)
     num_tags: int = eqx.field(static=True)
-    segments: tuple[int, ...] = eqx.field(static=True)
-    inference_steps: int = eqx.field(static=True)
+    inference_steps: Any
+    unrolled_steps: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
-    real_topics: Float[Array, "topics words"] | None = None
+    real_topics: dict[str, Float[Array, "topics words"]] = eqx.field(default_factory=dict)
     chosen: dict[str, Any] = eqx.field(default_factory=dict)
     place_scaling: Scaling | None = None
-    sharpness: Float[Array, ""] | None = None
+    inverse_temperature: Float[Array, ""] | None = None
     spread_power: Float[Array, ""] | None = None
     tag_cut: Float[Array, ""] | None = None
-    inference_limit: Any = 2**30
 
     @property
     def program(self) -> Program:
-        return Program(
-            self.model, self.recipe, self.segments, self.num_classes if self.model.prior.has_categories else 1
-        )
+        return Program(self.model, self.recipe, self.num_classes if self.model.prior.has_categories else 1)
 
     def head_index(self, response: str) -> int:
         return [head.predicts for head in self.model.heads].index(response)
@@ -120,28 +121,62 @@ class Result(eqx.Module):
             self, model=self.model.replace(heads=(), features=(), places="none"), preparation=preparation, heads=()
         )
 
+    def view(self, name: str) -> "Result":
+        """The model of one view alone, as if it had been the only one."""
+        if name == ONLY:
+            return self
+        own, old = self.recipe.view(name), self.recipe
+        others = tuple(site_name(view.name, "") for view in old.views if view is not own)
+
+        def renamed(entries: Any) -> Any:
+            return tuple(
+                (site.removeprefix(f"{name}/"), *rest) for site, *rest in entries if not site.startswith(others)
+            )
+
+        alone = dataclasses.replace(own, name=ONLY, params=tuple(site for (site,) in renamed(zip(own.params))))
+        result = self.without_heads() if self.preparation.idf is not None and own is not old.view() else self
+        return dataclasses.replace(
+            result,
+            model=result.model._with_emissions({ONLY: self.model._emissions[name]}),
+            preparation=dataclasses.replace(result.preparation, views={ONLY: self.preparation.views[name]}),
+            params=dict(renamed(self.params.items())),
+            recipe=dataclasses.replace(old, views=(alone,), shapes=renamed(old.shapes), sites=renamed(old.sites)),
+            real_topics={ONLY: self.real_topics[name]} if name in self.real_topics else {},
+        )
+
     def on_real_words(self) -> "Result":
         """The same prior with the real words' topics, as a model of plain counts."""
         plain = self.without_heads()
-        plain = dataclasses.replace(plain, preparation=dataclasses.replace(plain.preparation, weighting=None))
-        if self.real_topics is None:
-            return plain
-        recipe = dataclasses.replace(self.recipe, tokens="words", closed_topics=True, own_marginal=False)
-        params = self.params | {"beta_0": self.real_topics}
+        preparation, recipe, params, emissions = (
+            plain.preparation,
+            self.recipe,
+            dict(self.params),
+            self.model._emissions,
+        )
+        for name in preparation.views:
+            preparation = preparation.with_view(name, weighting=None)
+        for name, topics in self.real_topics.items():
+            recipe = recipe.with_view(name, likelihood="closed", closed_topics=True, own_marginal=False)
+            params[site_name(name, "beta_0")], emissions[name] = topics, Words()
+        model = plain.model._with_emissions(emissions)
         return dataclasses.replace(
-            plain, model=plain.model.replace(emission=Words()), params=params, recipe=recipe, real_topics=None
+            plain, model=model, preparation=preparation, params=params, recipe=recipe, real_topics={}
         )
 
     def batch(self, data: Data) -> Batch:
-        """New documents, without their responses."""
-        inputs = Data(
-            data.blocks, data.features, covariates=data.covariates, placed=data.placed, num_classes=self.num_classes
-        )
-        batch = self.preparation.apply(arrange(inputs))
-        return dataclasses.replace(batch, tags=jnp.zeros((len(batch), self.num_tags), jnp.int8))
+        """Documents as the loop had them. Heads get placeholders for the responses that `data` lacks."""
+        batch = arrange(data.replace(num_classes=self.num_classes))
+        tags = jnp.full((len(batch), self.num_tags), -1, jnp.int8)
+        targets = jnp.full((len(batch), *jnp.shape(self.preparation.targets.mean)), jnp.nan)
+        lacking = {
+            name: values for name, values in (("tags", tags), ("targets", targets)) if name not in data.responses
+        }
+        return self.preparation.apply(dataclasses.replace(batch, responses=batch.responses | lacking))
 
     def infer(self, batch: Batch, differentiable: bool = False) -> Inferred:
-        return infer(self.program, self.params, batch, self.inference_steps, self.inference_limit, differentiable)
+        return infer(
+            self.program, self.params, batch, self.inference_steps, self.unrolled_steps * differentiable or None
+        )
 
     def documents(self, batch: Batch, inferred: Inferred) -> Documents:
         batch = with_places(batch, inferred.places, self.place_scaling)
@@ -152,6 +187,6 @@ class Result(eqx.Module):
         scores = heads.predictions(self.model, self.heads, documents)
         if self.tag_calibration is not None:
             scores["tags"] = self.tag_calibration(scores["tags"])
-        if "targets" in scores:
+        if "targets" in scores and not self.model.heads[self.head_index("targets")].raw_targets:
             scores["targets"] = self.preparation.targets.undo(scores["targets"])
         return scores

@@ -6,88 +6,85 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from mmjax._data.blocks import Blocks
-from mmjax._data.vectors import VectorBlocks
+from mmjax._data.views import Views, main_view
 from mmjax.inference._batch import Batch
-from mmjax.models import TopicModel
+from mmjax.inference._reading.program import Known, Program
+from mmjax.inference._tokens.interface import ViewPreparation
 from mmjax.models._heads.documents import Scaling, WordFeatures
-from mmjax.models._weighting import Weighting, WordFacts, root
+from mmjax.models._weighting import WordTotals, root
 
-# No document adds more than this many times the typical length to the mean.
-_GIANT = 100
+Totals = dict[str, WordTotals]
 
 
 class Preparation(eqx.Module):
-    """Feature blocks are centred and share a mean squared norm of 2 equally, so that C has no units."""
+    """Feature blocks are centred and share a mean squared norm of 2 equally, so that C has no units.
 
-    known_words: Bool[Array, "words"]
+    `idf` is that of the feature "words", which is the main view's histogram.
+    """
+
+    views: dict[str, ViewPreparation]
     features: dict[str, Scaling]
     idf: Float[Array, "words"] | None
     targets: Scaling
-    mean_length: Float[Array, ""]
-    weighting: Weighting | None = None
-    centre: Float[Array, "dimensions"] | None = None
 
     @property
-    def length(self) -> Float[Array, ""]:
-        """A document's mean length once it is weighted."""
-        return self.mean_length if self.weighting is None else self.weighting.length
+    def main(self) -> ViewPreparation:
+        return self.views[main_view(self.views)]
+
+    @property
+    def known_words(self) -> Known:
+        return {name: view.known_words for name, view in self.views.items()}
+
+    def with_view(self, name: str, **fields: Any) -> "Preparation":
+        return dataclasses.replace(self, views=self.views | {name: dataclasses.replace(self.views[name], **fields)})
 
     def apply(self, batch: Batch) -> Batch:
-        blocks: Any = batch.blocks.restricted(self.known_words)
-        blocks = blocks if self.centre is None else blocks.centred(self.centre)
+        """The batch may lack some views."""
+        plain, weighted, raw_counts = {}, {}, {}
+        for name, given in batch.views.items():
+            own = self.views[name]
+            blocks: Any = given.restricted(own.known_words)
+            plain[name] = weighted[name] = blocks if own.centre is None else blocks.centred(own.centre)
+            if own.weighting is not None:
+                raw_counts[name], weighted[name] = blocks.counts, own.weighting(blocks)
         features: dict[str, Array | WordFeatures] = {
             name: scaling(batch.features[name]) for name, scaling in self.features.items() if name != "words"
         }
         if self.idf is not None:
             # The leading axis lets each device's shard of the batch carry its own copy.
             scaling = jax.tree.map(lambda array: array[None], self.features["words"])
-            features["words"] = WordFeatures(_weighted_histogram(blocks, self.idf), scaling)
-        targets = self.targets(batch.targets)
-        if self.weighting is not None:
-            batch, blocks = dataclasses.replace(batch, raw_counts=blocks.counts), self.weighting(blocks)
-        return dataclasses.replace(batch, blocks=blocks, lengths=blocks.lengths(), features=features, targets=targets)
+            features["words"] = WordFeatures(_weighted_histogram(plain[main_view(self.views)], self.idf), scaling)
+        views, responses = Views(weighted), batch.responses | {"targets": self.targets(batch.responses["targets"])}
+        return dataclasses.replace(
+            batch, views=views, lengths=views.lengths(), features=features, responses=responses, raw_counts=raw_counts
+        )
 
 
-def word_facts(batch: Batch) -> WordFacts:
-    blocks, lengths, size = batch.blocks, batch.blocks.lengths(), batch.weight.sum()
-    frequencies = jnp.full(blocks.num_words, size)
-    if not blocks.holds_vectors():
-        histogram = blocks.histogram()
-        frequencies = histogram.with_counts((histogram.counts > 0).astype(float)).transposed_dot(batch.weight[:, None])[
-            :, 0
-        ]
-    filled = batch.keeping(lengths > 0)
-    typical = jnp.exp(filled.mean(jnp.log(jnp.where(lengths > 0, lengths, 1))))
-    vectors = None
-    if isinstance(blocks, VectorBlocks):
-        # An empty document counts as one at the mean.
-        vectors = size * filled.mean(blocks.means(of_directions=False))
-    return batch.total(WordFacts(size, frequencies, batch.weight @ lengths.clip(max=_GIANT * typical), vectors))
-
-
-def learn_preparation(batch: Batch, facts: WordFacts, model: TopicModel) -> Preparation:
-    known = facts.frequencies > 0 if batch.blocks.are_words else jnp.ones(batch.blocks.num_words, bool)
-    features = {name: _block_scaling(block, batch) for name, block in batch.features.items()}
-    idf = None
+def prepared(program: Program, batch: Batch, earlier: Totals | None) -> tuple[Preparation, Batch, Totals, Array]:
+    """Learns the preparation and applies it. Also gives the totals with the `earlier` ones, and the topics' trust."""
+    # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
+    batch, model, kinds = jax.lax.optimization_barrier(batch), program.model, program.views
+    totals = {name: view.totals(batch) for name, view in kinds.items()}
+    totals = totals if earlier is None else jax.tree.map(jnp.add, totals, earlier)
+    views = {name: view.prepared(batch, totals[name]) for name, view in kinds.items()}
+    features, idf = {name: _block_scaling(block, batch) for name, block in batch.features.items()}, None
     if "words" in (model.features or ()):
-        idf = facts.idf()
-        weighted = _weighted_histogram(batch.blocks.restricted(known), idf)
+        idf = totals[main_view(totals)].idf()
+        weighted = _weighted_histogram(batch.blocks.restricted(views[main_view(views)].known_words), idf)
         mean = _word_mean(weighted, batch)
         variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
         features["words"] = Scaling(mean, jnp.maximum(variance, 1e-4) ** -0.5)
     features = {name: Scaling(own.mean, own.scale * (2 / len(features)) ** 0.5) for name, own in features.items()}
-    mean, deviation = _moments(batch.targets, batch, "targets")
-    targets = Scaling(mean, 1 / jnp.where(deviation > 0, deviation, 1))
-    weights = None if model._weighting() == "none" else Weighting.learn(model._weighting(), facts)
-    centre = (
-        facts.vectors / facts.documents
-        if facts.vectors is not None and getattr(model.emission, "centre", False)
-        else None
-    )
-    return Preparation(known, features, idf, targets, batch.mean(batch.blocks.lengths()), weights, centre)
+    mean, deviation = _moments(batch.responses["targets"], batch, "targets")
+    is_scaled = not any(head.raw_targets for head in model.heads)
+    targets = Scaling(mean * is_scaled, 1 / jnp.where(is_scaled & (deviation > 0), deviation, 1))
+    preparation, lead = Preparation(views, features, idf, targets), program.leading_view
+    batch = preparation.apply(batch)
+    trust = lead.topic_trust(batch, views[lead.recipe.name].known_words) if batch.features else 1
+    return preparation, batch, totals, jnp.full((), trust, float)
 
 
 def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:

@@ -3,21 +3,34 @@
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Float
 
+from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
-from mmjax.inference._updates.program import Program
-from mmjax.models import Documents
-from mmjax.models._program import Inputs
+from mmjax.inference._reading.program import Known, Program
+from mmjax.inference._tracing import Sites
+from mmjax.models._program import Inputs, See
 from mmjax.models._tokens import Tokens
+
+
+def category_bounds(program: Program, params: Sites, batch: Batch, steps: int) -> Float[Array, "documents categories"]:
+    """Each document's bound under each category, as a differentiable function of the parameters.
+
+    The guides are at their optimum, where the bound has no gradient in them, so only the last step is differentiated.
+    """
+    if not program.model.prior.has_categories:
+        return jnp.zeros((len(batch), 1))
+    guide = em.e_step(program, jax.lax.stop_gradient(params), batch, steps)[0].guide
+    return em.e_step(program, params, batch, 1, guide=jax.lax.stop_gradient(guide))[0].bounds
 
 
 def bound_programs(
     program: Program,
     batch: Batch,
-    known_words: Bool[Array, "words"],
-    see: Callable[[Array], Documents] | None,
+    known_words: Known,
+    see: See | None,
     bounds: Float[Array, "documents categories"],
     share: ArrayLike = 1.0,
     sum_out: bool = True,
@@ -26,7 +39,8 @@ def bound_programs(
     model = program.model
     category = jnp.where(batch.labels >= 0, batch.labels, bounds.argmax(-1)) * model.prior.has_categories
     inputs = Inputs(
-        tokens=Tokens.of(batch.blocks, model.num_topics),
+        tokens={name: Tokens.of(blocks, model.num_topics) for name, blocks in batch.views.items()},
+        confinements={name: each(batch.views[name]) for name, each in program.confinements(batch).items()},
         category=category,
         num_categories=program.num_categories,
         covariates=batch.covariates,

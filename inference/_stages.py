@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mmjax._data.arrays import is_traced, power_of_two
-from mmjax.inference import _finish, _loop
+from mmjax.inference import _finish, _loop, _preparation
 from mmjax.inference._compiling import SPLIT, WHOLE, Devices, Stage
 from mmjax.inference._methods import online
 from mmjax.inference._methods.coordinate import CoordinateAscent
@@ -17,8 +17,9 @@ from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
 from mmjax.inference._state import Earlier, State, Task
 from mmjax.models._heads.hinges import Hinge
+from mmjax.models._parts import updated
 
-TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, facts=WHOLE, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
+TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, totals=WHOLE, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
 _SOLVED = _finish.Solved(result=WHOLE, class_scores=SPLIT)
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
@@ -49,19 +50,25 @@ def _few_documents(task: Task, *_: Any) -> bool:
     return len(task.batch) <= _FEW_DOCUMENTS
 
 
-make_task = Stage(_loop.make_task, (WHOLE, SPLIT, WHOLE), (TASK, WHOLE, WHOLE), is_brief=_few_numbers)
+prepared = Stage(
+    _preparation.prepared, (WHOLE, SPLIT, WHOLE), (WHOLE, SPLIT, WHOLE, WHOLE), skip_optimisation=_few_numbers
+)
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
-_init = Stage(_loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_many_small_steps=True, is_brief=_starts_briefly)
+_init = Stage(
+    _loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_many_small_steps=True, skip_optimisation=_starts_briefly
+)
 run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE, is_many_small_steps=True)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
 label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT, is_many_small_steps=True)
-without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE, WHOLE), is_brief=_few_documents)
-cross_fitted = Stage(_finish.cross_fitted, (TASK, STATE, SPLIT), SPLIT, is_brief=_few_documents)
+without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE), skip_optimisation=_few_documents)
+cross_fitted = Stage(_finish.cross_fitted, (TASK, STATE, SPLIT), SPLIT, skip_optimisation=_few_documents)
 conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), _SOLVED, is_many_small_steps=True)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
-holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), is_brief=_few_documents)
-forgetting = Stage(_finish.forgetting, (TASK, STATE), WHOLE, is_many_small_steps=True)
-sharpness = Stage(_finish.sharpness, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, is_brief=_few_documents)
+holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), skip_optimisation=_few_documents)
+refit_without = Stage(_finish.refit_without, (TASK, STATE), WHOLE, is_many_small_steps=True)
+temperature = Stage(
+    _finish.temperature, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, skip_optimisation=_few_documents
+)
 
 
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
@@ -77,10 +84,11 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     assignments remember it, so each fold is a short fit from the start. They run the programs that the fit compiled.
     """
     short = dataclasses.replace(method, **_FOLD_SETTINGS)
+    untilted = tuple(updated(head, {"tau": 0.0}) for head in task.model.heads)
 
     def bounds(fold: Any) -> Array:
-        weight, silent, key = without_fold(task, state, fold, devices=devices)
-        rest = eqx.tree_at(lambda task: (task.batch.weight, task.program.model.heads), task, (weight, silent))
+        weight, key = without_fold(task, state, fold, devices=devices)
+        rest = eqx.tree_at(lambda task: (task.batch.weight, task.program.model.heads), task, (weight, untilted))
         # A key that lies on the shards would have `init` compiled again.
         key = jax.device_get(key) if isinstance(key, jax.Array) and not is_traced(key) else key
         end = run(rest, short, init(rest, short, key, None, devices), np.int32(short.iterations), devices=devices)
@@ -91,7 +99,7 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     return cross_fitted(task, state, by_fold, devices=devices)
 
 
-def _sharpness(
+def _temperature(
     task: Task,
     method: Method,
     state: State,
@@ -115,7 +123,7 @@ def _sharpness(
         and len(task.batch) >= _LEAST_DOCUMENTS_TO_FORGET_APART
     ):
         # Half the work of an iteration, and one more program to compile.
-        other = other.with_shared(params=forgetting(rest, other, devices=devices))
+        other = other.with_shared(params=refit_without(rest, other, devices=devices))
     elif forgets:
         other = run(rest, dataclasses.replace(method, **_FORGETTING_SETTINGS), other, np.int32(1), devices=devices)
     if forgets or not task.model.refit:
@@ -123,7 +131,7 @@ def _sharpness(
     seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
     loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
     partial = conclude(rest, loose, other, *seen, by_fold, devices=devices)
-    return sharpness(task, held, partial, whole, inferred, by_fold, devices=devices)
+    return temperature(task, held, partial, whole, inferred, by_fold, devices=devices)
 
 
 def finish(task: Task, method: Method, state: State, devices: Devices, calibrate: bool) -> Result:
@@ -134,11 +142,11 @@ def finish(task: Task, method: Method, state: State, devices: Devices, calibrate
             by_fold = _bounds_by_fold(task, method, state, devices)
     solved = conclude(task, method, state, *inferred, by_fold, devices=devices)
     result = dataclasses.replace(solved.result, params=state.shared.params)
-    if is_traced(task.is_text) or task.is_text:
+    if any(is_traced(view.is_tfidf) or view.is_tfidf for view in task.preparation.views.values()):
         result = dataclasses.replace(
             result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
         )
     if calibrate and "labels" in model._responses():
-        factor, power = _sharpness(task, method, state, solved, inferred, by_fold, devices)
-        result = dataclasses.replace(result, sharpness=factor, spread_power=power)
+        factor, power = _temperature(task, method, state, solved, inferred, by_fold, devices)
+        result = dataclasses.replace(result, inverse_temperature=factor, spread_power=power)
     return result

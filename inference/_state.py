@@ -12,12 +12,12 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt
 from mmjax._arguments import THREEFRY
 from mmjax.inference._batch import Batch
 from mmjax.inference._em import Statistics
-from mmjax.inference._preparation import Preparation
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._preparation import Preparation, Totals
+from mmjax.inference._reading.program import Known, Program
+from mmjax.inference._tokens.interface import ViewPreparation
+from mmjax.inference._tracing import Sites
 from mmjax.models import TopicModel
 from mmjax.models._heads.documents import Scaling
-from mmjax.models._weighting import WordFacts
 
 # What a method keeps between iterations: for all devices, and with a row for each document.
 Kept = TypeVar("Kept")
@@ -32,17 +32,17 @@ class Earlier(NamedTuple):
 
     params: Sites
     statistics: Statistics | None
-    known_words: Bool[Array, "words"]
+    known_words: Known
     documents: ArrayLike = 0.0
     heads: tuple[Sites, ...] = ()
-    facts: WordFacts | None = None
+    totals: Totals | None = None
 
 
 class Task(eqx.Module):
     """The model has every value resolved, in weighted tokens.
 
     Attributes:
-        facts: Those of this batch and of any earlier ones.
+        totals: Those of this batch and of any earlier ones.
         topic_trust: The weight of the topics beside the heads' further features.
         memory: The statistics of earlier mini-batches, if any.
         share: This batch's share of all the documents that the parameters answer for.
@@ -51,7 +51,7 @@ class Task(eqx.Module):
     program: Program
     preparation: Preparation
     batch: Batch
-    facts: WordFacts
+    totals: Totals
     topic_trust: Float[Array, ""]
     memory: Statistics | None
     share: Float[Array, ""]
@@ -61,9 +61,8 @@ class Task(eqx.Module):
         return self.program.model
 
     @property
-    def is_text(self) -> Any:
-        """Whether the words have the weighting "tfidf", for which the defaults differ."""
-        return False if self.preparation.weighting is None else self.preparation.weighting.is_tfidf
+    def leading_preparation(self) -> ViewPreparation:
+        return self.preparation.views[self.program.leading_view.recipe.name]
 
 
 class Status(enum.IntEnum):
@@ -111,13 +110,13 @@ class Shared(eqx.Module, Generic[Kept]):
 
 
 class Local(eqx.Module, Generic[KeptLocally]):
-    """`tilt` and `pull` are the damped gradients of the heads' factors in z̄ (over N) and in the bounds."""
+    """`tilt` and `dual_weights` are the damped gradients of the heads' factors in z̄ (over N) and in the bounds."""
 
     guide: Sites
     topics: Float[Array, "documents topics"]
     bounds: Float[Array, "documents categories"]
     tilt: Float[Array, "documents topics"]
-    pull: Float[Array, "documents categories"]
+    dual_weights: Float[Array, "documents categories"]
     duals: tuple[Any, ...]
     kept: KeptLocally
 

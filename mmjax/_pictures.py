@@ -44,8 +44,8 @@ def colours(count: int) -> UInt8[np.ndarray, "count 3"]:
 
 def photographs(fitted: Fitted, corpus: Corpus) -> tuple[ImageEncoder, tuple[Item, ...]]:
     collection = corpus._origin.collection
-    if not isinstance(fitted._encoder, ImageEncoder) or collection is None:
-        raise InputError("This picture needs photographs, and a model that was trained on photographs.")
+    if not isinstance(fitted._encoder, ImageEncoder) or collection is None or corpus.views:
+        raise InputError("This picture needs photographs, and a model of photographs alone, such as fitted.view(NAME).")
     return fitted._encoder, collection.items
 
 
@@ -62,7 +62,7 @@ def patch_topics(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarra
     if not encoder.patches:
         logs = np.log(word_probabilities(result).T[encoder.words(photo)] + 1e-30)
     elif encoder.quantiser:
-        logs = _SHARPNESS * encoder.directions(photo) @ np.asarray(fitted.topic_word)[:, -result.segments[-1] :].T
+        logs = _SHARPNESS * encoder.directions(photo) @ np.asarray(fitted.topic_word)[:, -encoder.codebook.shape[1] :].T
     else:
         logs = token_likelihoods(result.without_heads(), Bag(in_bytes(encoder.directions(photo))))[0]
     return special.softmax(logs + np.log(mix + 1e-6), 1)

@@ -28,13 +28,15 @@ _ON_ONE_THREAD = {
 _LONGEST_AXIS_OF_PLAIN_SUMS = 2**16
 
 
-def _cpu_options(is_many_small_steps: bool, is_brief: bool, longest_axis: float) -> dict[str, Any]:
+def _cpu_options(is_many_small_steps: bool, skip_optimisation: bool, longest_axis: float) -> dict[str, Any]:
     """They more than halve the compiler's time and speed up gathers. What the user has set stays."""
     # Programs compile side by side, and splitting one among more threads than it has cores is only more work.
     options: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": max(available_cores() // 2, 1)}
-    skipped = ["tree_reduction_rewriter"] if longest_axis <= _LONGEST_AXIS_OF_PLAIN_SUMS and not is_brief else []
+    skipped = (
+        ["tree_reduction_rewriter"] if longest_axis <= _LONGEST_AXIS_OF_PLAIN_SUMS and not skip_optimisation else []
+    )
     if not jax.config.values.get("jax_disable_most_optimizations"):
-        options["xla_backend_optimization_level"] = 0 if is_brief else 1
+        options["xla_backend_optimization_level"] = 0 if skip_optimisation else 1
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
     # XLA refuses an option that it does not know, and these come and go.
@@ -50,13 +52,13 @@ def jit(
     function: Callable[..., Any],
     outermost: bool = True,
     is_many_small_steps: bool = False,
-    is_brief: bool = False,
+    skip_optimisation: bool = False,
     longest_axis: float = math.inf,
 ) -> Any:
     """Only an outermost program can have options, and a GPU does not support these.
 
-    One that `is_brief` is not optimised: it compiles in a quarter of the time, and runs five times as long.
+    One that `skip_optimisation` is not optimised: it compiles in a quarter of the time, and runs five times as long.
     """
     has_options = outermost and jax.default_backend() == "cpu"
-    options = _cpu_options(is_many_small_steps, is_brief, longest_axis) if has_options else None
+    options = _cpu_options(is_many_small_steps, skip_optimisation, longest_axis) if has_options else None
     return jax.jit(function, compiler_options=options)

@@ -19,7 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from mmjax import inference, metrics, models
+from mmjax import inference, models
 from mmjax._arguments import as_key
 from mmjax._data.checks import checked_weights
 from mmjax._data.columns import as_frame
@@ -84,7 +84,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             stored["stream"] = state.pop("_stream").described()
         if type(self.method) is getattr(inference, type(self.method).__name__, None):
             method = state.pop("method")
-            settings = {field.name: getattr(method, field.name) for field in dataclasses.fields(method) if field.repr}
+            settings = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
             stored["method"] = {"kind": type(method).__name__, "arguments": settings}
         return state | {"stored": stored}
 
@@ -94,6 +94,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         stored = state.pop("stored", {"version": 1})
         if stored["version"] == 1:
             state |= {"weighting": "none"} | ({"calibrate": False} if self._response == "labels" else {})
+            stored |= {"stream": state["_stream"]} if state.get("_stream") is not None else {}
             if "_sample" in state:
                 X, y, draws = state["_sample"]
                 state["_sample"] = X, y, np.ones(len(y)), draws
@@ -102,7 +103,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if "fitted" in stored:
             state["_fitted"] = Fitted._restored(migrations.migrated(stored["fitted"], stored["version"]))
         if "stream" in stored:
-            state["_stream"] = StreamedFit.restored(stored["stream"])
+            state["_stream"] = StreamedFit.restored(migrations.migrated_stream(stored["stream"], stored["version"]))
         if "method" in stored:
             state["method"] = getattr(inference, stored["method"]["kind"])(**stored["method"]["arguments"])
         super().__setstate__(state)
@@ -158,7 +159,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         warn("This pickle keeps no documents, so drawn ones stand in. For the full accuracy, call fit again.")
         fitted, generator = self.model_, np.random.default_rng(0)
         topics = np.asarray(self.components_, float)
-        length = max(round(float(fitted._result.preparation.mean_length)), 1)
+        length = max(round(float(fitted._result.preparation.main.mean_length)), 1)
         shares = generator.dirichlet(np.full(len(topics), 1 / len(topics)), _REPLAYED_DOCUMENTS)
         sizes, words = generator.multinomial(length, shares), topics.shape[1]
         columns = [generator.choice(words, size, p=p / p.sum()) for p, size in zip(topics, sizes.sum(0), strict=True)]
@@ -323,14 +324,15 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
         return model.replace(class_weight=sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, sizes[sizes > 0].mean()))
 
 
-class MMLDATagger(_HingeEstimator):
+class MMLDATagger(ClassifierMixin, _HingeEstimator):
     """`mmjax.MMLDATags`. `y` is a 0/1 matrix of documents × tags, as MultiLabelBinarizer gives it."""
 
     _variant, _response, _target_checks = models.MMLDATags, "tags", {"multi_output": True}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = tags.classifier_tags.poor_score = True
+        tags.target_tags.single_output = False
         return tags
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -344,9 +346,10 @@ class MMLDATagger(_HingeEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(self.model_.predict_proba(self._counts(X)))
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Micro-F1."""
-        return float(np.asarray(metrics.micro_f1(self._encode(y, False), self.predict(X))))
+        counts = self._counts(X)
+        return float(np.asarray(self.model_.score(self._corpus(counts, self._encode(y, False), sample_weight))))
 
     def _encode(self, y: Any, reset: bool) -> np.ndarray:
         """A vector is one tag for each document. Anything but 0 in a matrix says that the tag is present."""

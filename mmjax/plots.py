@@ -41,8 +41,8 @@ def history(fitted: Fitted) -> Figure:
 
 def words(fitted: Fitted, count: int = 8, ranking: str = "plain") -> Figure:
     """Each topic's top words with their probabilities. `ranking` is that of `Fitted.top_words`."""
-    top, ids = fitted.top_words(count, ranking), top_word_ids(fitted._result, count, ranking, fitted.vocabulary)
-    probabilities = np.take_along_axis(word_probabilities(fitted._result), ids, 1)
+    top, ids = fitted.top_words(count, ranking), top_word_ids(fitted.view()._result, count, ranking, fitted.vocabulary)
+    probabilities = np.take_along_axis(word_probabilities(fitted.view()._result), ids, 1)
     figure, axes = panels(-(-len(top) // 5), 5, 2.2, 0.4 + 0.2 * count)
     for topic, axis in enumerate(axes.flat):
         if topic < len(top):
@@ -64,7 +64,7 @@ def _titles(fitted: Fitted) -> list[str]:
 
 def topic_images(fitted: Fitted, shape: tuple[int, int]) -> Figure:
     """The topics as pictures of this shape, where the words are pixels."""
-    topics = word_probabilities(fitted._result)
+    topics = word_probabilities(fitted.view()._result)
     if topics.shape[1] != shape[0] * shape[1]:
         raise InputError(f"shape is {shape}, but the model has {topics.shape[1]} words. Give one pixel for each.")
     return picture_grid(list(topics.reshape(-1, *shape)), _titles(fitted), 10, 1.0, 1.15)
@@ -80,7 +80,7 @@ def patches(fitted: Fitted, data: Any, count: int = 6) -> Figure:
 def topic_weights(fitted: Fitted, response: str | None = None) -> Figure:
     """Which topics speak for (red) and against (blue) which class or tag."""
     response = fitted._response(response)
-    weights, rows = fitted.topic_weights(response), {"labels": "class", "tags": "tag"}.get(response, "")
+    weights, rows = fitted.topic_weights(response), fitted._scoring(response).noun
     return heat_map(weights, fitted._shown(response), range(weights.shape[1]), (rows, "topic", "weight"), signed=True)
 
 

@@ -1,7 +1,8 @@
 """What a token emits: one word, a vector, or a region's categorical features and patches."""
 
 import abc
-from typing import Any
+import dataclasses
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -17,14 +18,13 @@ from mmjax._arguments import hyperparameter
 from mmjax._cpu_forms import apart
 from mmjax._data.vectors import unit
 from mmjax._errors import InputError
-from mmjax.models._parts import overrides
+from mmjax.models._parts import declared, overrides
+from mmjax.models._settings import PLAIN
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher
 from mmjax.models._weighting import WEIGHTINGS
 
 _PATCHES_PER_SAMPLED_REGION = 20
-# The share of the topics that labelled objects own. The rest stay free for what no mask names.
-_SHARE_OF_OBJECTS = 0.8
 
 
 def site_log_density(site: dict[str, Any]) -> Array:
@@ -33,7 +33,24 @@ def site_log_density(site: dict[str, Any]) -> Array:
 
 
 class Emission(eqx.Module):
-    """How a token comes from its topic. Subclass it with `model`, and `topics` if β is not what that needs."""
+    """How a token comes from its topic. Subclass it with `model`, and `topics` if β is not what that needs.
+
+    `model`, `log_likelihood` and `marginal` may declare the keyword `covariates`: an array with a row for each row of
+    tokens.
+    """
+
+    # The options of `mmjax.read` that make its tokens of photographs, and what to do where the data has others.
+    _reading: ClassVar[dict[str, Any]] = {}
+    _remedy: ClassVar[str] = "Give counts, texts or codewords."
+
+    @property
+    def _kind(self) -> str:
+        """That of the tokens that it observes."""
+        return "words"
+
+    @property
+    def _weighting(self) -> str:
+        return "none"
 
     def topics(self, num_topics: int, segments: tuple[int, ...]) -> Any:
         """Declares the topics' parameters and any factors on them, and returns what `model` takes as `topics`.
@@ -53,30 +70,42 @@ class Emission(eqx.Module):
     def log_likelihood(self, topics: Any, tokens: Tokens) -> Float[Array, "rows width topics"]:
         """The log density of `model` for every value of z."""
 
-        def one(z: Array, count: Array, observed: Array) -> Array:
-            token = Tokens(
-                jnp.zeros(1, int), count[None, None], observed[None, None], 1, tokens.segments, tokens.num_topics
+        def one(z: Array, count: Array, observed: Array, about: Any) -> Array:
+            document, covariates = jax.tree.map(lambda array: array[None], about)
+            token = dataclasses.replace(
+                tokens, document=document, counts=count[None, None], observed=observed[None, None], num_documents=1
             )
             with (
                 handlers.block(hide_fn=lambda site: site["type"] not in ("param", "prng_key")),
                 handlers.trace() as trace,
             ):
-                self.model(topics, z[None, None], token)
-            return sum(
-                (site_log_density(site).sum() for site in trace.values() if site["type"] == "sample"), 0.0 * count
-            )
+                self._observe(topics, z[None, None], dataclasses.replace(token, covariates=covariates, corpus_row=None))
+            sites = (site_log_density(site).sum() for site in trace.values() if site["type"] == "sample")
+            return sum(sites, jnp.zeros(()))
 
-        # Token by token, `topics[z]` does not grow into a row of β for each token.
-        each = jax.vmap(jax.vmap(jax.vmap(one, (0, None, None)), (None, 0, 0)), (None, 0, 0))
-        return each(jnp.arange(tokens.num_topics), tokens.counts, tokens.observed)
+        # Token by token, `topics[z]` does not grow into a row of β for each token, and what depends only on the
+        # topic and the document is computed once for each row.
+        each = jax.vmap(jax.vmap(jax.vmap(one, (0, None, None, None)), (None, 0, 0, None)), (None, 0, 0, 0))
+        about = tokens.in_corpus().document, tokens.covariates
+        return each(jnp.arange(tokens.num_topics), tokens.counts, tokens.observed, about)
 
     def marginal(
         self, topics: Any, mix: Float[Array, "documents topics"], tokens: Tokens
     ) -> tuple[Float[Array, "rows width"], Float[Array, "rows width topics"]]:
         """Each token's log density with z summed out, and the posterior of z."""
-        joint = jnp.log(mix + 1e-30)[tokens.document, None] + self.log_likelihood(topics, tokens)
+        joint = jnp.log(mix + 1e-30)[tokens.document, None] + self._log_likelihood(topics, tokens)
         total = jax.nn.logsumexp(joint, -1)
         return total, jnp.exp(joint - total[..., None])
+
+    def _observe(self, topics: Any, z: Array, tokens: Tokens) -> None:
+        self.model(topics, z, tokens.in_corpus(), **declared(self.model, covariates=lambda: tokens.covariates))
+
+    def _log_likelihood(self, topics: Any, tokens: Tokens) -> Array:
+        keywords = declared(self.log_likelihood, covariates=lambda: tokens.covariates)
+        return self.log_likelihood(topics, tokens.in_corpus(), **keywords)
+
+    def _marginal(self, topics: Any, mix: Array, tokens: Tokens) -> tuple[Array, Array]:
+        return self.marginal(topics, mix, tokens, **declared(self.marginal, covariates=lambda: tokens.covariates))
 
     def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
         """Adds the factor that a pseudo-count stands for."""
@@ -94,7 +123,7 @@ class Words(Emission):
     smoothing: Float[Array, ""]
     weighting: str = eqx.field(static=True, default="none")
 
-    def __init__(self, smoothing: ArrayLike = 0.05, weighting: str = "none") -> None:
+    def __init__(self, smoothing: ArrayLike | None = PLAIN.smoothing, weighting: str = "none") -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
         self.weighting = weighting
 
@@ -102,12 +131,16 @@ class Words(Emission):
         if self.weighting not in WEIGHTINGS:
             raise InputError(f"weighting is {self.weighting!r}. Use one of {', '.join(map(repr, WEIGHTINGS))}.")
 
+    @property
+    def _weighting(self) -> str:
+        return self.weighting
+
     def model(self, topics: Float[Array, "topics words"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
         numpyro.sample("words", dist.Categorical(topics[z]), obs=tokens.observed)
 
     def _smooth(self, topics: Any, vocabulary: Tokens, known: Bool[Array, "words"]) -> None:
         is_plain = not overrides(self, "model", "log_likelihood")
-        each = apart(jnp.log(topics + 1e-30)) if is_plain else self.log_likelihood(topics, vocabulary)[0].T
+        each = apart(jnp.log(topics + 1e-30)) if is_plain else self._log_likelihood(topics, vocabulary)[0].T
         # On a CPU, a product is several times faster than a sum of logarithms.
         numpyro.factor("smoothing", self.smoothing * jnp.where(known, jnp.ones(len(each)) @ each, 0).sum())
 
@@ -130,7 +163,16 @@ class Vectors(Emission):
     centre: bool = eqx.field(static=True, default=True)
     named: bool = eqx.field(static=True, default=True)
 
-    def __init__(self, concentration: ArrayLike = 10.0, centre: bool = True, named: bool = True) -> None:
+    _reading: ClassVar[dict[str, Any]] = {"patches": "dino"}
+    _remedy = "Read images with patches='dino', or use Corpus.from_vectors."
+
+    @property
+    def _kind(self) -> str:
+        return "vectors"
+
+    def __init__(
+        self, concentration: ArrayLike | None = PLAIN.concentration, centre: bool = True, named: bool = True
+    ) -> None:
         self.concentration = hyperparameter("concentration", concentration)
         self.centre = centre
         self.named = named
@@ -152,6 +194,17 @@ class Regions(Emission):
     smoothing: Float[Array, ""]
     patch_weight: Float[Array, ""]
     concentration: Float[Array, ""] | None = None
+
+    _none_is_a_value = ("concentration",)
+    _remedy = "Read images with regions=True, or use Corpus.from_regions. Their patch vectors need a concentration."
+
+    @property
+    def _kind(self) -> str:
+        return "regions" if self.concentration is None else "regions of vectors"
+
+    @property
+    def _reading(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"regions": True} | ({} if self.concentration is None else Vectors._reading)
 
     def __init__(
         self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.5, concentration: ArrayLike | None = None
@@ -195,20 +248,3 @@ class Regions(Emission):
         segments = vocabulary.segments
         is_word = known & (np.arange(sum(segments)) < sum(segments if self.concentration is None else segments[:-1]))
         numpyro.factor("smoothing", self.smoothing * (self._log_weights(topics, segments) @ is_word).sum())
-
-
-def emits_vectors(emission: Emission) -> bool:
-    return isinstance(emission, Vectors) or (isinstance(emission, Regions) and emission.concentration is not None)
-
-
-def owners(num_objects: int, num_topics: int, has_masks: bool = True) -> Int[np.ndarray, "topics"]:
-    """Topic k belongs to object k mod `num_objects`. The last topics belong to none, which is -1.
-
-    Without masks nothing would tell an object's topics from each other, so each has one.
-    """
-    each = max(1, int(_SHARE_OF_OBJECTS * num_topics / num_objects + 0.5)) if has_masks else 1
-    return np.where(np.arange(num_topics) < each * num_objects, np.arange(num_topics) % num_objects, -1)
-
-
-def allowed_topics(objects: Int[Array, "..."], num_objects: int, num_topics: int) -> Bool[Array, "... topics"]:
-    return (objects[..., None] < 0) | (objects[..., None] == owners(num_objects, num_topics))

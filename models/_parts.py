@@ -12,17 +12,19 @@ import jax.numpy as jnp
 from mmjax._arguments import feature_names, hyperparameter, positive_integer
 from mmjax._errors import MAX_TOPICS, check_limit
 
-# Hyperparameters that may be None, with their number of axes.
-_OPTIONAL_ARRAYS = {"tau": 0, "concentration": 0, "class_weight": 1, "cost": 2}
+# Hyperparameters that are arrays, with their number of axes.
+_AXES = {"class_weight": 1, "cost": 2}
+_PARTS = {"prior", "emission", "heads"}
 
 
 def is_ours(kind: type) -> bool:
     return kind.__module__.startswith("mmjax.")
 
 
-def overrides(part: Any, *methods: str) -> bool:
-    """Whether a user's class defines any of these methods."""
-    return any(not is_ours(next(kind for kind in type(part).__mro__ if name in vars(kind))) for name in methods)
+def overrides(part: Any, *methods: str, since: type | None = None) -> bool:
+    """Whether a user's class defines any of these methods; or with `since`, any class but that one and its bases."""
+    owners = (next(kind for kind in type(part).__mro__ if name in vars(kind)) for name in methods)
+    return any(not (issubclass(since, owner) if since else is_ours(owner)) for owner in owners)
 
 
 def keyword(method: Callable[..., Any], name: str) -> inspect.Parameter | None:
@@ -35,7 +37,9 @@ def declared(method: Callable[..., Any], **makers: Callable[[], Any]) -> dict[st
     return {name: value for name, value in values.items() if value is not None}
 
 
-def checked_num_topics(value: Any) -> int:
+def checked_num_topics(value: Any) -> Any:
+    if value is None:
+        return None
     check_limit("num_topics", positive_integer("num_topics", value), MAX_TOPICS, "Use fewer topics.")
     return int(value)
 
@@ -47,6 +51,7 @@ def field_names(part: Any) -> set[str]:
 def updated(part: Any, values: dict[str, Any]) -> Any:
     """Sets fields on a copy. The named variants' constructors take other arguments than their fields."""
     new, ours = copy.copy(part), field_names(next(kind for kind in type(part).__mro__ if is_ours(kind)))
+    numbers = {field.name for field in dataclasses.fields(part) if not field.metadata.get("static")} - _PARTS
     for name in field_names(part) & set(values):
         value, old = values[name], getattr(part, name)
         if name not in ours:
@@ -57,8 +62,8 @@ def updated(part: Any, values: dict[str, Any]) -> Any:
             value = None if value is None else feature_names(value)
         elif name == "num_topics":
             value = checked_num_topics(value)
-        elif name in _OPTIONAL_ARRAYS or eqx.is_array(old):
-            value = hyperparameter(name, value, ndim=_OPTIONAL_ARRAYS.get(name, getattr(old, "ndim", 0)))
+        elif name in numbers:
+            value = hyperparameter(name, value, ndim=_AXES.get(name, getattr(old, "ndim", 0)))
         object.__setattr__(new, name, value)
     if hasattr(new, "__check_init__"):
         new.__check_init__()

@@ -15,6 +15,7 @@ from mmjax._arguments import hyperparameter
 from mmjax._errors import InputError
 from mmjax.models._linalg import cholesky, invert_lower
 from mmjax.models._parts import checked_num_topics
+from mmjax.models._settings import PLAIN
 
 
 class Prior(eqx.Module):
@@ -51,7 +52,9 @@ class Dirichlet(Prior):
     alpha: Float[Array, ""]
     learn_alpha: bool = eqx.field(static=True)
 
-    def __init__(self, num_topics: int = 40, alpha: ArrayLike = 0.5, learn_alpha: bool = False) -> None:
+    def __init__(
+        self, num_topics: int = PLAIN.num_topics, alpha: ArrayLike | None = PLAIN.alpha, learn_alpha: bool = False
+    ) -> None:
         self.num_topics = num_topics
         self.alpha = hyperparameter("alpha", alpha)
         self.learn_alpha = learn_alpha
@@ -83,10 +86,10 @@ class LogisticNormal(Prior):
 
     def __init__(
         self,
-        num_topics: int = 40,
+        num_topics: int = PLAIN.num_topics,
         per_category: bool = False,
-        shrinkage: ArrayLike = 40.0,
-        variance: ArrayLike = 1.5,
+        shrinkage: ArrayLike | None = PLAIN.shrinkage,
+        variance: ArrayLike | None = PLAIN.variance,
         solver: str = "newton",
     ) -> None:
         self.num_topics = num_topics

@@ -1,7 +1,7 @@
-"""A prior, an emission and any heads as one NumPyro model with its mean-field guide."""
+"""A prior, an emission for each view and any heads as one NumPyro model with its mean-field guide."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -14,38 +14,36 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from mmjax._arguments import Features, feature_names
-from mmjax._data.blocks import Blocks
 from mmjax._data.places import PLACES
 from mmjax._data.responses import RESPONSES
+from mmjax._data.views import ONLY, Views, main_view
 from mmjax._errors import InputError
 from mmjax.models._emissions import Emission, Words
 from mmjax.models._heads.documents import Documents
 from mmjax.models._heads.interface import Head, Penalty
 from mmjax.models._parts import declared, field_names, updated
 from mmjax.models._priors import Dirichlet, Prior
+from mmjax.models._settings import PLAIN, WITHOUT_HEADS, Settings
 from mmjax.models._tokens import Tokens
 
 # The names that the composed program uses itself.
-RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood")
-_HELD_BY = {
-    "prior": ("num_topics", "alpha", "variance", "shrinkage"),
-    "emission": ("smoothing", "concentration"),
-    "heads": ("C", "tau", "margin"),
-}
+RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood", "confinement")
 
 
 class Inputs(NamedTuple):
     """What the composed program is about.
 
     `weights` say how many times each document counts, and `head_weights` likewise for each head. `share` is these
-    documents' share of the factors on parameters alone, which is below 1 in a shard or a mini-batch.
+    documents' share of the factors on parameters alone, which is below 1 in a shard or a mini-batch. `tokens`,
+    `known_words` and `confinements`, which have each token's log weight for each topic, are by view.
     """
 
-    tokens: Tokens
+    tokens: dict[str, Tokens]
     category: Int[Array, "documents"]
     num_categories: int
     covariates: Float[Array, "documents covariates"] | None
-    known_words: Bool[Array, "words"]
+    known_words: dict[str, Bool[Array, "words"]]
+    confinements: dict[str, Float[Array, "rows width topics"]]
     weights: Float[Array, "documents"]
     head_weights: Sequence[Float[Array, "documents"]] = ()
     share: ArrayLike = 1.0
@@ -56,7 +54,8 @@ class TopicModel(eqx.Module):
 
     Args:
         prior: The prior on the topic mix. Default: `Dirichlet()`.
-        emission: What a token emits. Default: `Words()`.
+        emission: What a token emits, or for a joined corpus a mapping from each view's name to that. The views
+            share a document's mix, and their sites are named "VIEW/SITE". Default: `Words()`.
         heads: `Head`s, or functions that call `numpyro.factor`.
         features: The blocks that heads see beside the topics: "words" for the histogram, or names of the
             corpus's blocks. None takes all that the corpus has, and for photographs the histogram too.
@@ -67,20 +66,17 @@ class TopicModel(eqx.Module):
     """
 
     prior: Prior
-    emission: Emission
+    emission: Emission | dict[str, Emission]
     heads: tuple[Head, ...]
     features: tuple[str, ...] | None = eqx.field(static=True)
     refit: bool = eqx.field(static=True)
     places: str = eqx.field(static=True, default="none")
     calibrate: bool = eqx.field(static=True, default=True)
-    # Which hyperparameters of a named model were not given. As leaves, the flags cause no compilation.
-    _open: dict[str, Any] | None = eqx.field(default=None, repr=False)
-    _has_open_topics: bool = eqx.field(static=True, default=False, repr=False)
 
     def __init__(
         self,
         prior: Prior | None = None,
-        emission: Emission | None = None,
+        emission: Emission | Mapping[str, Emission] | None = None,
         heads: Sequence[Head | Callable[[Documents], Any]] = (),
         features: Features = None,
         refit: bool = True,
@@ -88,17 +84,16 @@ class TopicModel(eqx.Module):
         calibrate: bool = True,
     ) -> None:
         self.prior = Dirichlet() if prior is None else prior
-        self.emission = Words() if emission is None else emission
+        self.emission = Words() if emission is None else dict(emission) if isinstance(emission, Mapping) else emission
         self.heads = tuple(head if isinstance(head, Head) else Penalty(head) for head in heads)
         self.features = None if features is None else feature_names(features)
         self.refit = refit
         self.places = places
         self.calibrate = calibrate
-        self._open = None
-        self._has_open_topics = False
 
     def __check_init__(self) -> None:
-        for name, part, kind in (("prior", self.prior, Prior), ("emission", self.emission, Emission)):
+        emissions = [("emission", part, Emission) for part in self._emissions.values() or [self.emission]]
+        for name, part, kind in (("prior", self.prior, Prior), *emissions):
             if not isinstance(part, kind):
                 raise InputError(f"{name} is {part!r}. Give an instance of mmjax.models.{kind.__name__}.")
         if self.places not in ("auto", *PLACES):
@@ -122,76 +117,99 @@ class TopicModel(eqx.Module):
     def num_topics(self) -> int:
         return self.prior.num_topics
 
+    @property
+    def _emissions(self) -> dict[str, Emission]:
+        return dict(sorted(self.emission.items())) if isinstance(self.emission, dict) else {ONLY: self.emission}
+
+    def _with_emissions(self, emissions: dict[str, Emission]) -> Self:
+        return updated(self, {"emission": emissions.get(ONLY, emissions)})
+
     def replace(self, **values: Any) -> Self:
         """A copy with new hyperparameters, such as `C`, `tau` or `num_topics`, in every part that has them."""
-        parts: list[Any] = [self.prior, self.emission, *self.heads]
-        unknown = set(values) - {name for part in (self, *parts) for name in field_names(part)}
-        if unknown:
+        model = updated(self, values)
+        parts = (self, model.prior, *model._emissions.values(), *model.heads)
+        if unknown := set(values) - {name for part in parts for name in field_names(part)}:
             raise InputError(f"{type(self).__name__} has no hyperparameter {', '.join(sorted(unknown))}.")
-        prior, emission, *heads = (updated(part, values) for part in parts)
-        given = {*values, *(name for part in set(values) & set(_HELD_BY) for name in _HELD_BY[part])}
-        is_open = self._open and {name: name not in given and flag for name, flag in self._open.items()}
-        flags = {"_open": is_open, "_has_open_topics": self._has_open_topics and "num_topics" not in given}
-        return updated(self, {"prior": prior, "emission": emission, "heads": tuple(heads)} | values | flags)
+        heads = tuple(updated(head, values) for head in model.heads)
+        model = model._with_emissions({name: updated(part, values) for name, part in model._emissions.items()})
+        return updated(model, {"prior": updated(model.prior, values), "heads": heads})
 
-    def _suited_to(self, blocks: Blocks) -> Self:
+    def _suited_to(self, views: Views) -> Self:
         return self
 
-    def _closed(self) -> Self:
-        """A copy that the rules for defaults leave alone."""
-        return updated(self, {"_open": None, "_has_open_topics": False})
+    def _defaults(self, row: Callable[[], Settings]) -> Settings:
+        """`row` gives the defaults for this kind of token, which only the named models with heads take."""
+        return PLAIN if self.heads else WITHOUT_HEADS
 
-    def _weighting(self) -> str:
-        return self.emission.weighting if isinstance(self.emission, Words) else "none"
+    def _tied_views(self) -> list[str]:
+        """Those whose first topics are tied to the tags."""
+        has_tags = "tags" in self._responses()
+        return [name for name, emission in self._emissions.items() if has_tags and getattr(emission, "named", False)]
 
     def _responses(self) -> list[str]:
         """What the model predicts, the main one first."""
         predicted = {head.predicts for head in self.heads} | ({"labels"} if self.prior.has_categories else set())
         return [response for response in RESPONSES if response in predicted]
 
-    def _model(self, inputs: Inputs, see: Callable[[Array], Documents] | None, sum_out: bool = True) -> None:
-        """The NumPyro model. `see` makes the heads' argument from z̄; without it they are left out.
+    def _model(self, inputs: Inputs, see: "See | None", sum_out: bool = True) -> None:
+        """The NumPyro model. Without `see`, the heads are left out.
 
         A word with count c is one site scaled by c. That is right for the ELBO's value but not for its gradient,
         so gradient methods `sum_out` the tokens' topics. The heads then see their posterior mean.
         """
-        tokens = inputs.tokens
-        with handlers.trace() as trace, _Weighted(inputs.weights):
-            mix = self._mix(inputs.category, inputs.num_categories, inputs.covariates)
-        with _Weighted(inputs.share):
-            self.prior.factors({name: site["value"] for name, site in trace.items() if site["type"] == "param"})
-            topics = self._topics(tokens.segments, inputs.known_words)
-        with _token_plates(inputs):
-            if sum_out:
-                log_likelihood, assignments = self.emission.marginal(topics, mix, tokens)
-                numpyro.factor("likelihood", log_likelihood)
-            else:
-                z = numpyro.sample("z", dist.Categorical(mix[tokens.document, None]))
-                self.emission.model(topics, z, tokens)
-                assignments = jax.nn.one_hot(z, self.num_topics)
-        topic_counts = tokens.by_document(assignments)
+        with handlers.trace() as trace:
+            with _Weighted(inputs.weights):
+                mix = self._mix(inputs.category, inputs.num_categories, inputs.covariates)
+            with _Weighted(inputs.share):
+                self.prior.factors(_params(trace))
+            first, *others = (self._view(name, inputs, mix, sum_out) for name in inputs.tokens)
+        topic_counts = sum(others, first)
         lengths = topic_counts.sum(-1, keepdims=True)
         mean_assignment = jnp.where(lengths > 0, topic_counts / jnp.where(lengths > 0, lengths, 1), mix)
         numpyro.deterministic("mean_assignment", mean_assignment)
         if see is None:
             return
-        documents = see(mean_assignment)
+        documents = see(mean_assignment, _params(trace))
+        if self.prior.has_categories:
+            numpyro.deterministic("bounds", documents.bounds)
         for index, (head, weights) in enumerate(zip(self.heads, inputs.head_weights, strict=True)):
             with handlers.scope(prefix=f"head_{index}"), _Weighted(head.tau), _Weighted(weights, inputs.share):
                 scores = head(documents)
             if head.predicts:
                 numpyro.deterministic(f"{head.predicts}/scores", scores)
 
+    def _view(self, name: str, inputs: Inputs, mix: Array, sum_out: bool) -> Float[Array, "documents topics"]:
+        """Observes one view's tokens, and gives their counts by topic. Summed out, those are free of confinement."""
+        emission, tokens, confinement = self._emissions[name], inputs.tokens[name], inputs.confinements.get(name)
+        with _Weighted(inputs.share):
+            width = 0 if tokens.covariates is None else tokens.covariates.shape[1]
+            topics = self._topics(name, tokens.segments, inputs.known_words[name], width)
+        with in_view(name), _token_plates(tokens, inputs.weights):
+            if sum_out:
+                log_likelihood, assignments = emission._marginal(topics, mix, tokens)
+                numpyro.factor("likelihood", log_likelihood)
+                if confinement is not None:
+                    logits = jnp.log(mix + 1e-30)[tokens.document, None] + emission._log_likelihood(topics, tokens)
+                    numpyro.factor("confinement", jax.nn.logsumexp(jax.nn.log_softmax(logits) + confinement, -1))
+            else:
+                z = numpyro.sample("z", dist.Categorical(mix[tokens.document, None]))
+                emission._observe(topics, z, tokens)
+                assignments = jax.nn.one_hot(z, self.num_topics)
+                if confinement is not None:
+                    numpyro.factor("confinement", jnp.where(assignments > 0, confinement, 0).sum(-1))
+        return tokens.by_document(assignments)
+
     def _guide(self, inputs: Inputs, sum_out: bool = True) -> None:
         """The mean-field guide: the prior's piece, and a categorical φ for each token."""
-        tokens = inputs.tokens
+        main = inputs.tokens[main_view(inputs.tokens)]
         with _Weighted(inputs.weights):
-            self._mix_guide(tokens.num_documents, tokens.histograms, inputs.covariates)
-        if not sum_out:
-            uniform = jnp.full((*tokens.counts.shape, self.num_topics), 1 / self.num_topics)
-            phi = numpyro.param("phi", uniform, constraint=constraints.simplex)
-            with _token_plates(inputs):
-                numpyro.sample("z", dist.Categorical(phi))
+            self._mix_guide(main.num_documents, main.histograms, inputs.covariates)
+        for name, tokens in () if sum_out else inputs.tokens.items():
+            with in_view(name):
+                uniform = jnp.full((*tokens.counts.shape, self.num_topics), 1 / self.num_topics)
+                phi = numpyro.param("phi", uniform, constraint=constraints.simplex)
+                with _token_plates(tokens, inputs.weights):
+                    numpyro.sample("z", dist.Categorical(phi))
 
     def _mix(self, category: Array, num_categories: int, covariates: Array | None) -> Float[Array, "documents topics"]:
         with numpyro.plate("documents", len(category)):
@@ -204,16 +222,30 @@ class TopicModel(eqx.Module):
         with numpyro.plate("documents", size):
             self.prior.guide(size, **keywords)
 
-    def _topics(self, segments: tuple[int, ...], known_words: Bool[Array, "words"]) -> Any:
-        """The emission's topics, with the factors on them."""
-        topics = self.emission.topics(self.num_topics, segments)
-        self.emission._smooth(topics, Tokens.vocabulary(segments, self.num_topics), known_words)
+    def _topics(self, view: str, segments: tuple[int, ...], known: Bool[Array, "words"], num_covariates: int) -> Any:
+        """A view's topics, with the factors on them."""
+        emission = self._emissions[view]
+        with in_view(view):
+            topics = emission.topics(self.num_topics, segments)
+            emission._smooth(topics, Tokens.vocabulary(segments, self.num_topics, num_covariates), known)
         return topics
 
 
+# Makes the heads' argument from z̄ and the values of the model's parameter sites.
+See = Callable[[Array, dict[str, Any]], Documents]
+
+
+def _params(trace: dict[str, Any]) -> dict[str, Any]:
+    return {name: site["value"] for name, site in trace.items() if site["type"] == "param"}
+
+
+def in_view(name: str) -> contextlib.AbstractContextManager[Any]:
+    return handlers.scope(prefix=name) if name else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
-def _token_plates(inputs: Inputs) -> Iterator[None]:
-    counts = inputs.tokens.counts * inputs.weights[inputs.tokens.document, None]
+def _token_plates(tokens: Tokens, weights: Float[Array, "documents"]) -> Iterator[None]:
+    counts = tokens.counts * weights[tokens.document, None]
     with (
         numpyro.plate("rows", counts.shape[0], dim=-2),
         numpyro.plate("tokens", counts.shape[1], dim=-1),

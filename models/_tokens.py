@@ -1,5 +1,6 @@
 """Documents as the NumPyro programs see them."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -7,15 +8,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from mmjax._data.blocks import Blocks, RegionBlocks, SparseBlocks
-from mmjax._data.vectors import VectorBlocks
+from mmjax._data.blocks import Blocks
 
 
 class Tokens(eqx.Module):
     """Rows of tokens, each with a multiplicity.
 
-    `observed` holds a word id for each token, or on a further axis its unit vector or a region's counts;
-    or None to sample. `segments` are the sizes of the vocabularies.
+    Attributes:
+        document: Each row's document. An emission's `model` and `log_likelihood` get its row in the corpus that was
+            given, and `marginal` its row in `mix`.
+        observed: A word id for each token, or on a further axis its unit vector or a region's counts; None to sample.
+        segments: The sizes of the vocabularies.
     """
 
     document: Int[Array, "rows"]
@@ -24,31 +27,28 @@ class Tokens(eqx.Module):
     num_documents: int = eqx.field(static=True)
     segments: tuple[int, ...] = eqx.field(static=True)
     num_topics: int = eqx.field(static=True)
+    covariates: Float[Array, "rows covariates"] | None = None
+    corpus_row: Int[Array, "rows"] | None = None
 
     @classmethod
     def of(cls, blocks: Blocks, num_topics: int) -> "Tokens":
         """The tokens of one block or of all, with a document for each slot."""
         if blocks.document.ndim == 1:
             blocks = jax.tree.map(lambda array: array[None], blocks)
-        size = blocks.document.size
-        counts = blocks.counts.reshape(-1, *blocks.counts.shape[2:])
-        if isinstance(blocks, RegionBlocks):
-            occupied = blocks.occupied.reshape(size, -1).astype(float)
-            return cls(jnp.arange(size), occupied, counts, size, blocks.segments, num_topics)
-        if isinstance(blocks, VectorBlocks):
-            directions = blocks.directions().reshape(*counts.shape, -1)
-            return cls(blocks.row_documents().ravel(), counts, directions, size, (blocks.num_words,), num_topics)
-        if isinstance(blocks, SparseBlocks):
-            words = blocks.words.reshape(counts.shape)
-            return cls(blocks.row_documents().ravel(), counts, words, size, (blocks.num_words,), num_topics)
-        words = jnp.broadcast_to(jnp.arange(blocks.num_words), counts.shape)
-        return cls(jnp.arange(size), counts, words, size, (blocks.num_words,), num_topics)
+        (slot, *tokens), size = blocks.token_rows(), blocks.document.size
+        about = jax.tree.map(
+            lambda array: jnp.reshape(array, (size, *array.shape[2:]))[slot], (blocks.covariates, blocks.corpus_row)
+        )
+        return cls(slot, tokens[0], tokens[1], size, blocks.vocabularies(), num_topics, *about)
 
     @classmethod
-    def vocabulary(cls, segments: tuple[int, ...], num_topics: int) -> "Tokens":
-        """One document that has each word once."""
-        words = jnp.arange(sum(segments))[None]
-        return cls(jnp.zeros(1, int), jnp.ones(words.shape), words, 1, segments, num_topics)
+    def vocabulary(cls, segments: tuple[int, ...], num_topics: int, num_covariates: int = 0) -> "Tokens":
+        """One document that has each word once, and whose covariates are 0."""
+        words, covariates = jnp.arange(sum(segments))[None], jnp.zeros((1, num_covariates)) if num_covariates else None
+        return cls(jnp.zeros(1, int), jnp.ones(words.shape), words, 1, segments, num_topics, covariates)
+
+    def in_corpus(self) -> "Tokens":
+        return self if self.corpus_row is None else dataclasses.replace(self, document=self.corpus_row)
 
     def histograms(self) -> Float[Array, "documents words"]:
         if self.observed.ndim == 3:

@@ -1,162 +1,187 @@
 """The named models. Each is a composition of parts; `TopicModel` and the parts document the arguments."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import equinox as eqx
-import jax
 
 from mmjax._data.arrays import is_traced
-from mmjax._data.blocks import Blocks
-from mmjax._data.vectors import VectorBlocks
+from mmjax._data.views import ONLY, Views
 from mmjax._errors import InputError
-from mmjax.models._emissions import Regions, Vectors, Words
+from mmjax.models._emissions import Emission, Regions, Vectors, Words
 from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
 from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
 from mmjax.models._parts import field_names, updated
-from mmjax.models._priors import Dirichlet, LogisticNormal
+from mmjax.models._priors import Dirichlet, LogisticNormal, Prior
 from mmjax.models._program import TopicModel
+from mmjax.models._settings import PLAIN, Settings
 
 # At this, a region's vectors outweigh its colour, texture, location and shape.
 _CONCENTRATION_IN_REGIONS = 40.0
-_OBJECTS = 60
+# A large margin lowers the weight of the bounds, which predict worse than the topic proportions. Where the bounds
+# decide alone, it would leave the decision to the intercepts.
+_MARGIN_BESIDE_TOPICS, _MARGIN_OF_BOUNDS_ALONE = 2048.0, 16.0
 
 
-class _Variant(TopicModel):
+class _Named(TopicModel):
     """Further keywords, such as `alpha`, `smoothing` or `refit`, go to the parts that have them."""
 
-    def replace(self, **values: Any) -> Self:
-        """As `TopicModel.replace`. A keyword of `Vectors` brings that emission, as a corpus of vectors does."""
-        if type(self.emission) is Words and "emission" not in values and set(values) & field_names(Vectors):
-            return self._on_vectors().replace(**values)
-        return super().replace(**values)
-
-    def _on_vectors(self) -> Self:
-        emission: Any = self.emission
-        usual = type(emission)()
-        if getattr(emission, "weighting", "auto") in ("tfidf", "length") or (
-            not is_traced(emission) and not eqx.tree_equal(jax.tree.leaves(emission), jax.tree.leaves(usual))
-        ):
-            raise InputError(
-                "smoothing, weighting and patch_weight are for words, and these tokens are vectors. Leave them out."
-            )
-        return updated(self, {"emission": Vectors()})
-
-    def _suited_to(self, blocks: Blocks) -> Self:
-        """With the emission that these tokens need, unless it has one of the user's own."""
-        emission: Any = self.emission
-        if isinstance(blocks, VectorBlocks) and type(emission) in (Words, Regions):
-            return self._on_vectors()
-        if blocks.holds_vectors() and type(emission) is Regions and emission.concentration is None:
-            return self.replace(concentration=_CONCENTRATION_IN_REGIONS)
-        return self
-
-    def _compose(self, *parts: Any, **values: Any) -> None:
-        self._become(TopicModel(*parts))
+    def _compose(self, prior: Prior, *others: Any, **values: Any) -> None:
+        self._become(TopicModel(prior, self._choices()[0], *others))
         self._become(self.replace(**values))
-
-    def _supervised(self, prior: Any, num_topics: int | None, *others: Any, **values: Any) -> None:
-        """Its words are weighted, and what is not given follows the data."""
-        model = TopicModel(prior(), Words(weighting="auto"), *others).replace(places="auto")
-        is_open = dict.fromkeys(("alpha", "smoothing", "concentration", "C", "tau"), True)
-        self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
-        self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
-
-    def _scene(self, num_topics: int | None, head: Any, **values: Any) -> None:
-        model = TopicModel(LogisticNormal(_OBJECTS, per_category=True), Regions(), [head])
-        is_open = dict.fromkeys(("variance", "shrinkage", "margin"), True)
-        self._become(updated(model, {"_open": is_open, "_has_open_topics": True}))
-        self._become(self.replace(**values, **({} if num_topics is None else {"num_topics": num_topics})))
 
     def _become(self, model: TopicModel) -> None:
         for field in dataclasses.fields(model):
             setattr(self, field.name, getattr(model, field.name))
 
+    def _choices(self) -> list[Emission]:
+        """The emissions from which each view gets the one for its tokens. Until then the model has the first."""
+        return [Words(), Vectors()]
 
-class LDA(_Variant):
+    def replace(self, **values: Any) -> Self:
+        """As `TopicModel.replace`. A keyword of `Vectors` brings that emission, as a corpus of vectors does."""
+        if type(self.emission) is Words and "emission" not in values and set(values) & field_names(Vectors):
+            return self._choosing({ONLY: "vectors"}).replace(**values)
+        return super().replace(**values)
+
+    def _suited_to(self, views: Views) -> Self:
+        """With the emissions that these tokens need, unless it has the user's own."""
+        is_open = type(self.emission) in map(type, self._choices())
+        return self._choosing({name: blocks.kind for name, blocks in views.items()}) if is_open else self
+
+    def _choosing(self, kinds: dict[str, str]) -> Self:
+        own: Any = self.emission
+        choices = {each._kind: each for each in (*self._choices(), own)}
+        if not set(kinds.values()) <= choices.keys():
+            return self._with_emissions(dict.fromkeys(kinds, own))
+        if own._kind not in kinds.values() and not is_traced(own):
+            usual = next(each for each in self._choices() if type(each) is type(own))
+            is_weighted = own._weighting in ("tfidf", "length")
+            if is_weighted or not eqx.tree_equal(updated(own, {"weighting": usual._weighting}), usual):
+                raise InputError(
+                    f"The values given are for {own._kind}, and these tokens are {' and '.join(kinds.values())}. Leave "
+                    "them out, or give each view's emission in a mapping."
+                )
+        return self._with_emissions({name: choices[kind] for name, kind in kinds.items()})
+
+
+class _Supervised(_Named):
+    """Its words are weighted, and what is not given comes from the row of defaults for its tokens."""
+
+    def _supervised(self, prior: Any, num_topics: int | None, *others: Any, **values: Any) -> None:
+        self._compose(prior(num_topics), *others, **{"places": "auto"} | values)
+
+    def _choices(self) -> list[Emission]:
+        return [Words(None, "auto"), Vectors(None)]
+
+    def _defaults(self, row: Callable[[], Settings]) -> Settings:
+        return row() if self.heads else super()._defaults(row)
+
+
+class _Upstream(_Supervised):
+    def _scene(self, num_topics: int | None, head: Any, **values: Any) -> None:
+        self._compose(LogisticNormal(num_topics, True, None, None), [head], **values)  # type: ignore[arg-type]
+
+    def _choices(self) -> list[Emission]:
+        return [Regions(), Vectors()]
+
+    def _choosing(self, kinds: dict[str, str]) -> Self:
+        is_open = isinstance(self.emission, Regions) and self.emission.concentration is None
+        if is_open and "regions of vectors" in kinds.values():
+            return self.replace(concentration=_CONCENTRATION_IN_REGIONS)._choosing(kinds)
+        return super()._choosing(kinds)
+
+    def _defaults(self, row: Callable[[], Settings]) -> Settings:
+        settings = row()
+        given = [getattr(head, "sees_topics", False) for head in self.heads]
+        if any(settings.sees_topics if flag is None else flag for flag in given):
+            return settings._replace(margin=_MARGIN_BESIDE_TOPICS)
+        return settings if self.features else settings._replace(margin=_MARGIN_OF_BOUNDS_ALONE)
+
+
+def _dirichlet(num_topics: Any) -> Prior:
+    return Dirichlet(num_topics, alpha=None)
+
+
+class LDA(_Named):
     """Latent Dirichlet allocation."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(Dirichlet(num_topics), Words(), (), (), **options)
+    def __init__(self, num_topics: int = PLAIN.num_topics, **options: Any) -> None:
+        self._compose(Dirichlet(num_topics), (), (), **options)
 
 
-class CTM(_Variant):
+class CTM(_Named):
     """The correlated topic model."""
 
-    def __init__(self, num_topics: int = 40, **options: Any) -> None:
-        self._compose(LogisticNormal(num_topics), Words(), (), (), **options)
+    def __init__(self, num_topics: int = PLAIN.num_topics, **options: Any) -> None:
+        self._compose(LogisticNormal(num_topics), (), (), **options)
 
 
-class MMLDA(_Variant):
+class MMLDA(_Supervised):
     """Max-margin LDA for classification (Wang and Mori, section 3.1). The head sees further features."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [MulticlassHinge()], **options)
+        self._supervised(_dirichlet, num_topics, [MulticlassHinge(None)], **options)
 
 
-class MedLDA(_Variant):
+class MedLDA(_Supervised):
     """MMLDA whose head sees the topics alone (Zhu, Ahmed and Xing 2009)."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [MulticlassHinge()], (), **options)
+        self._supervised(_dirichlet, num_topics, [MulticlassHinge(None)], (), **options)
 
 
-class MMLDATags(_Variant):
+class MMLDATags(_Supervised):
     """Max-margin LDA for annotation (Wang and Mori, section 3.2)."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [TagHinge()], **options)
+        self._supervised(_dirichlet, num_topics, [TagHinge(None)], **options)
 
 
-class MMLDAJoint(_Variant):
+class MMLDAJoint(_Supervised):
     """Classification and annotation on the same topics."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [MulticlassHinge(), TagHinge()], **options)
+        self._supervised(_dirichlet, num_topics, [MulticlassHinge(None), TagHinge(None)], **options)
 
 
-class MedLDARegression(_Variant):
+class MedLDARegression(_Supervised):
     """MedLDA with the epsilon-insensitive loss on numeric targets."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [EpsilonInsensitive()], **options)
+        self._supervised(_dirichlet, num_topics, [EpsilonInsensitive(None)], **options)
 
 
-class MMCTM(_Variant):
+class MMCTM(_Supervised):
     """The max-margin correlated topic model."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(LogisticNormal, num_topics, [MulticlassHinge()], **options)
+        self._supervised(LogisticNormal, num_topics, [MulticlassHinge(None)], **options)
 
 
-class SLDA(_Variant):
+class SLDA(_Supervised):
     """Supervised LDA with a softmax response, for classes."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [SoftmaxResponse()], (), **options)
+        self._supervised(_dirichlet, num_topics, [SoftmaxResponse()], (), **options)
 
 
-class SLDARegression(_Variant):
+class SLDARegression(_Supervised):
     """Supervised LDA with a Gaussian response, for numeric targets."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._supervised(Dirichlet, num_topics, [GaussianResponse()], (), **options)
+        self._supervised(_dirichlet, num_topics, [GaussianResponse()], (), **options)
 
 
-class Scene(_Variant):
+class Scene(_Upstream):
     """The upstream scene model of Zhu, Li, Fei-Fei and Xing, learned by max-margin."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
-        self._scene(num_topics, SceneHinge(sees_topics=None), **options)
-
-    def _suited_to(self, blocks: Blocks) -> Self:
-        """Vectors make the objects' shares worth seeing beside the bounds."""
-        model = super()._suited_to(blocks)
-        is_open = any(type(head) is SceneHinge and head.sees_topics is None for head in self.heads)
-        return model.replace(sees_topics=True) if is_open and blocks.holds_vectors() else model
+        self._scene(num_topics, SceneHinge(margin=None, sees_topics=None), **options)
 
 
-class SceneMLE(_Variant):
+class SceneMLE(_Upstream):
     """The upstream scene model, learned by maximum likelihood. `features=()` drops the global features."""
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:

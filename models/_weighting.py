@@ -19,7 +19,7 @@ _TFIDF_LENGTH = 150.0
 _TOKENS_PER_WORD = 16.0
 
 
-class WordFacts(NamedTuple):
+class WordTotals(NamedTuple):
     """Sums over the training documents, which add up over mini-batches.
 
     Attributes:
@@ -70,12 +70,12 @@ class Weighting(eqx.Module):
     unit: Float[Array, ""]
 
     @classmethod
-    def learn(cls, name: str, facts: WordFacts) -> "Weighting":
-        is_tfidf = facts.is_sparse() if name == "auto" else jnp.array(name == "tfidf")
-        mean_length, are_counts = facts.tokens / facts.documents, facts.tokens_per_word() > 0.999
-        plain = jnp.where(are_counts, mean_length, _TOKENS_PER_WORD * facts.words_per_document())
+    def learn(cls, name: str, totals: WordTotals) -> "Weighting":
+        is_tfidf = totals.is_sparse() if name == "auto" else jnp.array(name == "tfidf")
+        mean_length, are_counts = totals.tokens / totals.documents, totals.tokens_per_word() > 0.999
+        plain = jnp.where(are_counts, mean_length, _TOKENS_PER_WORD * totals.words_per_document())
         length = jnp.where(is_tfidf, _TFIDF_LENGTH, plain)
-        return cls(is_tfidf, jnp.where(is_tfidf, facts.idf(), 1), length, length / mean_length)
+        return cls(is_tfidf, jnp.where(is_tfidf, totals.idf(), 1), length, length / mean_length)
 
     def damped(self, counts: Any) -> Any:
         return module_for(self, counts).where(self.is_tfidf, root(counts), counts)

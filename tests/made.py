@@ -139,3 +139,8 @@ def photographs(root, per_class=8):
     (root / "index.csv").write_text("\n".join(rows) + "\n", encoding="utf-8")
     (root / "objects.txt").write_text("\n".join(OBJECTS))
     return root
+
+
+def known(collection, response):
+    """Each item's label, tags or target."""
+    return collection.values.get(response, [None] * len(collection))

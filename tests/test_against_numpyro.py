@@ -15,7 +15,6 @@ from mmjax.inference import _em as em
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.factors import log_factor
 from mmjax.inference._programs import bound_programs
-from mmjax.models._tokens import Tokens
 from tests import loop, made
 
 PRIORS = {
@@ -61,7 +60,9 @@ def pytest_generate_tests(metafunc):
 @jax.jit
 def closed_form_and_samples(task, state):
     program, model, batch, params, local = task.program, task.model, task.batch, state.shared.params, state.local
-    posterior = em.e_step(program, params, batch, 1, 0.0, em.Pass(local.tilt, second_moment=True), guide=local.guide)[0]
+    confinements = program.confinements(batch)
+    how = em.Pass(local.tilt, None, confinements, second_moment=True)
+    posterior = em.e_step(program, params, batch, 1, 0.0, how, guide=local.guide)[0]
 
     def own(array):
         return array[jnp.arange(len(batch)), batch.labels if model.prior.has_categories else 0]
@@ -80,14 +81,16 @@ def closed_form_and_samples(task, state):
         for h, s in softmax
     )
 
-    tokens = Tokens.of(batch.blocks, model.num_topics)
     logits = own(program.mix(params, None).logits(local.guide)) + local.tilt
-    likelihood = program.log_likelihood(params, tokens)
     guide = {name: own(value) for name, value in posterior.guide.items()}
     values = params | guide | heads.scoped_sites(model, state, documents)
-    values["phi"] = jax.nn.softmax(logits[tokens.document, None] + likelihood)
+    for name, view in program.views.items():
+        tokens, confined = view.tokens(batch), confinements[name](view.blocks(batch)) if name in confinements else 0
+        values[view.site("phi")] = jax.nn.softmax(
+            logits[tokens.document, None] + view.log_likelihood(params, tokens) + confined
+        )
 
-    def see(topics):
+    def see(topics, params):
         return dataclasses.replace(exact_mean, topics=topics)
 
     programs = bound_programs(program, batch, task.preparation.known_words, see, local.bounds, sum_out=False)
@@ -133,3 +136,13 @@ def test_combination_trains_and_has_numpyros_bound(prior, emission, names):
 def test_sparse_kernel_with_further_features_has_numpyros_bound():
     corpus = made.corpus(30, layout="sparse", features=np.random.default_rng(0).normal(size=(30, 3)))
     check_bound(mmjax.MMLDA(4, tau=5.0, features="words,features"), corpus)
+
+
+@pytest.mark.parametrize("case", ["views", "tags", "masks"])
+def test_views_and_confinement_are_in_the_program(case):
+    if case == "views":
+        corpus = mmjax.Corpus.join(words=made.corpus(30), vectors=mmjax.Corpus.from_vectors(made.patches(30)[0]))
+        return check_bound(mmjax.MMLDA(4, tau=5.0, concentration=30.0), corpus)
+    if case == "tags":
+        return check_bound(mmjax.MMLDATags(7, tau=2.0, concentration=30.0, places="none"), made.vectors(30))
+    return check_bound(mmjax.Scene(5), made.regions(with_objects=True))

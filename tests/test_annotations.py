@@ -60,7 +60,11 @@ def lay_out(root, files):
 def test_objects_are_tags_and_outlines_are_masks(tmp_path, name):
     path = lay_out(tmp_path, LAYOUTS[name])
     (item,), names = locate(path).items, locate(path).object_names
-    assert (item.tags, item.label, names) == (("sky", "traffic light"), None, ("void", "sky"))
+    assert (*made.known(locate(path), "tags"), *made.known(locate(path), "labels"), names) == (
+        ("sky", "traffic light"),
+        None,
+        ("void", "sky"),
+    )
     np.testing.assert_array_equal(decode.load_mask(item), np.indices((24, 32))[0] < 12)
     bag = next(mmjax.read(path, patches="sift")._data.blocks.bags())
     assert bag.objects.tolist() == [0] * 288 + [-1] * 288
@@ -72,7 +76,7 @@ def test_pascal_voc(tmp_path):
     lay_out(tmp_path, files | {"ImageSets/Main/val.txt": "a\n", "SegmentationClass/a.png": None})
     Image.fromarray(np.uint8([[8] * 16 + [255] * 8 + [0] * 8] * 24)).save(tmp_path / "SegmentationClass/a.png")
     found = locate(tmp_path, split="val")
-    assert [item.tags for item in found.items] == [("cat",)]
+    assert found.values["tags"] == [("cat",)]
     assert [found.object_names[value] for value in decode.load_mask(found.items[0])[0, ::8]] == [
         "cat",
         "cat",

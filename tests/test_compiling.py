@@ -98,7 +98,7 @@ def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compil
 def test_old_programs_are_let_go():
     stage, client = _compiling.Stage(lambda values: values.sum()), jax.devices()[0].client
     first = weakref.ref(stage.program(np.zeros(0)).jitted.__wrapped__)
-    _compiling._program.cache_clear()
+    _compiling._executable.cache_clear()
     gc.collect()
     before = len(client.live_executables())
     for size in range(2 * _compiling._PROGRAMS_KEPT):

@@ -50,7 +50,7 @@ def test_long_texts_take_fewer_steps_eagerly_and_under_jit():
     counts = long_texts()
 
     def steps(counts):
-        method = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y))._prepared.method
+        method = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y))._plan.method
         return method.iterations, method.inner_steps, method.dual_steps
 
     assert steps(counts) == tuple(map(int, jax.jit(steps)(counts))) == (5, 2, 5)
@@ -63,7 +63,7 @@ def long_texts():
 
 def test_tuning_on_text_tries_the_rules_and_flat_mixes_with_more_smoothing():
     corpus = Corpus.from_counts(long_texts(), Y)
-    chosen = mmjax.Trainer(MODEL, corpus)._prepared.chosen
+    chosen = mmjax.Trainer(MODEL, corpus)._plan.chosen
     grids = default_grid(MODEL, corpus)
     found = np.array([[*grid["alpha"], *grid["smoothing"]] for grid in grids])
     np.testing.assert_allclose(found[:, 0], [chosen["alpha"], 16, 16], rtol=0.05)
@@ -82,7 +82,7 @@ def test_end_to_end_training_on_text_is_the_same_eagerly_and_under_jit():
             iterations=3,
         ).params["beta_0"]
 
-    method = mmjax.Trainer(MODEL, TRAIN, "end-to-end")._prepared.method
+    method = mmjax.Trainer(MODEL, TRAIN, "end-to-end")._plan.method
     assert (method.iterations, method.inference_steps) == (25, 2)
     np.testing.assert_allclose(topics(X), jax.jit(topics)(X.astype(float)), rtol=2e-3)
 
@@ -90,7 +90,7 @@ def test_end_to_end_training_on_text_is_the_same_eagerly_and_under_jit():
 def test_repeated_words_take_fewer_steps_whatever_the_scale():
     counts = np.random.default_rng(0).poisson(100, (len(Y), 40))
     for scaled, alpha in ((counts, 2), (counts / counts.sum(1, keepdims=True), 0.5)):
-        chosen = mmjax.Trainer(MODEL, Corpus.from_counts(scaled, Y))._prepared.chosen
+        chosen = mmjax.Trainer(MODEL, Corpus.from_counts(scaled, Y))._plan.chosen
         assert (chosen["inner_steps"], chosen["C"], chosen["alpha"]) == (4, 2, pytest.approx(alpha, rel=0.01))
 
 
@@ -197,4 +197,4 @@ def test_many_classes_get_topics_enough(optimised):
     assert (mmjax.MMLDA().num_topics, fitted.chosen["num_topics"]) == (40, 600)
     assert fitted.score(counts[1500:], labels[1500:]) > 0.95
     with pytest.warns(MmjaxWarning, match="40 topics can hardly tell 300 classes apart"):
-        assert mmjax.Trainer(mmjax.MMLDA(40), train)._prepared.model.num_topics == 40
+        assert mmjax.Trainer(mmjax.MMLDA(40), train)._plan.model.num_topics == 40

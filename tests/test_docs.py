@@ -32,6 +32,11 @@ EXAMPLES = {
     "early_stopping": 0.85,
     "bootstrap": 0.85,
     "under_numpyro": 0.9,
+    "two_views": 0.85,
+    "labeled_lda": 0.85,
+    "sage": 2.0,
+    "survival": 0.7,
+    "scene_variant": 0.8,
 }
 
 

@@ -21,7 +21,10 @@ def lay_out(tmp_path, photos):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text) if text else shutil.copy(photos / "masks" / "1.png", tmp_path / name)
-        return [part and [(item.label, item.tags) for item in part.items] for part in layouts.load(tmp_path)]
+        return [
+            part and list(zip(part.values["labels"], part.values["tags"], strict=True))
+            for part in layouts.load(tmp_path)
+        ]
 
     return make
 

@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 import mmjax
 from mmjax import InputError
 from mmjax._io.locating import locate
+from tests import made
 
 pytestmark = pytest.mark.filterwarnings("ignore::mmjax.MmjaxWarning")
 CELLS = np.array([[2, 1, 0, 0, 9], [0, 0, 4, 1, 8], [3, 0, 0, 5, 7]])
@@ -58,7 +59,9 @@ def test_a_table_of_texts_is_the_same_in_every_format(tmp_path_factory, data, ro
     records = data.draw(st.lists(rows, min_size=2, max_size=6))
     expected = [(row["text"], tuple(row[role]) if role == "tags" else row[role]) for row in records]
     for source in in_every_format(tmp_path_factory.mktemp("formats"), records):
-        assert [(item.content, getattr(item, role)) for item in locate(source).items] == expected, source
+        found = locate(source)
+        values = made.known(found, role.removesuffix("s") + "s")
+        assert list(zip((item.content for item in found.items), values, strict=True)) == expected, source
 
 
 @settings(max_examples=10)

@@ -66,8 +66,8 @@ def test_only_brief_stages_go_unoptimised(monkeypatch):
 
     monkeypatch.setattr(jax, "jit", noting)
     for size, level in [(1_000, 0), (20_000_000, 1)]:
-        _compiling.Stage(np.sum, is_brief=_stages._few_numbers).program(np.zeros(size))
-        _compiling.Stage(np.mean).program(np.zeros(size))
+        _compiling.Stage(np.sum, skip_optimisation=_stages._few_numbers).executable(np.zeros(size))
+        _compiling.Stage(np.mean).executable(np.zeros(size))
         assert levels == {"sum": level, "mean": 1}
 
 

@@ -42,7 +42,7 @@ def test_regression_predicts_in_the_targets_units(corpus, model):
 def test_dropout_keeps_its_share_of_each_document_and_word_in_any_layout():
     def kept(layout, share):
         batch = arrange(mmjax.Corpus.from_counts(np.ones((400, 300)), layout=layout)._data)
-        return jax.jit(thinned)(batch, share, jax.random.key(0)).blocks.to_csr().toarray()
+        return jax.jit(thinned)(batch, batch.blocks, share, jax.random.key(0)).to_csr().toarray()
 
     dense = kept("dense", 0.75)
     np.testing.assert_array_equal(dense, kept("sparse", 0.75))

@@ -17,11 +17,12 @@ import mmjax
 from mmjax import InputError, MmjaxWarning
 from mmjax import models as m
 from mmjax.inference import CoordinateAscent
-from mmjax.inference._updates.reading import read_program
+from mmjax.inference._reading.reading import read_program
 from mmjax.models._linalg import cholesky, invert_lower
 from tests import made, parts
 
 K = made.TOPICS
+pytestmark = pytest.mark.filterwarnings("ignore:No part of")
 
 
 def with_covariates(size=90, seed=0):
@@ -37,17 +38,17 @@ def classifier(prior=None, emission=None, head=None):
 
 
 CHANGED = {
-    "concentration": (classifier(parts.Lopsided(K)), "dirichlet", "words"),
-    "covariates": (classifier(parts.Regression(K)), "dirichlet", "words"),
-    "mean": (classifier(parts.Structural(K)), "normal", "words"),
-    "link": (classifier(parts.Sharpened(K)), "other", "words"),
-    "guide": (classifier(parts.Amortised(K)), "other", "words"),
-    "topics": (classifier(emission=parts.Embedded()), "dirichlet", "words"),
+    "concentration": (classifier(parts.Lopsided(K)), "dirichlet", "closed"),
+    "covariates": (classifier(parts.Regression(K)), "dirichlet", "closed"),
+    "mean": (classifier(parts.Structural(K)), "normal", "closed"),
+    "link": (classifier(parts.Sharpened(K)), "other", "closed"),
+    "guide": (classifier(parts.Amortised(K)), "other", "closed"),
+    "topics": (classifier(emission=parts.Embedded()), "dirichlet", "closed"),
     "model": (classifier(emission=parts.Background()), "dirichlet", "table"),
     "log_likelihood": (classifier(emission=parts.BackgroundLikelihood()), "dirichlet", "table"),
     "counts": (classifier(emission=parts.Saturating()), "dirichlet", "density"),
-    "marginal": (classifier(m.LogisticNormal(K), parts.Annealed()), "other", "words"),
-    "head": (classifier(head=parts.Biased()), "dirichlet", "words"),
+    "marginal": (classifier(m.LogisticNormal(K), parts.Annealed()), "other", "closed"),
+    "head": (classifier(head=parts.Biased()), "dirichlet", "closed"),
 }
 
 
@@ -60,7 +61,7 @@ def own_fit():
 @pytest.mark.parametrize("name", CHANGED)
 def test_a_changed_program_changes_the_fit_and_survives_storage(name, own_fit, tmp_path):
     (model, mix, tokens), fitted = CHANGED[name], own_fit(name)
-    assert (fitted._result.recipe.mix, fitted._result.recipe.tokens) == (mix, tokens)
+    assert (fitted._result.recipe.mix, fitted._result.recipe.view().likelihood) == (mix, tokens)
     is_normal = isinstance(model.prior, m.LogisticNormal | parts.Structural)
     plain = mmjax.fit(
         classifier(m.LogisticNormal(K) if is_normal else None),
@@ -286,6 +287,7 @@ class Sized(m.Words):
         (part(m.Words, model=lambda self, t, *_: numpyro.factor("all", t.sum()))(), "'all'.*for each token"),
         (part(m.Words, model=by_company)(), "'words' depends on the other tokens"),
         (part(parts.Background, log_likelihood=lambda self, t, x: jnp.log(t).T[x.observed])(), "Delete it"),
+        (part(m.Dirichlet, model=lambda self, *_: 2 * mix(self))(K), "no distributions over the topics"),
         (Sized(), r"emission.size is traced.*static=True"),
     ],
 )
@@ -296,7 +298,7 @@ def test_what_cannot_be_honoured_is_refused_with_the_site_and_the_remedy(own, re
 
 def test_a_subclass_that_changes_nothing_keeps_every_closed_form():
     same = mmjax.TopicModel(part(m.LogisticNormal)(K), part(m.Words)())
-    assert read_program(same, (30,), 0).recipe == read_program(mmjax.CTM(K), (30,), 0).recipe
+    assert read_program(same, {"": (30,)}, 0).recipe == read_program(mmjax.CTM(K), {"": (30,)}, 0).recipe
 
 
 def test_a_prior_that_reads_covariates_needs_them():
@@ -320,3 +322,117 @@ def test_load_refuses_a_model_that_is_not_the_stored_one(own_fit, tmp_path, name
     own_fit(name).save(tmp_path / "own")
     with pytest.raises(InputError, match=reason):
         mmjax.load(tmp_path / "own", given)
+
+
+class ByGroup(m.Words):
+    """Each group of documents has a shift of its own on every word."""
+
+    group: jax.Array
+
+    def __init__(self, group):
+        super().__init__()
+        self.group = group
+
+    def model(self, topics, z, tokens):
+        shifts = numpyro.param("shifts", jnp.zeros((2, topics.shape[1])))[self.group[tokens.document]]
+        numpyro.sample("words", dist.Categorical(logits=jnp.log(topics[z]) + shifts[:, None]), obs=tokens.observed)
+
+
+def test_an_emission_sees_each_tokens_row_in_the_corpus():
+    group = np.random.default_rng(0).integers(0, 2, 700)
+    counts = np.c_[made.counts(700)[0], 10 * np.eye(2)[group]]
+    model, corpus = mmjax.TopicModel(m.Dirichlet(1), ByGroup(group)), mmjax.Corpus.from_counts(counts, layout="sparse")
+    fitted = mmjax.fit(model, corpus, iterations=12)
+    marks = fitted.params["shifts"][:, -2:]
+    assert min(marks[0, 0] - marks[1, 0], marks[1, 1] - marks[0, 1]) > 2
+    logs = special.log_softmax(np.log(fitted.params["beta_0"]) + fitted.params["shifts"][group], 1)
+    assert fitted.score(corpus) == pytest.approx((counts * logs).sum() / counts.sum(), rel=1e-4)
+    with pytest.raises(InputError, match=r"reads tokens\.document.*covariates"):
+        mmjax.sweep(model, corpus, {"alpha": [1.0]})
+
+
+@pytest.mark.parametrize("method", ["coordinate", "collapsed"])
+def test_a_tiny_concentration_forbids_a_topic(method):
+    def labeled(self, category, num_categories, covariates):
+        return numpyro.sample("mix", dist.Dirichlet(self.alpha * jnp.tile(covariates, 2) + 1e-12))
+
+    fitted = mmjax.fit(mmjax.TopicModel(part(m.Dirichlet, model=labeled)(K)), TRAIN, method=method, iterations=12)
+    assert (fitted.transform(TEST) * np.tile(1 - TEST.covariates, 2)).max() < 1e-6
+
+
+def clipped(limit):
+    def model(self, category, num_categories):
+        return jax.nn.softmax(jnp.clip(numpyro.sample("logits", dist.Normal().expand([K]).to_event(1)), -limit, limit))
+
+    return mmjax.TopicModel(part(m.LogisticNormal, model=model)(K))
+
+
+@pytest.mark.parametrize(("limit", "step"), [(0.5, "other"), (8.0, "other"), (40.0, "other"), (np.inf, "normal")])
+def test_a_clipped_softmax_is_not_taken_for_the_plain_one(limit, step):
+    assert read_program(clipped(limit), {"": (30,)}, 0).recipe.mix == step
+
+
+def test_a_prior_is_tried_again_at_the_values_that_it_was_fitted_with():
+    def model(self, category, num_categories):
+        logits = numpyro.sample("logits", dist.Normal().expand([K]).to_event(1))
+        return jax.nn.softmax(jnp.where(self.variance < 9, logits, logits / 2))
+
+    own = part(m.LogisticNormal, model=model)
+    with pytest.raises(InputError, match="At the fitted values"):
+        mmjax.fit(mmjax.TopicModel(own(K, variance=10.0)), TRAIN, iterations=2)
+
+
+class Cox(m.Head):
+    predicts, raw_targets = "targets", True
+
+    def __call__(self, documents):
+        risk, time = documents.linear(1)[:, 0], documents.targets
+        numpyro.factor("partial", risk - jax.nn.logsumexp(jnp.where(time >= time[:, None], risk, -jnp.inf), 1))
+        return risk[:, None]
+
+
+def spread(documents):
+    numpyro.factor("spread", ((documents.topics - documents.topics.mean(0)) ** 2).sum(-1))
+
+
+@pytest.mark.parametrize("head", [Cox(), m.Penalty(spread)], ids=["head", "penalty"])
+def test_a_head_that_couples_documents_is_refused(head):
+    with pytest.raises(InputError, match="depends on the other documents"):
+        mmjax.fit(classifier(head=head), TRAIN)
+
+
+class Ordinal(m.Head):
+    predicts = "labels"
+
+    def __call__(self, documents):
+        cuts = numpyro.param("cuts", jnp.arange(documents.num_classes - 1.0), constraint=constraints.ordered_vector)
+        answer = dist.OrderedLogistic(documents.linear(1)[:, 0], cuts)
+        numpyro.sample("label", answer, obs=documents.labels)
+        return jnp.log(answer.probs + 1e-20)
+
+
+def test_scores_that_are_not_linear_are_not_explained(own_fit):
+    with pytest.raises(InputError, match="scores of Ordinal"):
+        mmjax.fit(classifier(head=Ordinal()).replace(calibrate=False), TRAIN, iterations=2).explain(TEST)
+    assert len(own_fit("head").explain(TEST)) == len(TEST)
+
+
+def test_covariates_that_no_part_reads_are_pointed_out():
+    with pytest.warns(MmjaxWarning, match="No part of LDA reads the covariates"):
+        mmjax.Trainer(mmjax.LDA(K), TRAIN)
+
+
+def test_targets_of_several_columns_need_a_head_that_takes_them():
+    with pytest.raises(InputError, match="raw_targets"):
+        mmjax.fit(mmjax.MedLDARegression(K), mmjax.Corpus.from_counts(TRAIN.counts, targets=np.ones((90, 2))))
+
+
+@pytest.mark.parametrize("method", [None, "coordinate", "svi"])
+def test_a_student_prior_per_category_has_one_remedy(method):
+    def student(self, category, num_categories):
+        centre = numpyro.param("centre", jnp.zeros((num_categories, K)))[category]
+        return jax.nn.softmax(numpyro.sample("logits", dist.StudentT(4.0, centre).to_event(1)))
+
+    model = mmjax.TopicModel(part(m.LogisticNormal, model=student)(K, True), m.Regions(), [m.SceneHinge()])
+    with pytest.raises(InputError, match=r"no method trains Own\. Use such a prior, or drop per_category"):
+        mmjax.fit(model, made.regions(), method=method)

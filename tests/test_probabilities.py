@@ -13,7 +13,7 @@ from mmjax import Corpus, InputError
 from mmjax.estimators import MMLDAClassifier
 from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
-from mmjax.inference._heads.calibration import best_sharpness, growth, sharpened
+from mmjax.inference._heads.calibration import fit_temperature, growth, tempered
 from tests import made
 
 FIRST = Path(__file__).parent / "fixtures" / "v1"
@@ -35,7 +35,7 @@ def test_the_factor_and_power_are_those_of_the_highest_likelihood(scale, classes
 
     best = optimize.minimize(loss, [1, 0], bounds=[(0, 9), (0, 0.5)])
     batch = arrange(Corpus.from_counts(np.ones((4096, 1)), labels, layout="dense")._data)
-    found = sharpened(scale * scores, *map(float, jax.jit(best_sharpness)(scale * scores, batch, np.ones(4096, bool))))
+    found = tempered(scale * scores, *map(float, jax.jit(fit_temperature)(scale * scores, batch, np.ones(4096, bool))))
     np.testing.assert_allclose(special.softmax(found, 1), special.softmax(logits(*best.x), 1), atol=0.01)
 
 
@@ -55,7 +55,7 @@ def test_four_texts_give_no_certainty(seed):
 
 
 def test_equal_scores_are_equally_probable():
-    np.testing.assert_array_equal(sharpened(np.full((1, 4), 0.25, np.float32), 5, 0.9), 0)
+    np.testing.assert_array_equal(tempered(np.full((1, 4), 0.25, np.float32), 5, 0.9), 0)
 
 
 @pytest.mark.filterwarnings("ignore:Ignored")

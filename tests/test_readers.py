@@ -164,9 +164,9 @@ def test_index_as_a_spreadsheet_saves_it(tmp_path, index):
     for name in ("a", "b"):
         made.scene(("sky", "grass"), np.random.default_rng(0))[0].save(tmp_path / "in" / f"{name}.png")
     (tmp_path / "index.csv").write_bytes(index.encode())
-    found = [locate(tmp_path / "index.csv", split=split).items for split in ("train", "test")]
+    found = [locate(tmp_path / "index.csv", split=split) for split in ("train", "test")]
     expected = [("in/a.png", "x y", ("sky", "sea")), ("in/b.png", "é", ("sea",))]
-    assert [(item.name, item.label, item.tags) for (item,) in found] == expected
+    assert [(one.items[0].name, *made.known(one, "labels"), *made.known(one, "tags")) for one in found] == expected
 
 
 @given(

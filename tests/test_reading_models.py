@@ -75,8 +75,8 @@ def test_explanation_credits_the_block_that_decided():
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="pyLDAvis needs gensim, which does not build there")
 def test_pyldavis_takes_the_model(fitted, corpus):
-    prepared = fitted.to_ldavis(corpus)
-    np.testing.assert_allclose(prepared.topic_coordinates["Freq"], 100 * fitted.transform(corpus).mean(0), rtol=1e-3)
+    plan = fitted.to_ldavis(corpus)
+    np.testing.assert_allclose(plan.topic_coordinates["Freq"], 100 * fitted.transform(corpus).mean(0), rtol=1e-3)
 
 
 @pytest.mark.parametrize("vectorise", [False, True])

@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_fscore_support
 import mmjax
 from mmjax import plots
 from mmjax._cli.job import with_baseline
-from mmjax._data.tokens import token_spans, tokenise
+from mmjax._data.tokeniser import token_spans, tokenise
 from mmjax._report import mistakes, report_page, verdict
 from tests import made
 from tests.fixtures import make as fixtures

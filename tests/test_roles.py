@@ -58,11 +58,11 @@ def test_many_whole_numbers_are_targets_and_few_are_classes(write):
     assert read([0, 1, 2] * 100).classes == (0, 1, 2)
 
 
-@pytest.mark.filterwarnings("ignore:Counting the column .category")
 @pytest.mark.parametrize("options", [{}, {"label_column": "label"}])
 def test_words_that_are_named_like_roles_stay_words(write, options):
     rows = "100001,2,0,1,0,3,0,a\n100002,0,1,0,2,0,4,b\n100003,5,0,0,1,1,0,a\n100004,0,2,1,0,0,3,b\n"
-    corpus = mmjax.read(write("t.csv", "id,apple,category,image,name,text,zebra,label\n" + rows), **options)
+    with pytest.warns(MmjaxWarning, match="Counting the column 'category'"):
+        corpus = mmjax.read(write("t.csv", "id,apple,category,image,name,text,zebra,label\n" + rows), **options)
     assert corpus.vocabulary == ("apple", "category", "image", "name", "text", "zebra")
     assert (list(corpus.labels), corpus.counts.sum()) == (list("abab"), 25)
 
@@ -142,7 +142,7 @@ def test_numbered_files_take_their_labels_by_name(tmp_path, write):
     with pytest.raises(InputError, match="name"):
         locate(tmp_path, write("by-line.txt", "".join(f"of{number}\n" for number in range(1, 13))))
     found = locate(tmp_path, write("by-name.csv", "".join(f"{number}.txt,of{number}\n" for number in range(1, 13))))
-    assert {item.content: item.label for item in found.items} == {f"text {n}": f"of{n}" for n in range(1, 13)}
+    assert [label.replace("of", "text ") for label in found.values["labels"]] == [item.content for item in found.items]
 
 
 @pytest.mark.parametrize("classes", [("cat", "dog"), ("",)])
@@ -156,16 +156,16 @@ def test_folders_of_splits_are_no_classes(tmp_path, names, classes):
             for number in range(size):
                 Image.new("RGB", (8, 8)).save(tmp_path / split / label / f"{number}.png")
     with pytest.warns(MmjaxWarning, match="only the training split"):
-        assert [item.label or "" for item in locate(tmp_path).items] == list(classes)
+        assert [label or "" for label in locate(tmp_path).values["labels"]] == list(classes)
     assert len(locate(tmp_path, split=names[1])) == 2 * len(classes)
-    assert {item.label or "" for item in locate(tmp_path, split="all").items} == set(classes)
+    assert {label or "" for label in locate(tmp_path, split="all").values["labels"]} == set(classes)
 
 
 def test_classes_that_only_sound_like_splits(tmp_path):
     for label in ("train_station", "test_tube"):
         (tmp_path / label).mkdir()
         (tmp_path / label / "a.txt").write_text(label)
-    assert {item.label for item in locate(tmp_path).items} == {"train_station", "test_tube"}
+    assert set(locate(tmp_path).values["labels"]) == {"train_station", "test_tube"}
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import pytest
+from numpyro.infer import Trace_ELBO
 from scipy import optimize
 
 import mmjax
 from mmjax.inference import _em as em
+from mmjax.inference import _tracing as tracing
+from mmjax.inference._heads import solving as heads
+from mmjax.inference._heads.factors import factor_gradients
 from mmjax.inference._methods.coordinate import weighted_e_step
-from mmjax.models._emissions import allowed_topics
+from mmjax.inference._programs import bound_programs, category_bounds
+from mmjax.models._confinement import allowed_topics
 from tests import loop, made
 
 
@@ -61,14 +66,14 @@ def test_a_fitted_priors_program_runs_under_jit_with_stored_parameters(trained):
     np.testing.assert_array_equal(jax.jit(means)(np.array([2, 0])), stored["mean"][[2, 0]])
 
 
-@pytest.mark.parametrize("limit", [1, 9])
+@pytest.mark.parametrize("limit", [1, 6])
 def test_differentiable_inference_takes_the_same_steps(trained, limit):
     task, state = trained
 
-    def guide(differentiable):
-        return em.e_step(task.program, state.shared.params, task.batch, 6, differentiable=differentiable, limit=limit)
+    def guide(unrolled):
+        return em.e_step(task.program, state.shared.params, task.batch, np.int32(limit), unrolled=unrolled)
 
-    plain, fixed = (jax.jit(guide, static_argnums=0)(each)[0].guide for each in (False, True))
+    plain, fixed = (jax.jit(guide, static_argnums=0)(each)[0].guide for each in (None, 6))
     np.testing.assert_allclose(fixed["nu"], plain["nu"], atol=1e-4)
 
 
@@ -81,15 +86,15 @@ def m_step(task, state):
 def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained):
     task, state = trained
     program, batch, old = task.program, task.batch, state.shared.params
-    weights = batch.weight[:, None] * (jax.nn.one_hot(batch.labels, 3) + state.local.pull)
+    weights = batch.weight[:, None] * (jax.nn.one_hot(batch.labels, 3) + state.local.dual_weights)
     assert weights.min() < -1e-3
     posterior, new = jax.jit(m_step)(task, state)
     words = batch.blocks.counts[0]
-    phi = jax.nn.softmax(state.local.guide["nu"][:, :, None] + (words @ program.tokens(old).table)[:, None])
+    phi = jax.nn.softmax(state.local.guide["nu"][:, :, None] + (words @ program.view().updates(old).table)[:, None])
 
     def objective(free):
         params = {name: jax.nn.softmax(value) if "beta" in name else value for name, value in free.items()}
-        emitted = jnp.einsum("dsnk,dnk->ds", phi, words @ program.tokens(params).table)
+        emitted = jnp.einsum("dsnk,dnk->ds", phi, words @ program.view().updates(params).table)
         bounds = emitted + program.mix(params, None).bound(posterior.guide, posterior.topic_counts)
         return (weights * bounds).sum() + program.log_prior(params, task.preparation.known_words)
 
@@ -101,6 +106,54 @@ def test_m_step_is_a_stationary_point_of_the_weighted_objective(trained):
 
     for (name, at_new), at_old in zip(steepest(new).items(), steepest(old).values(), strict=True):
         assert at_new < 2e-3 < at_old, name
+
+
+def test_the_programs_gradient_follows_tau_and_vanishes_at_the_closed_form_update(trained):
+    """The hinge's weights and duals are held, as A.2 holds them, and EM runs until the guides have settled too."""
+    task, state = trained
+    model, batch, known = task.model, task.batch, task.preparation.known_words
+    documents = loop.documents(task, state)
+    of_heads = heads.scoped_sites(model, state, documents)
+    dual = factor_gradients(model, heads.head_sites(model, state, documents), documents, batch)[1]
+    weights = batch.weight[:, None] * (jax.nn.one_hot(batch.labels, 3) + dual)
+    assert weights.min() < -1e-3
+    assert (weights.clip(0).sum(0) > -2 * weights.clip(max=0).sum(0)).all()
+
+    def update(_, params):
+        statistics = em.e_step(task.program, params, batch, 40, 0.0, em.Pass(weights=weights))[1][0]
+        return em.m_step(task.program, params, statistics, known)
+
+    def objective(free, params, tau):
+        program = dataclasses.replace(task.program, model=model.replace(tau=tau))
+        values = params | of_heads | {"mean": free["mean"], "beta_2": jax.nn.softmax(free["beta_2"])}
+
+        def see(topics, params):
+            return dataclasses.replace(documents, bounds=category_bounds(program, params, batch, 40))
+
+        trace = tracing.run(bound_programs(program, batch, known, see, documents.bounds)[0], values)[1]
+        terms = tracing.factors_of(trace)
+        # The sampled part of the ELBO has each image's bound under its own category as its exact form.
+        own = trace["bounds"]["value"][jnp.arange(len(batch)), batch.labels] @ batch.weight
+        return own + sum(terms[name].sum() for name in ("head_0/hinge", "smoothing", "shrinkage"))
+
+    params = jax.jit(lambda params: jax.lax.fori_loop(0, 400, update, params))(state.shared.params)
+    assert np.linalg.eigvalsh(params["covariance"]).min() > 0.02
+    gradient, free = jax.jit(jax.grad(objective)), {"mean": params["mean"], "beta_2": jnp.log(params["beta_2"])}
+    at_tau, without = (gradient(free, params, tau) for tau in (0.3, 0.0))
+    for name in free:
+        assert 20 * np.abs(at_tau[name]).max() < np.abs(without[name]).max() > 0.02, name
+
+
+def test_the_public_programs_hinge_has_a_gradient_in_the_topics():
+    corpus = made.regions()
+
+    def gradient(tau):
+        programs = mmjax.programs(mmjax.Scene(4, tau=tau), corpus)
+        start = {"mean": jnp.zeros((3, 4)), "beta_2": jax.nn.softmax(jnp.sin(jnp.arange(48.0)).reshape(4, 12))}
+        return jax.jit(jax.grad(lambda values: Trace_ELBO().loss(jax.random.key(0), values, *programs)))(start)
+
+    for name, change in jax.tree.map(jnp.subtract, gradient(1.0), gradient(0.0)).items():
+        assert np.abs(change).max() > 0.1, name
 
 
 def test_without_the_hinge_the_updates_are_maximum_likelihood():
@@ -161,10 +214,10 @@ def test_object_labels_shape_topics_but_not_the_bounds():
     free, confined = (
         jax.jit(
             lambda use=use: em.e_step(
-                program, params, task.batch, 3, 1e-3, em.Pass(use_objects=use), guide=local.guide
+                program, params, task.batch, 3, 1e-3, em.Pass(confinements=use), guide=local.guide
             )[0]
         )()
-        for use in (False, True)
+        for use in (None, program.confinements(task.batch))
     )
     np.testing.assert_allclose(seen_by_heads, free.bounds, rtol=1e-5)
     owned = np.asarray(allowed_topics(jnp.arange(4), 4, 10))
@@ -178,4 +231,4 @@ def test_object_labels_shape_topics_but_not_the_bounds():
 def test_the_margin_is_narrow_where_the_bounds_decide_alone():
     corpus = made.regions().with_features(size=np.ones((len(made.regions()), 1)))
     models = mmjax.Scene(4), mmjax.Scene(4, features=()), mmjax.Scene(4, features=(), margin=256)
-    assert [mmjax.Trainer(model, corpus)._prepared.model.heads[0].margin for model in models] == [256, 16, 256]
+    assert [mmjax.Trainer(model, corpus)._plan.model.heads[0].margin for model in models] == [256, 16, 256]

@@ -112,7 +112,7 @@ def test_damage_is_refused_or_harmless(stored, data):
 @given(st.lists(st.text() | st.integers() | st.floats(allow_nan=False) | st.booleans(), min_size=3, max_size=3))
 def test_any_labels_survive(fitted, stored, classes):
     path = stored.with_name("renamed")
-    mmjax.Fitted(fitted._result, tuple(classes), (), None, None, None).save(path)
+    mmjax.Fitted(fitted._result, tuple(classes), ()).save(path)
     assert [(type(label), label) for label in mmjax.load(path).classes] == [(type(label), label) for label in classes]
 
 

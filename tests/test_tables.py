@@ -27,7 +27,7 @@ CHINESE = ["今天的米饭很好吃，送餐也很快，下次还会再来。",
 
 
 def pairs(collection):
-    return [(item.content, item.label) for item in collection.items]
+    return list(zip((item.content for item in collection.items), made.known(collection, "labels"), strict=True))
 
 
 @pytest.mark.parametrize(

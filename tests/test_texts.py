@@ -14,7 +14,7 @@ from scipy import special
 
 import mmjax
 from mmjax import Corpus, InputError
-from mmjax._data.tokens import tokenise
+from mmjax._data.tokeniser import tokenise
 from tests import made
 
 pytestmark = pytest.mark.filterwarnings("ignore:Ignored|.* no known words")

@@ -112,7 +112,7 @@ def test_a_documents_answer_is_its_own_and_survives_a_file(classifier, tmp_path)
     assert np.isfinite(found).all()
     np.testing.assert_allclose(found[2], classifier.decision_function(TEST)[7], atol=1e-4)
     drawn = classifier.sample(50, 40)._data.blocks
-    directions = np.asarray(drawn.centred(classifier._result.preparation.centre).directions())[drawn.counts > 0]
+    directions = np.asarray(drawn.centred(classifier._result.preparation.main.centre).directions())[drawn.counts > 0]
     assert (directions @ classifier.topic_word.T).max(1).mean() > 0.4
 
 
@@ -230,7 +230,7 @@ def test_the_scene_model_on_vectors(photos):
     # The kernel's table gives what the NumPyro program does.
     program, block = fitted._result.program, jax.tree.map(lambda array: array[0, :2], train._data.blocks)
     declared = program.log_likelihood(fitted.params, Tokens.of(block, 4))
-    found = program.tokens(fitted.params).log_likelihood(block)
+    found = program.view().updates(fitted.params).log_likelihood(block)
     np.testing.assert_allclose(found[block.occupied], declared[block.occupied], atol=1e-3)
     assert len(fitted.sample(2, 5)) == 2
 
@@ -249,7 +249,7 @@ def test_on_vectors_the_scene_hinge_sees_the_objects_unless_told_otherwise(photo
     assert resolved(mmjax.Scene(heads=[mmjax.models.SceneHinge()])) == (60, False)
     assert resolved(mmjax.Scene(), made.regions()) == (60, False)
     margins = [
-        mmjax.Trainer(mmjax.Scene(4, **given), train)._prepared.model.heads[0].margin for given in ({}, {"margin": 256})
+        mmjax.Trainer(mmjax.Scene(4, **given), train)._plan.model.heads[0].margin for given in ({}, {"margin": 256})
     ]
     assert margins == [2048, 256]
     stored = mmjax.load(Path(__file__).parent / "fixtures/v2/hinge-on-patches.mmjax")

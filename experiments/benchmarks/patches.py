@@ -7,7 +7,7 @@ import click
 
 import mmjax
 from experiments import common, layouts
-from mmjax._io.read import learn_encoder
+from mmjax._io.read import encode, learn_encoder
 from mmjax._io.vision.dino import DEFAULT_SOURCE
 from mmjax._io.vision.encoder import each_photo
 from mmjax._io.vision.photo import Photo
@@ -21,7 +21,7 @@ def main(index: Path) -> None:
     """The cache must have the patches already, as it does after any fit on them."""
     common.start(compilation_cache=False)
     images = layouts.indexed(index, "train").without_masks()
-    corpus, reading = common.timed(lambda: learn_encoder(images, patches="dino").encode(images))
+    corpus, reading = common.timed(lambda: encode(images, learn_encoder(images, patches="dino")))
     rows = []
     for model in (mmjax.MMLDA(), mmjax.MMLDATags()):
         _, first, seconds = common.warm_time(lambda model=model: mmjax.fit(model, corpus), 1)  # type: ignore[misc]

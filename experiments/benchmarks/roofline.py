@@ -12,7 +12,7 @@ from mmjax.inference._compiling import WHOLE, Stage
 from mmjax.inference._em import INNER_TOLERANCE, Pass, e_step
 from mmjax.inference._stages import TASK
 from mmjax.inference._state import Task
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._tracing import Sites
 
 _SIDE, _STREAMED_FLOATS, _STEPS = 2_048, 2**26, 8
 # No movement is below this tolerance, so every step is taken.
@@ -29,8 +29,8 @@ def machine_rates() -> tuple[float, float]:
 
 
 def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, tolerance: float) -> float:
-    prepared = prepare(mmjax.LDA(TOPICS), train)
-    padded = jax.device_put(prepared.padding.params(params, inward=True))
+    plan = prepare(mmjax.LDA(TOPICS), train)
+    padded = jax.device_put(plan.padding.params(plan.task.program, params, inward=True))
 
     def local_step(task: Task, params: Sites) -> jax.Array:
         gathered = e_step(task.program, params, task.batch, steps, tolerance, Pass(weights=task.batch.weight[:, None]))[
@@ -39,7 +39,7 @@ def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, toleranc
         return task.batch.total(gathered[0].word_topic)
 
     compiled = Stage(local_step, (TASK, WHOLE), WHOLE)
-    return warm_time(lambda: compiled(prepared.task, padded, devices=prepared.devices).block_until_ready(), 5)[2]
+    return warm_time(lambda: compiled(plan.task, padded, devices=plan.devices).block_until_ready(), 5)[2]
 
 
 def settling_share(train: mmjax.Corpus, params: Sites, steps: int) -> float:

@@ -51,8 +51,8 @@ def main(folder: Path) -> None:
     fitted, first, ours = common.warm_time(lambda: mmjax.fit(model, train), 1)
     trainer, inner_steps = mmjax.Trainer(model, train, devices=()), fitted.chosen["inner_steps"]
     state = jax.device_get(jax.lax.fori_loop(0, 5, lambda _, state: trainer.step(state)[0], trainer.init()))
-    task = trainer._prepared.task
-    updates: Any = task.program.tokens(state.shared.params)
+    task = trainer._plan.task
+    updates: Any = task.program.view().updates(state.shared.params)
     params, guide, blocks = state.shared.params, state.local.guide, task.batch.blocks
     likelihoods, precisions = (
         np.asarray(blocks.counts[0] @ updates.table, float),

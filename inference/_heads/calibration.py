@@ -10,12 +10,12 @@ from mmjax.inference._batch import Batch
 from mmjax.models._heads.documents import Scaling
 
 _NEWTON_STEPS = 25
-_SHARPNESS_STEPS, _SHARPNESS_TOLERANCE = 12, 0.005
+_TEMPERATURE_STEPS, _TEMPERATURE_TOLERANCE = 12, 0.005
 # Larger powers validated no better, and are too sure of documents that are unlike the training ones.
 _MAX_POWER = 0.5
 _MAX_GROWTH = 2.0
 # Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
-_SHARPNESS_PRIOR = (0.5, 4.0)
+_TEMPERATURE_PRIOR = (0.5, 4.0)
 
 # The precision of the Gaussian that pulls each tag's slope and intercept towards those of all tags.
 _POOLING = (1.0, 0.25)
@@ -77,7 +77,7 @@ def _spreads(scores: Any) -> Any:
     return (scores.var(-1, keepdims=True) + 1e-30) ** 0.5
 
 
-def sharpened(scores: Any, factor: Any, power: Any) -> Any:
+def tempered(scores: Any, factor: Any, power: Any) -> Any:
     """The logits of classes: a document's scores times a factor, over a power of their spread. Their order stays.
 
     A document whose scores all lie close is still often right, which one factor for all documents cannot say.
@@ -93,7 +93,7 @@ def growth(
     return jnp.sqrt(now / was).clip(1 / _MAX_GROWTH, _MAX_GROWTH)
 
 
-def best_sharpness(
+def fit_temperature(
     scores: Float[Array, "documents classes"], batch: Batch, held: Bool[Array, "documents"]
 ) -> tuple[Array, Array]:
     """The factor and the power that best foretell which `held` documents are predicted rightly, by Fisher scoring.
@@ -103,7 +103,7 @@ def best_sharpness(
     """
     scores = jnp.where(batch.weights("labels")[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
     unit = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels")) + 1e-10
-    batch, prior = batch.keeping(held), jnp.array(_SHARPNESS_PRIOR)
+    batch, prior = batch.keeping(held), jnp.array(_TEMPERATURE_PRIOR)
     weights, size, best = batch.weights("labels"), batch.size("labels"), scores.argmax(-1)
     wanted = ((best == batch.labels) * size + 1 / batch.num_classes) / (size + 1)
     gaps, is_rival = (scores.max(-1, keepdims=True) - scores) / unit, jnp.arange(batch.num_classes) != best[:, None]
@@ -126,7 +126,7 @@ def best_sharpness(
 
     def is_moving(search: tuple[Any, Array, Array]) -> Array:
         taken, found, before = search
-        return (taken < _SHARPNESS_STEPS) & (jnp.abs(found - before).max() > _SHARPNESS_TOLERANCE)
+        return (taken < _TEMPERATURE_STEPS) & (jnp.abs(found - before).max() > _TEMPERATURE_TOLERANCE)
 
     start = jnp.zeros(2, scores.dtype)
     log_factor, power = jax.lax.while_loop(is_moving, step, (0, start, start + 1))[1]

@@ -6,22 +6,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._data.responses import RESPONSES
+from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
 from mmjax.inference._em import Posterior
 from mmjax.inference._heads.dual import solve_dual
 from mmjax.inference._heads.factors import factor_gradients, log_factor, trace_head
 from mmjax.inference._heads.problem import Problem
 from mmjax.inference._state import State, Task
-from mmjax.inference._updates import tracing
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.ascent import Ascent, cosine
-from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Documents, Head, TopicModel
 from mmjax.models._heads.documents import Scaling, topic_features
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._parts import overrides
 
 _GAP_WITHIN_LOOP = 0.02
-# A head leans on the larger of two like topics, and a strong tilt then starves the other. So on text, each topic is
+# A head prefers the larger of two similar topics, and a strong tilt then empties the other. So on text, each topic is
 # divided by this power of its variance.
 _EVENING = 0.5
 _ADAM_RATE = 0.1
@@ -59,8 +60,8 @@ def topic_scaling(topics: Float[Array, "documents _"], task: Task, root: bool) -
     features = topic_features(topics, root)
     mean = batch.mean(features)
     variances, evening = batch.mean((features - mean) ** 2), 1.0
-    if not root and task.preparation.weighting is not None:
-        evening = (variances / (variances.mean() + 1e-12) + 0.01) ** (-_EVENING * task.is_text)
+    if not root and task.leading_preparation.weighting is not None:
+        evening = (variances / (variances.mean() + 1e-12) + 0.01) ** (-_EVENING * task.leading_preparation.is_tfidf)
     # Early mixes barely differ, and their noise should not be blown up.
     scale = evening * ((evening**2 * variances).sum() + 1e-3) ** -0.5
     return Scaling(mean, scale * task.topic_trust)
@@ -69,8 +70,7 @@ def topic_scaling(topics: Float[Array, "documents _"], task: Task, root: bool) -
 def view(
     batch: Batch, topics: Array, bounds: Array, scaling: Scaling, root: bool, covariance: Array | None = None
 ) -> Documents:
-    labels, tags = jnp.maximum(batch.labels, 0), (batch.tags > 0).astype(float)
-    targets = jnp.nan_to_num(batch.targets)
+    labels, tags, targets = (kind.for_heads(batch.responses[name]) for name, kind in RESPONSES.items())
     return Documents(
         topics, bounds, covariance, batch.features, labels, tags, targets, batch.num_classes, scaling, root
     )
@@ -116,10 +116,10 @@ def fit_heads(task: Task, state: State, documents: Documents, steps: int, gap: A
 def update_heads(
     task: Task, state: State, steps: int, covariance: Array | None = None, root: bool = False
 ) -> tuple[State, tuple[Array, Array], ArrayLike]:
-    """Improves the heads on the state's topics and bounds. Also returns the undamped tilt and pull, and the loss."""
+    """Improves the heads on the state's topics and bounds. Also gives the undamped tilt, dual weights and loss."""
     model, batch, local = task.model, task.batch, state.local
     if not model.heads:
-        return state, (local.tilt, local.pull), 0.0
+        return state, (local.tilt, local.dual_weights), 0.0
     scaling = topic_scaling(local.topics, task, root)
     documents = view(batch, local.topics, local.bounds, scaling, root, covariance)
     params, solvers, duals, losses, _ = zip(*fit_heads(task, state, documents, steps, None), strict=True)

@@ -1,6 +1,6 @@
 """Kernels for rows of tokens: the non-zero counts of sparse documents, regions, or tokens of any density."""
 
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -11,7 +11,6 @@ from mmjax._cpu_forms import apart
 from mmjax._data.blocks import Blocks, SparseBlocks
 from mmjax._data.scatter import add_rows, sum_by_slot
 from mmjax.inference._kernels.dense import PerTopic, WordTopic
-from mmjax.models._emissions import allowed_topics
 
 
 class RowKernel(eqx.Module):
@@ -72,11 +71,7 @@ class DensityKernel(RowKernel):
     peak: Float[Array, "rows width"]
 
     @classmethod
-    def of(cls, block: Blocks, counts: Array, log_likelihood: Array, use_objects: bool) -> Self:
-        layout: Any = block
-        if use_objects:
-            allowed = allowed_topics(layout.objects, layout.num_objects, log_likelihood.shape[-1])
-            log_likelihood = jnp.where(allowed, log_likelihood, -jnp.inf)
+    def of(cls, block: Blocks, counts: Array, log_likelihood: Array) -> Self:
         peak = jax.lax.stop_gradient(log_likelihood.max(-1))
         likelihood = jnp.exp(log_likelihood - peak[..., None])
         return cls(counts, likelihood, getattr(block, "slot", None), len(block.document), peak)

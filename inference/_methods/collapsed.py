@@ -6,14 +6,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from mmjax._data.blocks import Blocks
+from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference._batch import by_slot
-from mmjax.inference._methods.coordinate import CoordinateAscent, require_closed_form
-from mmjax.inference._methods.interface import Info, count_field
+from mmjax.inference._methods.coordinate import CoordinateAscent, code_names, require_closed_form
+from mmjax.inference._methods.interface import Info, Method
+from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
-from mmjax.inference._updates.program import Program
+from mmjax.models import TopicModel
+from mmjax.models._settings import Settings
 from mmjax.models._tokens import Tokens
 
 
@@ -24,14 +26,17 @@ class Collapsed(CoordinateAscent):
     in a dense corpus). `History.bound` is the uncollapsed bound at its φ, which it does not itself maximise.
     """
 
-    inner_steps: int = count_field("inner_steps", 3)
+    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
+        return Method._defaults(self, model, row, is_tfidf)._replace(inner_steps=3)
 
-    def check(self, program: Program, blocks: Blocks) -> None:
+    def check(self, program: Program, views: Views) -> None:
         model, recipe = program.model, program.recipe
-        if (recipe.mix, recipe.tokens) != ("dirichlet", "words") or model.prior.has_categories:
+        view, *others = recipe.views
+        are_words = view.kind.is_one_word and view.likelihood == "closed" and not others
+        if recipe.mix != "dirichlet" or not are_words or model.prior.has_categories:
             raise InputError(
-                "Collapsed inference integrates out a Dirichlet over the topics of single words, which "
-                f"{type(model.prior).__name__} with {type(model.emission).__name__} does not have. Use another method."
+                "Collapsed inference integrates out a Dirichlet over the topics of one view of words, which "
+                f"{code_names(model)} does not have. Use another method."
             )
         require_closed_form(self, program)
         if recipe.prior_params:
@@ -43,7 +48,12 @@ class Collapsed(CoordinateAscent):
     def start(self, task: Task, state: State) -> State:
         blocks, num_topics = task.batch.blocks, task.model.num_topics
         table = _table(task, state)
-        phi = table[Tokens.of(blocks, num_topics).observed]
+        prior: Any = task.program.mix(state.shared.params, task.batch.covariates)
+        tokens, shares = (
+            Tokens.of(blocks, num_topics),
+            jnp.broadcast_to(prior.first_shares(), state.local.guide["gamma"].shape),
+        )
+        phi = table[tokens.observed] * shares[tokens.document]
         phi = (phi / phi.sum(-1, keepdims=True)).reshape(*blocks.counts.shape, -1)
 
         def add(total: Array, item: Any) -> tuple[Array, None]:
@@ -56,8 +66,9 @@ class Collapsed(CoordinateAscent):
         """It keeps the counts of words by topics, and each token's φ."""
         program, model, batch, params = task.program, task.model, task.batch, state.shared.params
         known, prior, table = task.preparation.known_words, program.mix(params, batch.covariates), _table(task, state)
-        smoothing, word_topic = getattr(model.emission, "smoothing", 0.0), state.shared.kept
-        topic_sizes = word_topic.sum(0) + smoothing * known.sum()
+        view, word_topic, (is_known,) = program.view(), state.shared.kept, known.values()
+        smoothing = view.emission.smoothing
+        topic_sizes = word_topic.sum(0) + smoothing * is_known.sum()
 
         def visit(total: Array, item: Any) -> tuple[Array, Any]:
             block, phi, alpha, tilt, weight = item
@@ -89,14 +100,14 @@ class Collapsed(CoordinateAscent):
         posterior = em.Posterior(guide, counts, words + prior.bound(guide, counts), moment)
         word_topic, bound = batch.total((word_topic, batch.weight @ posterior.bounds[:, 0]))
         bound = (bound + program.log_prior(params, known)) / batch.num_tokens()
-        state = state.with_shared(params=params | program.best_topics(word_topic, known), kept=word_topic)
+        state = state.with_shared(params=params | view.best_params(word_topic, is_known), kept=word_topic)
         state, loss = self.dual_step(task, state.with_local(kept=phi), posterior, prior.mean_mix(guide))
         return state, Info(bound, loss)
 
 
 def _table(task: Task, state: State) -> Array:
-    updates: Any = task.program.tokens(state.shared.params)
-    return updates.table
+    view: Any = task.program.view()
+    return view.table(state.shared.params)
 
 
 def _add_counts(total: Array, tokens: Tokens, phi: Array, weight: Array) -> Array:

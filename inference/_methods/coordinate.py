@@ -8,25 +8,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mmjax._data.blocks import Blocks, RegionBlocks
+from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
 from mmjax.inference._gradient_step import ascend, start_ascent
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
+from mmjax.inference._reading.program import Program
+from mmjax.inference._reading.reading import read_program
 from mmjax.inference._state import Local, State, Task, select
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.ascent import Ascent
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.reading import read_program
-from mmjax.inference._updates.tracing import Sites
 from mmjax.models import Dirichlet, TopicModel
-from mmjax.models._emissions import owners
-from mmjax.models._named_topics import confinement, names_topics
-
-# Restarting a document's guide lets sparse text escape its first topics. With this many tokens for each
-# distinct word there is no such trap, and continuing is faster.
-_WARM_TOKENS_PER_WORD = 4
+from mmjax.models._settings import Settings
 
 
 class _Kept(NamedTuple):
@@ -44,19 +39,10 @@ def own_category(model: TopicModel, batch: Batch, bounds: Array) -> Float[Array,
     return jnp.where(batch.labels[:, None] >= 0, known, jax.nn.softmax(bounds))
 
 
-def _limited_pull(own: Array, pull: Array, batch: Batch) -> Float[Array, "documents categories"]:
-    """Scales the negative weights down where they would cancel more than half of a category."""
-    positive, negative = batch.total(((own + jnp.maximum(pull, 0)).sum(0), jnp.maximum(-pull, 0).sum(0)))
-    return jnp.where(pull < 0, pull * jnp.minimum(1, positive / (2 * negative + 1e-30)), pull)
-
-
-def _confinement(task: Task) -> Any:
-    model, batch = task.model, task.batch
-    if not names_topics(model):
-        return 0.0
-    emission: Any = model.emission
-    owner = owners(batch.tags.shape[1], model.num_topics, batch.blocks.has_objects())
-    return confinement(batch.tags, batch.mean((batch.tags > 0).astype(float), "tags"), owner, emission.concentration)
+def _limited(own: Array, dual: Array, batch: Batch) -> Float[Array, "documents categories"]:
+    """Scales the negative dual weights down where they would cancel more than half of a category."""
+    positive, negative = batch.total(((own + jnp.maximum(dual, 0)).sum(0), jnp.maximum(-dual, 0).sum(0)))
+    return jnp.where(dual < 0, dual * jnp.minimum(1, positive / (2 * negative + 1e-30)), dual)
 
 
 def weighted_e_step(
@@ -66,19 +52,24 @@ def weighted_e_step(
     model, batch = task.model, task.batch
     category, weight = own_category(model, batch, local.bounds), batch.weight[:, None]
     own = weight * category
-    pull = _limited_pull(own, weight * local.pull, batch) if model.prior.has_categories else 0 * own
+    dual = _limited(own, weight * local.dual_weights, batch) if model.prior.has_categories else 0 * own
     second_moment = any(head.needs_covariance for head in model.heads)
     infer = partial(em.e_steps, task.program, params, batch, steps, guide=guide)
-    if batch.blocks.has_objects() or names_topics(model):
-        # Objects and tags shape the topics, but the heads must not see what had their help.
-        free = em.Pass(local.tilt, pull if model.prior.has_categories else None, second_moment=second_moment)
-        helped = em.Pass(local.tilt + _confinement(task), own, use_objects=batch.blocks.has_objects())
-        (posterior, pulled), (confined, gathered) = infer([free, helped])
-        gathered, bounds = gathered if pulled is None else jax.tree.map(jnp.add, gathered, pulled), confined.bounds
+    if confinements := task.program.confinements(batch):
+        # As in the program, the heads see the documents without the confinement, which new ones will not have.
+        free = em.Pass(local.tilt, dual if model.prior.has_categories else None, second_moment=second_moment)
+        (posterior, of_heads), (confined, gathered) = infer([free, em.Pass(local.tilt, own, confinements)])
+        gathered, bounds = gathered if of_heads is None else jax.tree.map(jnp.add, gathered, of_heads), confined.bounds
     else:
-        ((posterior, gathered),) = infer([em.Pass(local.tilt, own + pull, second_moment=second_moment)])
+        ((posterior, gathered),) = infer([em.Pass(local.tilt, own + dual, second_moment=second_moment)])
         bounds = posterior.bounds
     return posterior, gathered, (own * bounds - jax.scipy.special.xlogy(own, category)).sum()
+
+
+def code_names(model: TopicModel) -> str:
+    return (
+        f"{type(model.prior).__name__} with {' and '.join(type(each).__name__ for each in model._emissions.values())}"
+    )
 
 
 def with_memory(task: Task, statistics: em.Statistics) -> em.Statistics:
@@ -87,19 +78,10 @@ def with_memory(task: Task, statistics: em.Statistics) -> em.Statistics:
 
 def require_local_updates(method: Method, program: Program) -> None:
     if program.recipe.mix == "other":
-        model = program.model
         raise InputError(
             f"{type(method).__name__} needs a Dirichlet mix or the softmax of normal logits, with a free guide of "
-            f"that family, and {type(model.prior).__name__} with {type(model.emission).__name__} has neither. "
+            f"that family, and {code_names(program.model)} has neither. "
             "Use method='svi'."
-        )
-
-
-def require_free_topics(method: Method, program: Program) -> None:
-    if names_topics(program.model):
-        raise InputError(
-            f"{type(method).__name__} does not confine a document to its tags' topics. "
-            "Use method='coordinate', or named=False."
         )
 
 
@@ -109,7 +91,7 @@ def require_closed_form(method: Method, program: Program) -> None:
     if recipe.learned or not recipe.closed_topics:
         raise InputError(
             f"{type(method).__name__} needs closed-form updates, and there are none for "
-            f"{', '.join(map(repr, recipe.learned)) or type(program.model.emission).__name__}. Use method='coordinate'."
+            f"{', '.join(map(repr, recipe.learned)) or code_names(program.model)}. Use method='coordinate'."
         )
 
 
@@ -124,30 +106,31 @@ class CoordinateAscent(Method):
         learning_rate: The size of those steps.
     """
 
-    inner_steps: int = count_field("inner_steps", 8)
-    dual_steps: int = count_field("dual_steps", 15)
-    damping: Number = number_field("damping", 0.1)
-    gradient_steps: int = count_field("gradient_steps", 5)
-    learning_rate: Number = number_field("learning_rate", 0.05)
+    inner_steps: int = count_field("inner_steps")
+    dual_steps: int = count_field("dual_steps")
+    damping: Number = number_field("damping")
+    gradient_steps: int = count_field("gradient_steps")
+    learning_rate: Number = number_field("learning_rate")
 
-    def check(self, program: Program, blocks: Blocks) -> None:
+    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
+        return row
+
+    def check(self, program: Program, views: Views) -> None:
         require_local_updates(self, program)
 
     def warmed_up(self, task: Task, params: Sites) -> Sites:
         """A CTM starts from the topics of LDA. From random ones, μ and Σ starve most topics before they form."""
         model, recipe = task.model, task.program.recipe
-        is_ctm = recipe.mix == "normal" and recipe.tokens == "words" and recipe.closed_topics and not model.heads
-        if not is_ctm or model.prior.has_categories:
+        are_words = all(view.kind.is_one_word and view.closed_topics for view in recipe.views)
+        if recipe.mix != "normal" or not are_words or model.heads or model.prior.has_categories:
             return params
-        lda = read_program(TopicModel(Dirichlet(model.num_topics), model.emission), task.program.segments, 0)
+        segments = {view.name: view.segments for view in recipe.views}
+        lda = read_program(TopicModel(Dirichlet(model.num_topics), model.emission), segments, 0)
         batch, known = dataclasses.replace(task.batch, covariates=None), task.preparation.known_words
         return em.plain_em(lda, params, batch, known, self.iterations, self.inner_steps, em.INNER_TOLERANCE)
 
     def start(self, task: Task, state: State) -> State:
-        batch = task.batch
-        entries = batch.total(batch.weight @ batch.blocks.by_document((batch.blocks.counts > 0).astype(float)))
-        is_dense = (batch.num_tokens() >= _WARM_TOKENS_PER_WORD * entries) & ~jnp.asarray(task.is_text)
-        warm = isinstance(batch.blocks, RegionBlocks) | is_dense
+        warm = jnp.asarray(task.program.leading_view.continues_guides(task.batch, task.leading_preparation.is_tfidf))
         return state.with_shared(kept=_Kept(warm, start_ascent(task, state.shared.params)))
 
     def step(self, task: Task, state: State[_Kept, None]) -> tuple[State, Info]:
@@ -158,7 +141,7 @@ class CoordinateAscent(Method):
         posterior, (statistics, expectations), bound = weighted_e_step(
             task, shared.params, local, guide, self.inner_steps
         )
-        force = jnp.abs(local.tilt).sum() + jnp.abs(local.pull).sum()
+        force = jnp.abs(local.tilt).sum() + jnp.abs(local.dual_weights).sum()
         statistics, bound, force = batch.total((statistics, bound, force))
         bound = (bound + program.log_prior(shared.params, known)) / batch.num_tokens()
         statistics, taken = with_memory(task, statistics), shared.iteration * self.gradient_steps
@@ -182,8 +165,8 @@ class CoordinateAscent(Method):
         """Updates the heads on the new posterior, and moves the tilt towards their gradient."""
         topics, old = heads.mean_assignment(posterior, empty_mix), state.local
         state = state.with_local(guide=posterior.guide, topics=topics, bounds=posterior.bounds)
-        state, (tilt, pull), loss = heads.update_heads(
+        state, (tilt, dual), loss = heads.update_heads(
             task, state, self.dual_steps, heads.assignment_covariance(posterior)
         )
-        tilt, pull = old.tilt + self.damping * (tilt - old.tilt), old.pull + self.damping * (pull - old.pull)
-        return state.with_local(tilt=tilt, pull=pull), loss
+        dual = old.dual_weights + self.damping * (dual - old.dual_weights)
+        return state.with_local(tilt=old.tilt + self.damping * (tilt - old.tilt), dual_weights=dual), loss

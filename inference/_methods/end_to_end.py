@@ -9,40 +9,43 @@ from jaxtyping import Array
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks
-from mmjax._data.vectors import unit
+from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._methods.coordinate import require_closed_form, require_free_topics
-from mmjax.inference._methods.interface import Info, Method, Number, count_field, length_field, number_field
+from mmjax.inference._methods.coordinate import require_closed_form
+from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
+from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
+from mmjax.inference._tokens.interface import Transform
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.ascent import Ascent, cosine
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tokens import LOWEST_PROBABILITY
-from mmjax.inference._updates.tracing import Sites
+from mmjax.models import TopicModel
+from mmjax.models._settings import Settings, either
+
+# Flat mixes are nearly linear in the words. More steps, or whole documents, would overfit the training texts.
+_ON_TEXT = Settings(iterations=25, tolerance=1e-4, inference_steps=2, warm_up=3, dual_steps=10, gap=0.02)._replace(
+    dropout=0.75, learning_rate=0.1
+)
+_OTHERWISE = Settings(iterations=60, tolerance=1e-4, inference_steps=15, dual_steps=30)
 
 
-def _free(name: str, topics: Array) -> Array:
-    """With entries of about 1, which suits Adam's steps."""
-    return topics * topics.shape[-1] ** 0.5 if name == "directions" else jnp.log(topics)
+def _transforms(program: Program) -> dict[str, Transform]:
+    return {site: pair for view in program.views.values() for site, pair in view.transforms().items()}
 
 
-def _constrained(name: str, free: Array) -> Array:
-    return unit(free) if name == "directions" else jnp.maximum(jax.nn.softmax(free), LOWEST_PROBABILITY)
-
-
-def thinned(batch: Batch, share: Number, key: Array) -> Batch:
+def thinned(batch: Batch, blocks: Blocks, share: Number, key: Array) -> Blocks:
     """Leaves out a random `share` of each document's distinct words, and scales the others up to make good for them.
 
     A document's number and a word's are added modulo 1, which is as random for each pair in any layout.
     """
-    blocks, (document_key, word_key) = batch.blocks, jax.random.split(key)
+    document_key, word_key = jax.random.split(key)
     ones = blocks.with_counts(jnp.ones_like(blocks.counts))
     by_document = ones.scaled(batch.uniform(document_key, ()), jnp.ones(blocks.num_words))
     by_word = ones.scaled(jnp.ones(len(batch)), jax.random.uniform(word_key, (blocks.num_words,), jnp.float32))
     is_kept = (by_document.counts + by_word.counts) % 1 >= share
-    return dataclasses.replace(batch, blocks=blocks.with_counts(blocks.counts * is_kept / (1 - share)))
+    return blocks.with_counts(blocks.counts * is_kept / (1 - share))
 
 
 class EndToEnd(Method):
@@ -58,57 +61,60 @@ class EndToEnd(Method):
         dropout: The share of each document's words that an iteration leaves out, so that none is learned by heart.
     """
 
-    iterations: int = count_field("iterations", 60)
-    tolerance: Number = number_field("tolerance", 1e-4)
-    inference_steps: int = length_field("inference_steps", 15)
-    warm_up: int = count_field("warm_up", 10)
-    dual_steps: int = count_field("dual_steps", 30)
-    learning_rate: Number = number_field("learning_rate", 0.05)
-    dropout: Number = number_field("dropout", 0.0)
+    warm_up: int = count_field("warm_up")
+    dual_steps: int = count_field("dual_steps")
+    learning_rate: Number = number_field("learning_rate")
+    dropout: Number = number_field("dropout")
 
-    def check(self, program: Program, blocks: Blocks) -> None:
+    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
+        return either(is_tfidf, _ON_TEXT, _OTHERWISE)
+
+    def check(self, program: Program, views: Views) -> None:
         require_closed_form(self, program)
-        require_free_topics(self, program)
         model = program.model
         if not model.heads:
             raise InputError(
                 "End-to-end training differentiates the heads, and this model has none. Use another method."
             )
-        if model.prior.has_categories or blocks.has_objects():
+        if model.prior.has_categories or views.has_objects() or model._tied_views():
             raise InputError(
-                "End-to-end training keeps labels out of inference, where categories and objects need them. "
-                "Use method='coordinate'."
+                "End-to-end training keeps labels out of inference, where categories, masks and topics named after "
+                "tags need them. Use method='coordinate', or named=False."
             )
         if getattr(model.prior, "solver", None) == "lbfgs":
             raise InputError("The line search of L-BFGS cannot be differentiated. Use solver='newton'.")
-        if not is_traced(self.dropout) and self.dropout >= 1:
-            raise InputError(f"dropout is {self.dropout}, which leaves no words. It must be under 1.")
-        if not is_traced(self.dropout) and self.dropout > 0 and not blocks.are_words:
+        for site in {site for view in program.recipe.views for site in view.params} - _transforms(program).keys():
+            raise InputError(f"End-to-end training does not know the range of '{site}'. Use method='coordinate'.")
+        dropout = 0 if self.dropout is None or is_traced(self.dropout) else self.dropout
+        if dropout >= 1:
+            raise InputError(f"dropout is {dropout}, which leaves no words. It must be under 1.")
+        if dropout > 0 and not any(view.is_one_word for view in program.views.values()):
             raise InputError("dropout leaves words out, and these documents have vectors or regions. Give none.")
 
     def warmed_up(self, task: Task, params: Sites) -> Sites:
         known = task.preparation.known_words
-        steps = jnp.minimum(self.inference_steps, self._inference_limit)
-        return em.plain_em(task.program, params, task.batch, known, self.warm_up, steps, None)
+        return em.plain_em(task.program, params, task.batch, known, self.warm_up, self.inference_steps, None)
 
     def start(self, task: Task, state: State) -> State:
-        names = set(state.shared.params) - set(task.program.recipe.prior_params)
-        return state.with_shared(kept=Ascent.at({name: _free(name, state.shared.params[name]) for name in names}))
+        free = {site: to_free(state.shared.params[site]) for site, (to_free, _) in _transforms(task.program).items()}
+        return state.with_shared(kept=Ascent.at(free))
 
     def step(self, task: Task, state: State[Ascent, None]) -> tuple[State, Info]:
         program, batch, shared, known = task.program, task.batch, state.shared, task.preparation.known_words
         mix = program.mix(shared.params, batch.covariates)
-        if batch.blocks.are_words:
-            batch = thinned(batch, self.dropout, jax.random.fold_in(state.key(5), shared.iteration))
+        key = jax.random.fold_in(state.key(5), shared.iteration)
+        words = {name: view.blocks(batch) for name, view in program.views.items() if view.is_one_word}
+        words = {name: thinned(batch, blocks, self.dropout, key) for name, blocks in words.items()}
+        batch = dataclasses.replace(batch, views=Views(batch.views.blocks | words))
 
         def topics_at(logits: Sites) -> Sites:
-            return {name: _constrained(name, value) for name, value in logits.items()}
+            return {name: _transforms(program)[name][1](value) for name, value in logits.items()}
 
         def infer(logits: Sites) -> Any:
             params = shared.params | topics_at(logits)
-            posterior = em.e_step(
-                program, params, batch, self.inference_steps, None, differentiable=True, limit=self._inference_limit
-            )[0]
+            posterior = em.e_step(program, params, batch, self.inference_steps, None, unrolled=program.unrolled_steps)[
+                0
+            ]
             bound = posterior.bounds[:, 0] @ batch.weight + program.log_prior(params, known) / batch.num_shards()
             return (heads.mean_assignment(posterior, mix.mean_mix(posterior.guide)), bound), posterior
 

@@ -8,27 +8,24 @@ from typing import Any, NamedTuple
 import equinox as eqx
 from jaxtyping import Array, ArrayLike, Float
 
-from mmjax._arguments import hyperparameter, positive_integer, step_count
-from mmjax._data.blocks import Blocks
+from mmjax._arguments import hyperparameter, step_count
+from mmjax._data.views import Views
+from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._tracing import Sites
+from mmjax.models import TopicModel
+from mmjax.models._settings import Settings
 
 Number = Float[Array, ""] | float
 
 
-def count_field(name: str, default: int) -> int:
+def count_field(name: str) -> int:
     """A bound on a loop. Compiled code takes it as an argument, so another value compiles nothing."""
-    return eqx.field(default=default, converter=partial(step_count, name))
+    return eqx.field(default=None, converter=lambda value: value if value is None else step_count(name, value))
 
 
-def length_field(name: str, default: int) -> int:
-    """The length of a loop that is differentiated or keeps a value for each step."""
-    return eqx.field(static=True, default=default, converter=partial(positive_integer, name))
-
-
-def number_field(name: str, default: float) -> Number:
-    return eqx.field(default=default, converter=partial(hyperparameter, name))
+def number_field(name: str) -> Number:
+    return eqx.field(default=None, converter=partial(hyperparameter, name))
 
 
 class Info(NamedTuple):
@@ -39,7 +36,7 @@ class Info(NamedTuple):
 
 
 class Method(eqx.Module):
-    """A way to train, with its settings.
+    """A way to train. A setting that is None takes its default for the model and the data.
 
     Attributes:
         iterations: The most iterations.
@@ -49,21 +46,23 @@ class Method(eqx.Module):
         final_dual_steps: The most steps of that solve.
     """
 
-    iterations: int = count_field("iterations", 30)
-    tolerance: Number = number_field("tolerance", 1e-3)
-    inference_steps: int = length_field("inference_steps", 30)
-    gap: Number = number_field("gap", 1e-3)
-    final_dual_steps: int = count_field("final_dual_steps", 2000)
-    # The data may call for fewer inference steps, and under `jit` that is not known before their loop is laid out.
-    _inference_limit: int = eqx.field(default=2**30, kw_only=True, repr=False)
+    iterations: int = count_field("iterations")
+    tolerance: Number = number_field("tolerance")
+    inference_steps: int = count_field("inference_steps")
+    gap: Number = number_field("gap")
+    final_dual_steps: int = count_field("final_dual_steps")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from before a setting existed gets its default."""
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         vars(self).update({name: value for name, value in defaults.items() if value is not dataclasses.MISSING} | state)
 
+    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
+        """The `row` of the model's tokens is for coordinate ascent, so other methods start from the plain one."""
+        return TopicModel._defaults(model, Settings)
+
     @abc.abstractmethod
-    def check(self, program: Program, blocks: Blocks) -> None:
+    def check(self, program: Program, views: Views) -> None:
         """Raises InputError, with the reason, if this method cannot train the model."""
 
     def warmed_up(self, task: Task, params: Sites) -> Sites:

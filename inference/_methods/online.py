@@ -16,4 +16,4 @@ def remember(task: Task, state: State) -> Earlier:
     heads = tuple(
         sites if is_own(head) else {} for head, sites in zip(task.model.heads, state.shared.heads, strict=True)
     )
-    return Earlier(params, statistics, known, task.batch.size() / task.share, heads, task.facts)
+    return Earlier(params, statistics, known, task.batch.size() / task.share, heads, task.totals)

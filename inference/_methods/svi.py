@@ -1,26 +1,29 @@
 """Stochastic variational inference on the NumPyro program, for parts that have no closed-form updates."""
 
+from functools import partial
 from typing import Any
 
+import equinox as eqx
 import jax
 from jaxtyping import Array
 from numpyro import handlers
 from numpyro.infer import Trace_ELBO
 
-from mmjax._data.blocks import Blocks
+from mmjax._arguments import positive_integer
+from mmjax._data.views import Views
 from mmjax._errors import MAX_PARAMETERS, InputError, check_limit
+from mmjax.inference import _tracing as tracing
+from mmjax.inference._guide import variational_params
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._methods.coordinate import require_free_topics
-from mmjax.inference._methods.interface import Info, Method, Number, count_field, length_field, number_field
+from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
 from mmjax.inference._programs import bound_programs
+from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
-from mmjax.inference._updates import tracing
+from mmjax.inference._tracing import Sites, Trace
 from mmjax.inference._updates.ascent import Ascent, cosine
-from mmjax.inference._updates.guide import variational_params
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites, Trace
-from mmjax.models import Documents
+from mmjax.models import Documents, TopicModel
 from mmjax.models._parts import keyword
+from mmjax.models._settings import Settings
 
 
 def _see(task: Task, state: State, topics: Array) -> Documents:
@@ -28,7 +31,7 @@ def _see(task: Task, state: State, topics: Array) -> Documents:
 
 
 def programs(task: Task, state: State, with_heads: bool = True) -> tuple[Any, Any]:
-    see = (lambda topics: _see(task, state, topics)) if with_heads else None
+    see = (lambda topics, _: _see(task, state, topics)) if with_heads else None
     return bound_programs(task.program, task.batch, task.preparation.known_words, see, state.local.bounds, task.share)
 
 
@@ -49,20 +52,20 @@ class SVI(Method):
         steps: The gradient steps in one iteration.
     """
 
-    steps: int = length_field("steps", 20)
-    dual_steps: int = count_field("dual_steps", 15)
-    learning_rate: Number = number_field("learning_rate", 0.1)
+    steps: int = eqx.field(static=True, default=20, converter=partial(positive_integer, "steps"))
+    dual_steps: int = count_field("dual_steps")
+    learning_rate: Number = number_field("learning_rate")
 
-    def check(self, program: Program, blocks: Blocks) -> None:
+    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
+        return super()._defaults(model, row, is_tfidf)._replace(learning_rate=0.1)
+
+    def check(self, program: Program, views: Views) -> None:
         if program.model.prior.has_categories:
             raise InputError(
                 "SVI infers each document under one prior, not under each category's. Use method='coordinate'."
             )
-        require_free_topics(self, program)
-        if blocks.has_objects():
-            raise InputError("SVI does not confine regions to their objects' topics. Use method='coordinate'.")
         if keyword(program.model.prior.guide, "counts"):
-            size = blocks.document.size * blocks.num_words
+            size = views.document.size * views.main.num_words
             check_limit(
                 "Documents × words, which the guide sees as a dense array,", size, MAX_PARAMETERS, "Use fit_stream."
             )

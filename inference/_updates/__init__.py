@@ -1,1 +1,1 @@
-"""The local and global steps for each kind of distribution, and the reading of the trace that picks them."""
+"""The updates of a document's mix, and Adam for all that has no closed form."""

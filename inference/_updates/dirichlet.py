@@ -8,10 +8,11 @@ from jax.scipy.special import polygamma
 from jaxtyping import Array, Float
 
 from mmjax._cpu_forms import apart
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.mix import MixUpdates, Weights
-from mmjax.inference._updates.tracing import Sites
 
 _NEWTON_STEPS = 12
+_NEGLIGIBLE = 1e-3
 
 
 def digamma(x: Array) -> Array:
@@ -37,7 +38,12 @@ class DirichletUpdates(MixUpdates):
     """The guide is Dirichlet(γ)."""
 
     def start(self, lengths: Float[Array, "documents"]) -> Sites:
-        return {"gamma": self.centre + lengths[:, None, None] / self.centre.shape[-1]}
+        return {"gamma": self.centre + lengths[:, None, None] * self.first_shares()}
+
+    def first_shares(self) -> Float[Array, "rows categories topics"]:
+        """Even, except that a topic with a negligible α starts without tokens. Mean-field updates would keep any."""
+        shares = jnp.minimum(self.centre / (_NEGLIGIBLE * self.centre.max(-1, keepdims=True)), 1)
+        return shares / shares.sum(-1, keepdims=True)
 
     def logits(self, guide: Sites) -> Array:
         return digamma(guide["gamma"])

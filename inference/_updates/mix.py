@@ -7,7 +7,7 @@ from typing import Self
 import equinox as eqx
 from jaxtyping import Array, Float
 
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._tracing import Sites
 
 Weights = Float[Array, "documents categories"]
 

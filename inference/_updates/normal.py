@@ -9,8 +9,8 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
 from mmjax._cpu_forms import apart
+from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.mix import MixUpdates, Weights
-from mmjax.inference._updates.tracing import Sites
 from mmjax.models import LogisticNormal
 from mmjax.models._linalg import Matrices, invert_lower
 

@@ -1,6 +1,5 @@
 """Loads a model, reads data in its terms, and turns its scores into rows."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -25,8 +24,10 @@ _DOCUMENTS_PER_PART = 32_768
 
 def load_model(path: Path, given: dict[str, Any]) -> Fitted:
     fitted = load(path)
+    if len(fitted._codings) > 1:
+        raise InputError(f"{path} has several views, and the commands take one. In Python, save fitted.view(NAME).")
     if given.get("dino") and isinstance(fitted._encoder, ImageEncoder):
-        return dataclasses.replace(fitted, _encoder=fitted._encoder.with_weights(given["dino"]))
+        return fitted._with_coding(encoder=fitted._encoder.with_weights(given["dino"]))
     return fitted
 
 

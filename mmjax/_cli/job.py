@@ -74,11 +74,7 @@ class Job:
         say(printable(f"Read {whole._summary() if isinstance(whole, Corpus) else whole.summary()}."))
         if self.given["no_masks"] and not isinstance(whole, Corpus):
             whole = whole.without_masks()
-        responses = (
-            {"labels": whole.labels, "tags": whole._data.tags, "targets": whole.targets}
-            if isinstance(whole, Corpus)
-            else whole.responses()
-        )
+        responses = whole._data.responses | {"labels": whole.labels} if isinstance(whole, Corpus) else whole.responses()
         labels: Any = responses.get("labels")
         model = self._model_for(responses)
         check_classes(model, () if labels is None else labels)
@@ -90,23 +86,23 @@ class Job:
             parts = [take(np.flatnonzero(~held)), take(np.flatnonzero(held))]
         if not isinstance(whole, Corpus):
             features = model.features if self.given["features"] is None else feature_names(self.given["features"])
-            is_scene = isinstance(model.emission, models.Regions)
+            is_scene = model.prior.has_categories
             if is_scene and whole.kind == "texts":
                 raise InputError("The scene model needs images, and these are texts. Try --model mmctm.")
             if not is_scene and "tags" not in model._responses():
                 parts = [part.without_masks() for part in parts]
             encoder = learn_encoder(
                 parts[0],
-                self._text_options(),
-                features=features,
+                features,
                 codewords=self.given["codewords"],
                 regions=is_scene,
                 dino=self.given["dino"],
                 patches=self.given["patches"],
+                **self._text_options(),
             )
             parts = [encode(part, encoder) for part in parts]
         if self.given["balanced"] and parts[0].classes:
-            codes = np.asarray(parts[0]._data.labels)
+            codes = np.asarray(parts[0]._data.responses["labels"])
             sizes = np.bincount(codes[codes >= 0])
             model = model.replace(class_weight=sizes.mean() / sizes)
         return model, parts[0], parts[1] if holdout is not None else None
@@ -129,7 +125,7 @@ class Job:
 def with_baseline(fitted: Fitted, corpus: Corpus, seed: int) -> Fitted:
     held = np.random.default_rng(seed).permutation(len(corpus)) % 5 == 4
     held = held if corpus._data.digests is None else held[first_equal(corpus._data.digests)]
-    scoring, width = fitted._scoring(fitted._response(None)), fitted._result.segments[-1]
+    scoring, width = fitted._scoring(fitted._response(None)), fitted._result.recipe.view().segments[-1]
     return dataclasses.replace(
         fitted, _baseline=Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)
     )

@@ -48,7 +48,7 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     corpus = applying.read_whole(fitted, given) if given["data"] else None
     guard.check()
     columns: dict[str, Any] = {"topic": range(fitted.model.num_topics)}
-    has_words = not fitted._result.program.dimensions()
+    has_words = fitted._has_words
     if fitted.topic_names:
         columns["name"] = [name or "" for name in fitted.topic_names]
     if corpus is not None:

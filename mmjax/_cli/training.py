@@ -160,8 +160,11 @@ def fit(
     if baseline:
         fitted = with_baseline(fitted, corpus, given["seed"])
     fitted.save(out)
-    if chosen_by_rule := ", ".join(f"{name} {value}" for name, value in fitted.chosen.items()):
-        say(f"By the data: {chosen_by_rule}.")
+    shown = {
+        name: value for name, value in fitted.chosen.items() if name in (*_HYPERPARAMETERS, "weighting", "iterations")
+    }
+    if shown:
+        say(f"Defaults for this data: {', '.join(f'{name} {value}' for name, value in shown.items())}.")
     say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
     if fitted._encoder and fitted._encoder.kind == "images" and not (given["patches"] or given["dino"]):
         say("--patches dino (an 88 MB download) makes topics that are objects, decide better and find tags' pixels.")

@@ -28,6 +28,11 @@ def pad_axis(array: Any, size: int, axis: int = 0, fill: float = 0, before: int 
     return module_for(array).pad(array, widths, constant_values=fill)
 
 
+def ranks(sizes: np.ndarray) -> np.ndarray:
+    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 

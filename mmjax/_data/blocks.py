@@ -15,22 +15,34 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
-from mmjax._data.arrays import is_traced, module_for, pad_axis, round_up
+from mmjax._data.arrays import is_traced, module_for, pad_axis, ranks, round_up, standard_size, take
 from mmjax._data.scatter import add_rows, sum_by_slot
 from mmjax._errors import InputError
 
+NO_WORDS = "This needs words, and the tokens here are vectors. Use transform, explain or the report."
+
 
 class Blocks(eqx.Module):
-    """What the layouts share. `document` is the corpus row in each slot, or -1."""
+    """What the layouts share. `document` is the corpus row in each slot, or -1.
+
+    `corpus_row` and `covariates` are what an emission may see of each slot's document. They are added last.
+    """
 
     document: Int[Array, "blocks slots"]
     counts: Float[Array, "blocks ..."]
     num_words: int = eqx.field(static=True)
+    corpus_row: Int[Array, "blocks slots"] | None = eqx.field(default=None, kw_only=True)
+    covariates: Float[Array, "blocks slots covariates"] | None = eqx.field(default=None, kw_only=True)
 
     # The documents that fill a block on a CPU, where that does not depend on their lengths.
     full_slots: ClassVar[int] = 1
-    # Whether a token is one word, so that the data says which words are known.
-    are_words: ClassVar[bool] = True
+    # What `num_words` counts.
+    axis_name: ClassVar[str] = "words"
+
+    @property
+    def kind(self) -> str:
+        """What a token is."""
+        return "words"
 
     def _arrays(self) -> Iterator[tuple[str, Any, int]]:
         """Each array's name, itself, and the value that pads it."""
@@ -43,10 +55,21 @@ class Blocks(eqx.Module):
         return (self.num_words,)
 
     def has_objects(self) -> bool:
-        return False
+        return getattr(self, "objects", None) is not None
 
-    def holds_vectors(self) -> bool:
-        return False
+    def with_objects(self, codes: Int[np.ndarray, "objects"], num_objects: int) -> Self:
+        """Object i becomes `codes[i]`, and none if that is not below `num_objects`."""
+        if not hasattr(self, "objects"):
+            return self
+        objects = np.full(self.counts.shape[:3], -1) if self.objects is None else self.objects
+        table = np.append(np.where(codes < num_objects, codes, -1), -1).astype(np.int16)
+        changes: dict[str, Any] = {"objects": take(table, objects) if num_objects else None, "num_objects": num_objects}
+        return dataclasses.replace(self, **changes)
+
+    def token_rows(self) -> tuple[Int[Array, "rows"], Float[Array, "rows width"], Array]:
+        """Each row's slot among all, and its tokens' multiplicities and values."""
+        counts = self.counts.reshape(-1, self.num_words)
+        return jnp.arange(len(counts)), counts, jnp.broadcast_to(jnp.arange(self.num_words), counts.shape)
 
     def inner_size(self) -> int:
         """The size of the axis that grows with a document, if the layout has one."""
@@ -64,9 +87,22 @@ class Blocks(eqx.Module):
         counts = pad_axis(self.counts[..., first : first + size], size, -1)
         return dataclasses.replace(self, counts=counts, num_words=size)
 
+    def laid_out(self, document: Int[Array, "blocks slots"]) -> Self:
+        """The same documents in these slots."""
+        xp = module_for(self, document)
+        own = xp.ravel(self.document)
+        place = take(xp.argsort(xp.where(own >= 0, own, len(own))), document)
+
+        def moved(array: Any, fill: int) -> Any:
+            taken = take(array.reshape(-1, *array.shape[2:]), place)
+            is_filled = (document >= 0).reshape(*document.shape, *[1] * (array.ndim - 2))
+            return xp.where(is_filled, taken, np.array(fill).astype(array.dtype))
+
+        return dataclasses.replace(self, **{name: moved(array, fill) for name, array, fill in self._arrays()})
+
     def joined(self, size: int) -> Self:
         """One block with the `size` documents in corpus order, and no empty slot."""
-        return jax.tree.map(lambda array: array.reshape(1, -1, *array.shape[2:])[:, :size], self)
+        return self.laid_out(np.arange(size, dtype=np.int32)[None])  # type: ignore[arg-type]
 
     def resized(self, num_blocks: int, num_slots: int | None = None) -> Self:
         """Adds empty blocks and slots."""
@@ -87,9 +123,19 @@ class Blocks(eqx.Module):
 
     def histogram(self) -> "Blocks":
         """The documents as plain word counts."""
-        if self.holds_vectors():
-            raise InputError("This needs words, and the tokens here are vectors. Use transform, explain or the report.")
         return self
+
+    def distinct_tokens(self) -> Int[np.ndarray, "documents"]:
+        """In corpus order. On the host."""
+        sizes = self.with_counts(np.float32(self.counts > 0)).lengths()  # type: ignore[arg-type]
+        return self.in_corpus_order(np.reshape(sizes, self.document.shape)).astype(int)
+
+    def linear_inputs(self) -> Any:
+        """What a plain linear model sees: sparse counts, or the sum of each document's vectors."""
+        return self.histogram().to_csr()
+
+    def bytes_on_disk(self) -> int:
+        return 0
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
         """Moves to a vocabulary of `len(known)` words and drops the counts of all that are not known."""
@@ -107,10 +153,6 @@ class Blocks(eqx.Module):
 
     def scaled(self, by_document: Float[Array, "documents"], by_word: Float[Array, "words"]) -> Self:
         return self.with_counts(self.counts * by_document.reshape(*self.document.shape, 1) * by_word)
-
-    def num_empty(self) -> int:
-        """How many documents have no words. On the host."""
-        return int((~self.in_corpus_order(np.asarray(self.counts).any(tuple(range(2, self.counts.ndim))))).sum())
 
     def used_words(self) -> np.ndarray:
         """The ids of the words that occur. On the host."""
@@ -154,6 +196,28 @@ class RowBlocks(Blocks):
     def with_inner_size(self, size: int) -> Self:
         return dataclasses.replace(self, **self._by_row(lambda array, fill: pad_axis(array, size, 1, fill)))
 
+    def laid_out(self, document: Int[Array, "blocks slots"]) -> Self:
+        if is_traced((self, document)):
+            raise InputError("Sparse counts and vectors are laid out on the host. Join them outside jit.")
+        own, slots = jax.device_get(self), np.ravel(document)
+        place = np.argsort(np.where(slots >= 0, slots, len(slots)))[
+            np.take_along_axis(own.document, own.slot, 1).ravel()
+        ]
+        rows = np.flatnonzero(own.counts.any(-1))
+        rows = rows[np.argsort(place[rows], kind="stable")]
+        block, slot = np.divmod(place[rows], document.shape[1])
+        sizes = np.bincount(block, minlength=len(document))
+
+        def placed(values: Any, fill: int) -> Any:
+            array = np.full(
+                (len(document), standard_size(max(int(sizes.max()), 1)), *values.shape[1:]), fill, values.dtype
+            )
+            array[block, ranks(sizes)] = values
+            return array
+
+        arrays = own._by_row(lambda array, fill: placed(array.reshape(-1, *array.shape[2:])[rows], fill))
+        return dataclasses.replace(self, **arrays | {"document": document, "slot": placed(np.int32(slot), 0)})
+
     def joined(self, size: int) -> Self:
         xp = module_for(self)
         slot = xp.take_along_axis(xp.asarray(self.document), xp.asarray(self.slot), 1).clip(0).reshape(1, -1)
@@ -166,16 +230,15 @@ class RowBlocks(Blocks):
             return sums
         return jax.ops.segment_sum(values.sum(-1).ravel(), self.row_documents().ravel(), self.document.size)
 
-    def num_empty(self) -> int:
-        document = np.asarray(self.document)
-        filled = np.take_along_axis(document, np.asarray(self.slot), 1)[np.asarray(self.counts)[..., 0] > 0]
-        return int((document >= 0).sum()) - len(np.unique(filled))
-
 
 class SparseBlocks(RowBlocks):
     """A token is a non-zero count."""
 
     words: Int[Array, "blocks rows width"]
+
+    def token_rows(self) -> tuple[Int[Array, "rows"], Float[Array, "rows width"], Array]:
+        counts, words = (array.reshape(-1, array.shape[-1]) for array in (self.counts, self.words))
+        return self.row_documents().ravel(), counts, words
 
     def with_words(self, size: int, first: int = 0) -> Self:
         """Ids past the vocabulary stay, for `restricted` to drop."""
@@ -235,16 +298,20 @@ class RegionBlocks(Blocks):
     has_vectors: bool = eqx.field(static=True, default=False)
 
     full_slots = 32
-    are_words = False
+
+    @property
+    def kind(self) -> str:
+        return "regions of vectors" if self.has_vectors else "regions"
 
     def vocabularies(self) -> tuple[int, ...]:
         return self.segments
 
-    def has_objects(self) -> bool:
-        return self.objects is not None
+    def token_rows(self) -> tuple[Int[Array, "rows"], Float[Array, "rows width"], Array]:
+        occupied = self.occupied.reshape(self.document.size, -1)
+        return jnp.arange(len(occupied)), occupied.astype(float), self.counts.reshape(*occupied.shape, -1)
 
-    def holds_vectors(self) -> bool:
-        return self.has_vectors
+    def with_words(self, size: int, first: int = 0) -> Self:
+        return self
 
     def inner_size(self) -> int:
         return self.counts.shape[2]
@@ -262,8 +329,13 @@ class RegionBlocks(Blocks):
         return self
 
     def histogram(self) -> Blocks:
-        codewords = super().histogram().counts[..., -self.segments[-1] :].sum(-2)
-        return DenseBlocks(self.document, codewords, self.segments[-1])
+        if self.has_vectors:
+            raise InputError(NO_WORDS)
+        return DenseBlocks(self.document, self.counts[..., -self.segments[-1] :].sum(-2), self.segments[-1])
+
+    def linear_inputs(self) -> Any:
+        patches = self.to_csr()[:, -self.segments[-1] :]
+        return patches.toarray() if self.has_vectors else patches
 
     def to_csr(self) -> sp.csr_array:
         return sp.csr_array(self.in_corpus_order(self.counts).sum(1))

@@ -95,7 +95,9 @@ def checked_weights(weights: Any, num_documents: int) -> Any:
 
 
 def checked_targets(targets: Any, num_documents: int) -> Any:
-    values = _as_numbers(targets, "targets").ravel()
+    values = _as_numbers(targets, "targets")
+    has_columns = values.ndim == 2 and values.shape[1] > 1 and len(values) == num_documents
+    values = values if has_columns else values.ravel()
     check_length("targets", len(values), num_documents)
     if (np.abs(values) >= _FLOAT32_SAFE).any():
         raise InputError(f"targets must be finite and below {_FLOAT32_SAFE:g}. Mark a missing one with NaN.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from mmjax._data.columns import TABLE_BLOCK, Columns
-from mmjax._data.labels import Label, are_flags
+from mmjax._data.labels import are_flags
 from mmjax._data.summary import summary
 
 
@@ -23,13 +23,8 @@ class Item:
 
     name: str
     content: Path | str
-    label: Label | None = None
-    tags: tuple[Label, ...] | None = None
-    target: float | None = None
     mask: Path | Drawn | None = None
     segmentation: Path | None = None
-    features: tuple[float, ...] = ()
-    covariates: tuple[float, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +32,8 @@ class Collection:
     """`object_names` names the values of the masks, from 0 (void). `by_line` says that the texts were lines.
 
     `are_named` says that the items' names are more than their positions. `files` has further files that were read.
+    `values` has a list for any of "labels", "tags", "targets", "features" and "covariates", with None for what an
+    item lacks.
     """
 
     kind: Literal["images", "texts"]
@@ -46,12 +43,18 @@ class Collection:
     columns: Columns = dataclasses.field(default_factory=Columns)
     are_named: bool = True
     files: tuple[Path, ...] = ()
+    values: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str]) -> "Collection":
+        return cls("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)))
 
     def __len__(self) -> int:
         return len(self.items)
 
     def subset(self, rows: Sequence[int] | Any) -> "Collection":
-        return dataclasses.replace(self, items=tuple(self.items[row] for row in rows))
+        values = {name: [column[row] for row in rows] for name, column in self.values.items()}
+        return dataclasses.replace(self, items=tuple(self.items[row] for row in rows), values=values)
 
     def all_files(self) -> list[Path]:
         parts = (part for item in self.items for part in (item.content, item.mask, item.segmentation))
@@ -66,38 +69,10 @@ class Collection:
     def without_masks(self) -> "Collection":
         return dataclasses.replace(self, items=tuple(dataclasses.replace(item, mask=None) for item in self.items))
 
-    def with_responses(self, columns: dict[str, list[Any]]) -> "Collection":
-        """Sets the labels, tags, targets, features or covariates."""
-        if not columns:
-            return self
-        fields = {"labels": "label", "targets": "target"}
-        items = tuple(
-            dataclasses.replace(item, **{fields.get(name, name): column[row] for name, column in columns.items()})
-            for row, item in enumerate(self.items)
-        )
-        return dataclasses.replace(self, items=items)
+    def with_values(self, values: dict[str, list[Any]]) -> "Collection":
+        return dataclasses.replace(self, values=self.values | values)
 
     def responses(self) -> dict[str, Any]:
-        """The arguments of a corpus that any item has: `labels`, `tags`, `targets`, `features` and `covariates`."""
-        columns: dict[str, list[Any]] = {
-            "labels": [item.label for item in self.items],
-            "tags": [item.tags for item in self.items],
-            "targets": [item.target for item in self.items],
-        }
-        found: dict[str, Any] = {name: each for name, each in columns.items() if any(cell is not None for cell in each)}
-        if self.items[0].features:
-            found["features"] = {TABLE_BLOCK: [item.features for item in self.items]}
-        return found | ({"covariates": [item.covariates for item in self.items]} if self.items[0].covariates else {})
-
-
-class Encoder(Protocol):
-    """What turns a collection into counts. It is learned on training data and travels with the model."""
-
-    @property
-    def kind(self) -> str: ...
-
-    @property
-    def fingerprint(self) -> str: ...
-
-    @property
-    def default_features(self) -> tuple[str, ...]: ...
+        """The values that any item has, as the arguments of a corpus."""
+        found = {name: each for name, each in self.values.items() if any(cell is not None for cell in each)}
+        return found | ({"features": {TABLE_BLOCK: found["features"]}} if "features" in found else {})

@@ -87,6 +87,11 @@ def _as_columns(name: str, value: Any) -> tuple[Choice, ...]:
     return tuple(str(column) if isinstance(column, str) else int(column) for column in columns)
 
 
+def is_missing(value: Any) -> bool:
+    """None, NaN and pandas' NA."""
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
 def as_frame(data: Any) -> Any:
     """A data frame of any library as one of Narwhals, and None for anything else."""
     if not hasattr(data, "columns"):

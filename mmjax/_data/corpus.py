@@ -5,78 +5,36 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import equinox as eqx
-import jax
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from mmjax._data import checks, digests
-from mmjax._data.arrays import is_traced, pad_axis, take
-from mmjax._data.blocks import Blocks, RegionBlocks
-from mmjax._data.collection import Collection, Encoder, Item
+from mmjax._data.arrays import is_traced
+from mmjax._data.blocks import Blocks
+from mmjax._data.collection import Collection
 from mmjax._data.columns import Columns, column_names
+from mmjax._data.data import Data
 from mmjax._data.digests import Digests
-from mmjax._data.labels import UNLABELLED, Label, check_length, encode_labels, encode_tags, label_array
-from mmjax._data.packing import pack_counts, pack_dense, pack_regions
-from mmjax._data.responses import RESPONSES
+from mmjax._data.encoder import Encoder
+from mmjax._data.joining import joined_data
+from mmjax._data.labels import Label, encode_objects
+from mmjax._data.origin import Coding, Origin, Source
+from mmjax._data.packing import pack_counts, pack_dense, pack_regions, repacked
+from mmjax._data.responses import RESPONSES, Names
 from mmjax._data.summary import summary
 from mmjax._data.texts import TextEncoder, as_texts
-from mmjax._data.vectors import Bag, VectorBlocks, pack_vectors
+from mmjax._data.vectors import Bag, pack_vectors
+from mmjax._data.views import ONLY, Views, main_view
 from mmjax._errors import InputError
-
-
-class Data(eqx.Module):
-    """The arrays of a corpus, which is all that compiled code sees. -1 and NaN mark what is not known.
-
-    `placed` counts a photograph's codewords in each cell of it. Traced counts have no `digests`.
-    """
-
-    blocks: Blocks
-    features: dict[str, Float[Array, "documents _"]]
-    labels: Int[Array, "documents"] | None = None
-    tags: Int[Array, "documents tags"] | None = None
-    targets: Float[Array, "documents"] | None = None
-    covariates: Float[Array, "documents covariates"] | None = None
-    weights: Float[Array, "documents"] | None = None
-    placed: Float[Array, "documents cells words"] | None = None
-    num_classes: int = eqx.field(static=True, default=0)
-    digests: Digests | None = None
-
-    def has_places(self) -> bool:
-        return self.placed is not None or getattr(self.blocks, "cells", None) is not None
-
-    def at(self, rows: Any, blocks: Blocks) -> "Data":
-        """These rows of everything that has one for each document, beside other blocks."""
-        columns = jax.tree.map(lambda column: take(column, rows), eqx.tree_at(lambda data: data.blocks, self, None))
-        return dataclasses.replace(columns, blocks=blocks)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Origin:
-    """Where a corpus came from. `object_pixels` counts the mask's pixels by (image, region, object)."""
-
-    names: tuple[str, ...] | None = None
-    collection: Collection | None = None
-    encoder: Encoder | None = None
-    object_pixels: np.ndarray | None = None
-
-    def subset(self, rows: np.ndarray, size: int) -> "Origin":
-        return Origin(
-            names=tuple(self.names[row] if self.names else str(row % size) for row in rows),
-            collection=None if self.collection is None else self.collection.subset(rows),
-            encoder=self.encoder,
-            object_pixels=None if self.object_pixels is None else self.object_pixels[rows],
-        )
-
-
-NO_ORIGIN = Origin()
 
 
 class Corpus(eqx.Module):
     """Documents to fit a model on or to predict for.
 
     Make one with `mmjax.read`, `Corpus.from_counts`, `from_texts`, `from_vectors` or `from_regions`. It is a pytree,
-    so it can be passed into compiled functions. `corpus[rows]` selects documents.
+    so it can be passed into compiled functions. `corpus[rows]` selects documents. Of a corpus with several views,
+    `counts`, `num_words`, `texts` and `vocabulary` give the view "words", or else the first by name.
     """
 
     _data: Data
@@ -84,10 +42,9 @@ class Corpus(eqx.Module):
     classes: tuple[Label, ...] = eqx.field(static=True, default=())
     tag_names: tuple[Label, ...] = eqx.field(static=True, default=())
     object_names: tuple[Label, ...] = eqx.field(static=True, default=())
-    vocabulary: tuple[str, ...] | None = eqx.field(static=True, default=None)
     # Static, so that rare tags can be dropped from a corpus that is traced.
     _tag_counts: tuple[int, ...] = eqx.field(static=True, default=())
-    _origin: Origin = eqx.field(static=True, default=NO_ORIGIN)
+    _sources: tuple[tuple[str, Source], ...] = eqx.field(static=True, default=((ONLY, Source()),))
     _columns: Columns = eqx.field(static=True, default=Columns())
 
     @classmethod
@@ -113,11 +70,11 @@ class Corpus(eqx.Module):
         Args:
             labels: A number or a text for each document; None where it has no label.
             tags: A collection of tags for each document (None where it is not annotated), or a 0/1 array.
-            targets: A number for each document; NaN where it has none.
+            targets: A number for each document, or a row of them for a head with `raw_targets`; NaN for none.
             features: An array with a row for each document, or a dict of such blocks by name.
             vocabulary: A word for each column.
             layout: The kernel to pack for. "auto" takes the one with less work.
-            covariates: An array with a row for each document, for a prior that declares `covariates`.
+            covariates: An array with a row for each document, for a prior or an emission that declares `covariates`.
             weights: How many times each document counts, in training and in scores. 0 leaves it out.
         """
         if layout not in ("auto", "dense", "sparse"):
@@ -131,9 +88,9 @@ class Corpus(eqx.Module):
                 f"The vocabulary has {len(vocabulary)} words for {matrix.shape[1]} columns. Give one for each."
             )
         blocks = pack_dense(matrix) if is_traced(matrix) else pack_counts(matrix, layout)
-        corpus = annotated(blocks, matrix.shape[0], labels, tags, targets, features, covariates, weights)
-        corpus = corpus._known_by(None if is_traced(matrix) else digests.of_counts(matrix))
-        return dataclasses.replace(corpus, vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
+        found = None if is_traced(matrix) else digests.of_counts(matrix)
+        corpus = annotated(blocks, matrix.shape[0], found, labels, tags, targets, features, covariates, weights)
+        return corpus._with_source(vocabulary=None if vocabulary is None else tuple(map(str, vocabulary)))
 
     @classmethod
     def from_texts(
@@ -163,20 +120,19 @@ class Corpus(eqx.Module):
             min_df: The fewest texts that a token must stand in, or as a float their share. Default: 2 from a hundred.
             max_df: Likewise the most. Default: all.
         """
-        strings = as_texts(texts)
-        encoder = TextEncoder.learn(strings, stop_words, ngrams, stem_length, min_df, max_df)
+        collection = Collection.of_texts(as_texts(texts))
+        encoder = TextEncoder.learn(collection, stop_words, ngrams, stem_length, min_df, max_df)
         columns = {"tags": tags, "targets": targets, "features": features, "covariates": covariates, "weights": weights}
-        return cls._of_texts(as_collection(strings), encoder, labels=labels, **columns)
+        return cls._encoded(collection, encoder, labels=labels, **columns)
 
     @classmethod
-    def _of_texts(cls, collection: Collection, encoder: TextEncoder, **columns: Any) -> "Corpus":
-        counts = encoder.counts(item.content for item in collection.items)
-        origin = Origin(tuple(item.name for item in collection.items), collection, encoder)
-        corpus = cls.from_counts(counts, **columns)._known_by(digests.of_collection(collection))
-        return dataclasses.replace(corpus, vocabulary=encoder.vocabulary, _origin=origin)
-
-    def _known_by(self, found: Digests | None) -> "Corpus":
-        return dataclasses.replace(self, _data=dataclasses.replace(self._data, digests=found))
+    def _encoded(cls, collection: Collection, encoder: Encoder, **columns: Any) -> "Corpus":
+        tokens = encoder.encode(collection)
+        corpus = annotated(tokens.blocks, len(collection), digests.of_collection(collection), **columns)
+        origin = Origin(tuple(item.name for item in collection.items), collection, encoder, tokens.object_pixels)
+        corpus = corpus.with_features(**tokens.features or {})._with_data(placed=tokens.placed)
+        corpus = corpus._with_source(vocabulary=encoder.word_list(), origin=origin)
+        return dataclasses.replace(corpus, object_names=tokens.object_names)
 
     @classmethod
     def from_regions(
@@ -209,11 +165,10 @@ class Corpus(eqx.Module):
     def _of_regions(
         cls, counts: Any, segments: tuple[int, ...], sizes: list[int], objects: Any, has_vectors: bool, **columns: Any
     ) -> "Corpus":
-        rows, names = ([], ()) if objects is None else _encode_objects(objects, sizes, "regions")
-        codes = np.stack([pad_axis(row, counts.shape[1], fill=UNLABELLED) for row in rows]) if rows else None
+        codes, names = (None, ()) if objects is None else encode_objects(objects, sizes, "regions")
         blocks = pack_regions(counts, segments, codes, len(names), has_vectors)
         found = digests.of_arrays(image[:size] for image, size in zip(counts, sizes, strict=True))
-        return dataclasses.replace(annotated(blocks, len(counts), **columns)._known_by(found), object_names=names)
+        return dataclasses.replace(annotated(blocks, len(counts), found, **columns), object_names=names)
 
     @classmethod
     def from_vectors(
@@ -240,10 +195,82 @@ class Corpus(eqx.Module):
         arrays = checks.checked_vectors(vectors)
         sizes, nothing = list(map(len, arrays)), [None] * len(arrays)
         cells = nothing if positions is None else checks.checked_cells(positions, sizes)
-        codes, names = (nothing, ()) if objects is None else _encode_objects(objects, sizes, "tokens")
+        codes, names = (nothing, ()) if objects is None else encode_objects(objects, sizes, "tokens")
         blocks = pack_vectors(map(Bag, arrays, cells, codes), sizes, len(names))
-        corpus = annotated(blocks, len(arrays), labels, tags, targets, features, covariates, weights)
-        return dataclasses.replace(corpus._known_by(digests.of_arrays(arrays)), object_names=names)
+        columns = labels, tags, targets, features, covariates, weights
+        return dataclasses.replace(
+            annotated(blocks, len(arrays), digests.of_arrays(arrays), *columns), object_names=names
+        )
+
+    @classmethod
+    def join(cls, **views: "Corpus") -> "Corpus":
+        """Several views of the same documents in the same order, such as `join(words=captions, patches=photographs)`.
+
+        Labels, tags, targets, features, covariates and weights come from whichever has them.
+        """
+        for name, part in views.items():
+            if not isinstance(part, Corpus) or part.views or not name.isidentifier():
+                raise InputError(f"The view {name!r} is {part!r:.80}. Give a corpus of one view, under a plain name.")
+        if len(sizes := {len(part) for part in views.values()}) != 1:
+            raise InputError(f"The views have {sorted(sizes) or 'no'} documents. Give the same ones to each.")
+        names: dict[str, Any] = {}
+        for field in ("classes", "tag_names", "object_names", "_tag_counts"):
+            if len(found := {getattr(part, field) for part in views.values()} - {()}) > 1:
+                raise InputError(f"The views have different {field.strip('_')}. Give those to one view only.")
+            names[field] = found.pop() if found else ()
+        blocks = {block: columns for part in views.values() for block, columns in part._columns.blocks}
+        return cls(
+            joined_data({name: part._data for name, part in views.items()}),
+            sizes.pop(),
+            _sources=tuple((name, part._source) for name, part in sorted(views.items())),
+            _columns=Columns(blocks=tuple(blocks.items())),
+            **names,
+        )
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The names that `join` was given."""
+        return tuple(name for name, _ in self._sources if name != ONLY)
+
+    def view(self, name: str) -> "Corpus":
+        """One of the `views` alone, with the documents' labels and all else."""
+        if name not in (sources := dict(self._sources)):
+            raise InputError(f"The corpus has no view {name!r}. Its views: {', '.join(self.views) or 'none'}.")
+        blocks = self._data.views[name]
+        alone = dataclasses.replace(self._with_data(views=Views({ONLY: blocks})), _sources=((ONLY, sources[name]),))
+        return dataclasses.replace(alone, object_names=self.object_names * blocks.has_objects())
+
+    @property
+    def _source(self) -> Source:
+        sources = dict(self._sources)
+        return sources[main_view(sources)]
+
+    @property
+    def _origin(self) -> Origin:
+        return self._source.origin
+
+    def _codings(self) -> tuple[tuple[str, Coding], ...]:
+        return tuple((name, Coding(source.vocabulary, source.origin.encoder)) for name, source in self._sources)
+
+    def _with_source(self, **fields: Any) -> "Corpus":
+        return dataclasses.replace(self, _sources=((ONLY, self._source._replace(**fields)),))
+
+    def _with_data(self, **fields: Any) -> "Corpus":
+        return dataclasses.replace(self, _data=self._data.replace(**fields))
+
+    def _with_response(self, response: str, values: Any, names: Names) -> "Corpus":
+        field = RESPONSES[response].names_field
+        named: dict[str, Any] = {field: names} if field else {}
+        corpus = dataclasses.replace(self, **named)
+        responses = self._data.responses | {response: values}
+        corpus = corpus._with_data(responses=responses, num_classes=len(corpus.classes))
+        if values is not responses.get("tags"):
+            return corpus
+        return dataclasses.replace(corpus, _tag_counts=tuple((np.asarray(values) > 0).sum(0).tolist()))
+
+    def _decoded(self, response: str) -> Any:
+        kind, values = RESPONSES[response], self._data.responses.get(response)
+        return None if values is None else kind.decode(values, kind.names_in(self))
 
     def __len__(self) -> int:
         return self._size
@@ -253,11 +280,14 @@ class Corpus(eqx.Module):
         return f"Corpus({self._summary()}{features})"
 
     def _summary(self) -> str:
-        tokens = f"{self.num_words:,} {'dimensions' if isinstance(self._data.blocks, VectorBlocks) else 'words'}"
-        if is_traced(self) or np.ndim(self._data.blocks.document) != 2:
+        tokens = " and ".join(
+            f"{blocks.num_words:,} {blocks.axis_name}{f' in {name}' * bool(name)}"
+            for name, blocks in self._data.views.items()
+        )
+        if is_traced(self) or np.ndim(self._data.views.document) != 2:
             return f"{len(self):,} documents of {tokens}, traced or stacked"
-        responses = {name: values for name in RESPONSES if (values := getattr(self, name)) is not None}
-        if (collection := self._origin.collection) is None:
+        responses = {name: self._decoded(name) for name in self._data.responses}
+        if (collection := self._origin.collection) is None or self.views:
             return summary("document", len(self), responses, self._columns.sources, tokens)
         return f"{summary(collection.kind[:-1], len(self), responses, self._columns.sources)}; {tokens}"
 
@@ -265,41 +295,32 @@ class Corpus(eqx.Module):
         rows = np.atleast_1d(np.arange(len(self))[rows])
         if not len(rows):
             raise InputError("The selection holds no documents. Select at least one.")
-        blocks = self._data.blocks
-        if isinstance(blocks, RegionBlocks):
-            objects = None if blocks.objects is None else blocks.in_corpus_order(blocks.objects)[rows]
-            counts = blocks.in_corpus_order(blocks.counts)[rows]
-            blocks = pack_regions(counts, blocks.segments, objects, blocks.num_objects, blocks.has_vectors)
-        elif isinstance(blocks, VectorBlocks):
-            blocks = blocks.selected(rows)
-        else:
-            blocks = pack_counts(self.counts[rows])
-        data: Any = self._data.at(rows, blocks)
-        classes = self.classes
-        if self.labels is not None:
-            codes, classes = encode_labels(self.labels[rows], len(rows))
-            data = dataclasses.replace(data, labels=codes, num_classes=len(classes))
-        origin = self._origin.subset(rows, len(self))
-        return dataclasses.replace(
-            self, _data=data, _size=len(rows), classes=classes, _tag_counts=_count_tags(data), _origin=origin
-        )
+        views = Views.aligned({name: repacked(blocks, rows) for name, blocks in self._data.views.items()})
+        sources = tuple((name, own._replace(origin=own.origin.subset(rows, len(self)))) for name, own in self._sources)
+        part = dataclasses.replace(self, _data=self._data.at(rows, views), _size=len(rows), _sources=sources)
+        if (tags := part._data.responses.get("tags")) is not None:
+            part = part._with_response("tags", tags, self.tag_names)
+        if (labels := part.labels) is not None:
+            part = part._with_response("labels", *RESPONSES["labels"].encode(labels, len(rows)))
+        return part
 
     def with_features(self, **blocks: Any) -> "Corpus":
         """The same corpus with further feature blocks, each an array with a row for each document."""
-        features = self._data.features | checks.checked_features(blocks, len(self))
-        data = dataclasses.replace(self._data, features=features)
-        return dataclasses.replace(self, _data=data, _columns=self._columns.with_frames({**blocks}))
+        corpus = self._with_data(features=self._data.features | checks.checked_features(blocks, len(self)))
+        return dataclasses.replace(corpus, _columns=self._columns.with_frames({**blocks}))
 
     def with_covariates(self, covariates: Any) -> "Corpus":
         """The same corpus with these covariates: an array with a row for each document."""
-        checked = checks.checked_rows(covariates, "covariates", len(self))
-        data = dataclasses.replace(self._data, covariates=checked)
-        return dataclasses.replace(self, _data=data, _columns=self._columns.with_frames({None: covariates}))
+        corpus = self._with_data(covariates=checks.checked_rows(covariates, "covariates", len(self)))
+        return dataclasses.replace(corpus, _columns=self._columns.with_frames({None: covariates}))
 
     def with_weights(self, weights: Any) -> "Corpus":
         """The same corpus with a weight for each document. They may be traced."""
-        checked = checks.checked_weights(weights, len(self))
-        return dataclasses.replace(self, _data=dataclasses.replace(self._data, weights=checked))
+        return self._with_data(weights=checks.checked_weights(weights, len(self)))
+
+    @property
+    def vocabulary(self) -> tuple[str, ...] | None:
+        return self._source.vocabulary
 
     @property
     def covariates(self) -> Float[Array, "documents covariates"] | None:
@@ -325,25 +346,15 @@ class Corpus(eqx.Module):
     @property
     def labels(self) -> np.ndarray | None:
         """Each document's label; None for a document without one."""
-        if self._data.labels is None:
-            return None
-        codes = np.asarray(self._data.labels)
-        if (codes >= 0).all():
-            return label_array(self.classes)[codes]
-        return np.array([*self.classes, None], dtype=object)[codes]
+        return self._decoded("labels")
 
     @property
     def tags(self) -> list[list[Label] | None] | None:
-        if self._data.tags is None:
-            return None
-        return [
-            None if (row < 0).any() else [self.tag_names[column] for column in np.flatnonzero(row)]
-            for row in np.asarray(self._data.tags)
-        ]
+        return self._decoded("tags")
 
     @property
-    def targets(self) -> Float[Array, "documents"] | None:
-        return self._data.targets
+    def targets(self) -> Float[Array, "documents ..."] | None:
+        return self._decoded("targets")
 
     @property
     def texts(self) -> list[str] | None:
@@ -354,20 +365,14 @@ class Corpus(eqx.Module):
     @property
     def names(self) -> tuple[str, ...]:
         """Each document's file name, or its position from 0."""
-        return self._origin.names or tuple(map(str, range(len(self))))
-
-
-def as_collection(texts: Sequence[str]) -> Collection:
-    return Collection("texts", tuple(Item(str(row), text) for row, text in enumerate(texts)))
-
-
-def _count_tags(data: Data) -> tuple[int, ...]:
-    return () if data.tags is None else tuple((np.asarray(data.tags) > 0).sum(0).tolist())
+        named = (source.origin.names for _, source in self._sources if source.origin.collection)
+        return next(named, self._origin.names) or tuple(map(str, range(len(self))))
 
 
 def annotated(
     blocks: Blocks,
     size: int,
+    found: Digests | None,
     labels: Any = None,
     tags: Any = None,
     targets: Any = None,
@@ -377,26 +382,9 @@ def annotated(
 ) -> Corpus:
     if is_traced((labels, tags, targets)):
         raise InputError("Labels, tags and targets cannot be traced here. Make the corpus outside, and pass it in.")
-    codes, classes = (None, ()) if labels is None else encode_labels(labels, size)
-    tag_matrix, tag_names = (None, ()) if tags is None else encode_tags(tags, size)
-    columns: tuple[Any, ...] = (
-        codes,
-        tag_matrix,
-        None if targets is None else checks.checked_targets(targets, size),
-        None if covariates is None else checks.checked_rows(covariates, "covariates", size),
-        None if weights is None else checks.checked_weights(weights, size),
-    )
-    data = Data(blocks, checks.checked_features(features, size), *columns)
-    data = dataclasses.replace(data, num_classes=len(classes))
-    named = Columns().with_frames({**checks.by_block(features), None: covariates})
-    return Corpus(data, size, classes, tag_names, _tag_counts=_count_tags(data), _columns=named)
-
-
-def _encode_objects(objects: Sequence[Any], sizes: list[int], what: str) -> tuple[list[Any], tuple[Label, ...]]:
-    check_length("object lists", len(objects), len(sizes))
-    rows = [[None] * size if row is None else list(row) for row, size in zip(objects, sizes, strict=True)]
-    for image, (row, size) in enumerate(zip(rows, sizes, strict=True)):
-        if len(row) != size:
-            raise InputError(f"Image {image} has {len(row)} objects for {size} {what}. Give one for each.")
-    codes, names = encode_labels([label for row in rows for label in row], sum(sizes))
-    return np.split(codes, np.cumsum(sizes)[:-1]), names
+    data = Data(Views({ONLY: blocks}), checks.checked_features(features, size), digests=found)
+    corpus = Corpus(data, size, _columns=Columns().with_frames({**checks.by_block(features)}))
+    for (name, response), given in zip(RESPONSES.items(), (labels, tags, targets), strict=True):
+        corpus = corpus if given is None else corpus._with_response(name, *response.encode(given, size))
+    corpus = corpus if covariates is None else corpus.with_covariates(covariates)
+    return corpus if weights is None else corpus.with_weights(weights)

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mmjax._data.columns import as_array, as_frame, column_names
-from mmjax._data.texts import is_missing
+from mmjax._data.columns import as_array, as_frame, column_names, is_missing
 from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_limit
 
 Label = int | float | str | bool
@@ -127,6 +126,17 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
         else:
             matrix[index, [column[tag] for tag in row if tag is not None]] = 1
     return matrix, names
+
+
+def encode_objects(objects: Sequence[Any], sizes: list[int], what: str) -> tuple[list[Any], tuple[Label, ...]]:
+    """A code for each token of each document, and the objects' names."""
+    check_length("object lists", len(objects), len(sizes))
+    rows = [[None] * size if row is None else list(row) for row, size in zip(objects, sizes, strict=True)]
+    for image, (row, size) in enumerate(zip(rows, sizes, strict=True)):
+        if len(row) != size:
+            raise InputError(f"Image {image} has {len(row)} objects for {size} {what}. Give one for each.")
+    codes, names = encode_labels([label for row in rows for label in row], sum(sizes))
+    return np.split(codes, np.cumsum(sizes)[:-1]), names
 
 
 def positions(labels: Sequence[Label], among: Sequence[Label]) -> np.ndarray:

@@ -4,6 +4,7 @@ All sizes of a layout follow from one standard size. If each were rounded apart,
 shape whenever any of them took a step.
 """
 
+import functools
 import heapq
 import math
 from typing import Any
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 import scipy.sparse as sp
 
-from mmjax._data.arrays import pad_axis, power_of_two, round_up, standard_size
+from mmjax._data.arrays import pad_axis, power_of_two, ranks, round_up, standard_size
 from mmjax._data.blocks import Blocks, DenseBlocks, RegionBlocks, SparseBlocks
 
 # A block's gathered topic columns should stay in a CPU's cache; an accelerator wants much larger pieces.
@@ -72,21 +73,16 @@ def _sparse_shape(rows: np.ndarray, width: int) -> tuple[tuple[int, int, int], n
         total += 1
 
 
-def _ranks(sizes: np.ndarray) -> np.ndarray:
-    """[2, 3] gives [0, 1, 0, 1, 2]."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-
-
 def place_rows(rows: np.ndarray, width: int) -> tuple[Any, Any, np.ndarray]:
     """For documents of so many rows: the `document` and `slot` of their blocks, and each one's first row of all."""
     (num_blocks, num_rows, num_slots), block_of = _sparse_shape(rows, width)
     order = np.argsort(block_of, kind="stable")
     rows_used = np.bincount(block_of, rows, num_blocks).astype(np.int64)
-    slot_of = _ranks(np.bincount(block_of, minlength=num_blocks))
+    slot_of = ranks(np.bincount(block_of, minlength=num_blocks))
     document = np.full((num_blocks, num_slots), -1, np.int32)
     document[block_of[order], slot_of] = order
 
-    row_position = np.repeat(np.arange(num_blocks), rows_used) * num_rows + _ranks(rows_used)
+    row_position = np.repeat(np.arange(num_blocks), rows_used) * num_rows + ranks(rows_used)
     slot = np.zeros((num_blocks, num_rows), np.int32)
     slot.flat[row_position] = np.repeat(slot_of, rows[order])
     first_row = np.empty(len(rows), np.int64)
@@ -96,7 +92,7 @@ def place_rows(rows: np.ndarray, width: int) -> tuple[Any, Any, np.ndarray]:
 
 def _pack_sparse(counts: sp.csr_array, width: int, rows: np.ndarray) -> SparseBlocks:
     (document, slot, first_row), sizes = place_rows(rows, width), np.diff(counts.indptr)
-    position = np.repeat(first_row * width, sizes) + _ranks(sizes)
+    position = np.repeat(first_row * width, sizes) + ranks(sizes)
     words: Any = np.zeros((*slot.shape, width), np.int32)
     values: Any = np.zeros(words.shape, np.float32)
     words.reshape(-1)[position], values.reshape(-1)[position] = counts.indices, counts.data
@@ -121,9 +117,11 @@ def pack_counts(counts: sp.csr_array, layout: str = "auto", width: int | None = 
 
 
 def pack_regions(
-    counts: np.ndarray, segments: tuple[int, ...], objects: np.ndarray | None, num_objects: int, has_vectors: bool
+    counts: np.ndarray, segments: tuple[int, ...], objects: Any, num_objects: int, has_vectors: bool
 ) -> RegionBlocks:
+    """`objects` has an array of codes for each image, or is None."""
     capacity = RegionBlocks.full_slots
+    objects = None if objects is None else np.stack([pad_axis(row, counts.shape[1], fill=-1) for row in objects])
     return RegionBlocks(
         document=_in_order(np.arange(len(counts), dtype=np.int32), capacity, -1),
         counts=_in_order(counts.astype(np.float32, copy=False), capacity),
@@ -134,3 +132,16 @@ def pack_regions(
         num_objects=num_objects,
         has_vectors=has_vectors,
     )
+
+
+@functools.singledispatch
+def repacked(blocks: Blocks, rows: np.ndarray, width: int | None = None) -> Blocks:
+    """These documents in blocks of their own, and in rows of this `width` if one is given."""
+    return pack_counts(blocks.to_csr()[rows], "sparse" if width else "auto", width)
+
+
+@repacked.register
+def _(blocks: RegionBlocks, rows: np.ndarray, width: int | None = None) -> Blocks:
+    objects = None if blocks.objects is None else blocks.in_corpus_order(blocks.objects)[rows]
+    counts = blocks.in_corpus_order(blocks.counts)[rows]
+    return pack_regions(counts, blocks.segments, objects, blocks.num_objects, blocks.has_vectors)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 _NOUNS = {"labels": ("class", "classes"), "tags": ("tag", "tags")}
 
 
@@ -18,11 +20,13 @@ def summary(noun: str, size: int, responses: Mapping[str, Any], sources: Mapping
 
     found, notes = [], []
     for name in ("labels", "tags", "targets"):
-        known = [value for value in responses.get(name, ()) if value is not None and value == value]
+        known = [value for value in responses.get(name, ()) if value is not None and np.all(value == value)]
         if not known:
             continue
         if name == "targets":
-            found.append(f"numbers from {min(known):.6g} to {max(known):.6g}{source(name).replace('from', 'in', 1)}")
+            found.append(
+                f"numbers from {np.min(known):.6g} to {np.max(known):.6g}{source(name).replace('from', 'in', 1)}"
+            )
         else:
             names = set(known) if name == "labels" else {tag for row in known for tag in row}
             found.append(_counted(len(names), *_NOUNS[name]) + source(name))

@@ -6,12 +6,17 @@ import functools
 import hashlib
 import numbers
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 
-from mmjax._data.tokens import STEM_MARK, stem, stop_list, tokenise
+from mmjax._data.checks import checked_counts
+from mmjax._data.collection import Collection
+from mmjax._data.columns import is_missing
+from mmjax._data.encoder import Encoded, Encoder
+from mmjax._data.packing import pack_counts
+from mmjax._data.tokeniser import STEM_MARK, stem, stop_list, tokenise
 from mmjax._errors import InputError
 
 _MOST_WORDS = 100_000
@@ -37,11 +42,6 @@ def as_texts(texts: Any) -> list[str]:
     if not found:
         raise InputError("There are no texts. Give at least one.")
     return list(map(str, found))
-
-
-def is_missing(value: Any) -> bool:
-    """None, NaN and pandas' NA."""
-    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
 
 
 def excerpt(text: str, length: int) -> str:
@@ -72,7 +72,7 @@ def _vectoriser(**options: Any) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TextEncoder:
+class TextEncoder(Encoder, stored_as="texts"):
     """`tokeniser` is "unicode", or "scikit-learn" for the models that were trained with that library's pattern."""
 
     vocabulary: tuple[str, ...]
@@ -82,18 +82,18 @@ class TextEncoder:
     stop_words: tuple[str, ...] = ()
 
     kind = "texts"
-    default_features = ()
 
     @classmethod
     def learn(
         cls,
-        texts: Sequence[str],
+        collection: Collection,
         stop_words: str | Iterable[str] | None = None,
         ngrams: int | None = None,
         stem_length: int | None = None,
         min_df: int | float | None = None,
         max_df: int | float | None = None,
     ) -> Self:
+        texts = [str(item.content) for item in collection.items]
         stops, are_enough = stop_list(stop_words), len(texts) >= _ENOUGH_TEXTS
         if ngrams is None:
             sample = texts[:: -(-len(texts) // _TEXTS_TO_MEASURE)]
@@ -132,13 +132,16 @@ class TextEncoder:
     def _counter(self) -> Any:
         return _vectoriser(analyzer=self._analyser, vocabulary=self.vocabulary)
 
-    def counts(self, texts: Iterable[Any]) -> Any:
-        return self._counter.transform(texts)
+    def word_list(self) -> tuple[str, ...]:
+        return self.vocabulary
+
+    def encode(self, collection: Collection) -> Encoded:
+        return Encoded(pack_counts(checked_counts(self._counter.transform(item.content for item in collection.items))))
 
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower()
 
 
-class LineEncoder(TextEncoder):
-    """Its training texts were the lines of a file, so a new file is read by line too."""
+class LineEncoder(TextEncoder, stored_as="lines"):
+    by_line = True

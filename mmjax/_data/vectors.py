@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import equinox as eqx
 import jax
@@ -14,9 +14,10 @@ import psutil
 from jaxtyping import Array, Bool, Float, Int, Num
 
 from mmjax._data.arrays import power_of_two
-from mmjax._data.blocks import RowBlocks
-from mmjax._data.packing import place_rows
+from mmjax._data.blocks import NO_WORDS, Blocks, RowBlocks
+from mmjax._data.packing import place_rows, repacked
 from mmjax._data.scatter import sum_by_slot
+from mmjax._errors import InputError
 
 _WIDEST_ROW = 256
 # A fit holds up to three copies of its vectors.
@@ -51,13 +52,15 @@ class VectorBlocks(RowBlocks):
     num_objects: int = eqx.field(static=True)
     centre: Float[Array, "blocks dimensions"] | None = None
 
-    are_words = False
+    axis_name = "dimensions"
 
-    def has_objects(self) -> bool:
-        return self.objects is not None
+    @property
+    def kind(self) -> str:
+        return "vectors"
 
-    def holds_vectors(self) -> bool:
-        return True
+    def token_rows(self) -> tuple[Int[Array, "rows"], Float[Array, "rows width"], Array]:
+        counts = self.counts.reshape(-1, self.counts.shape[-1])
+        return self.row_documents().ravel(), counts, self.directions().reshape(*counts.shape, -1)
 
     def common_inner_size(self) -> int:
         return power_of_two(self.inner_size())
@@ -89,16 +92,21 @@ class VectorBlocks(RowBlocks):
     def used_words(self) -> np.ndarray:
         return np.arange(self.num_words)
 
-    def to_csr(self) -> Any:
-        return self.histogram()
+    def histogram(self) -> NoReturn:
+        raise InputError(NO_WORDS)
 
-    def sizes(self) -> Int[np.ndarray, "documents"]:
-        """Each document's number of tokens, in corpus order. On the host."""
-        return self.in_corpus_order(np.reshape(self.lengths(), self.document.shape)).astype(int)
+    def to_csr(self) -> NoReturn:
+        raise InputError(NO_WORDS)
+
+    def linear_inputs(self) -> Any:
+        return np.stack([bag.vectors.sum(0, np.float32) for bag in self.bags()])
+
+    def bytes_on_disk(self) -> int:
+        return self.vectors.nbytes if isinstance(self.vectors, np.memmap) else 0
 
     def bags(self, rows: Iterable[int] | None = None) -> Iterator[Bag]:
         """These documents, or all, without copying. On the host."""
-        own, sizes = jax.device_get(self), self.sizes()
+        own, sizes = jax.device_get(self), self.distinct_tokens()
         owners = np.take_along_axis(own.document, own.slot, 1).ravel()
         used = np.flatnonzero(own.counts[..., 0].ravel())[::-1]
         starts = np.zeros(len(sizes), np.int64)
@@ -107,9 +115,6 @@ class VectorBlocks(RowBlocks):
         for row in range(len(sizes)) if rows is None else rows:
             tokens = slice(starts[row], starts[row] + sizes[row])
             yield Bag._make(None if array is None else array[tokens] for array in flat)
-
-    def selected(self, rows: Any, width: int | None = None) -> "VectorBlocks":
-        return pack_vectors(self.bags(rows), self.sizes()[rows], self.num_objects, width)
 
 
 def _allocate(shape: tuple[int, ...], dtype: Any) -> Any:
@@ -142,3 +147,8 @@ def pack_vectors(
     shaped = jax.tree.map(lambda array: array.reshape(*slot.shape, width, *array.shape[1:]), [counts, *flat])
     vectors, cells, objects = shaped[1:]
     return VectorBlocks(document, shaped[0], vectors.shape[-1], slot, vectors, cells, objects, num_objects)
+
+
+@repacked.register
+def _(blocks: VectorBlocks, rows: np.ndarray, width: int | None = None) -> Blocks:
+    return pack_vectors(blocks.bags(rows), blocks.distinct_tokens()[rows], blocks.num_objects, width)

@@ -1,24 +1,25 @@
 """Brings new data into the words or codewords of the training data."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.blocks import Blocks
-from mmjax._data.collection import Encoder
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import of_counts
+from mmjax._data.encoder import Encoder
+from mmjax._data.origin import Coding
 from mmjax._data.packing import pack_counts
+from mmjax._data.views import ONLY, Views
 from mmjax._errors import InputError, warn
 from mmjax._io.read import encode
 
 
-def in_terms_of(
-    corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None, columns: Columns
-) -> Corpus:
+def in_terms_of(corpus: Corpus, codings: Mapping[str, Coding], columns: Columns) -> Corpus:
     """Words, and the columns of features and covariates, are matched by name where both sides have names."""
     own = dict(corpus._columns.blocks)
     for block, names in columns.blocks:
@@ -30,25 +31,24 @@ def in_terms_of(
             values: Any = corpus.covariates if block is None else corpus.features[block]
             ordered = values[:, np.array([own[block].index(name) for name in names])]
             corpus = corpus.with_covariates(ordered) if block is None else corpus.with_features(**{block: ordered})
-    return _in_words_of(corpus, encoder, vocabulary)
+    if not corpus.views:
+        return _in_words_of(corpus, *codings.get(ONLY, Coding()))
+    given = {name: corpus.view(name) for name in corpus.views}
+    found = {name: _in_words_of(part, *codings.get(name, Coding())) for name, part in given.items()}
+    return corpus if all(found[name] is given[name] for name in given) else Corpus.join(**found)
 
 
-def _in_words_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str, ...] | None) -> Corpus:
+def _in_words_of(corpus: Corpus, vocabulary: tuple[str, ...] | None, encoder: Encoder | None) -> Corpus:
     """Redoes the counts of a corpus that was read with a codebook or a vocabulary of its own."""
     origin = corpus._origin
     if origin.collection is not None and origin.encoder is not None and (encoder or not vocabulary):
         if encoder is None or origin.encoder.fingerprint == encoder.fingerprint:
             return corpus
         again = encode(origin.collection, encoder)
-        data = dataclasses.replace(
-            corpus._data,
-            blocks=again._data.blocks,
-            placed=again._data.placed,
-            features=corpus.features | again.features,
+        corpus = corpus._with_data(
+            views=again._data.views, placed=again._data.placed, features=corpus.features | again.features
         )
-        return dataclasses.replace(
-            corpus, _data=data, vocabulary=again.vocabulary, object_names=again.object_names, _origin=again._origin
-        )
+        return dataclasses.replace(corpus, object_names=again.object_names, _sources=again._sources)
     if vocabulary is None or corpus.vocabulary is None or corpus.vocabulary == vocabulary:
         return corpus
     column = {word: index for index, word in enumerate(vocabulary)}
@@ -56,8 +56,7 @@ def _in_words_of(corpus: Corpus, encoder: Encoder | None, vocabulary: tuple[str,
     words = np.array([column.get(word, len(vocabulary)) for word in corpus.vocabulary])[entries.col]
     counts = sp.csr_array((entries.data, (entries.row, words)), shape=(len(corpus), len(vocabulary) + 1))
     digests = corpus._data.digests if encoder and corpus.texts else of_counts(counts)
-    data = dataclasses.replace(corpus._data, blocks=pack_counts(counts), digests=digests)
-    return dataclasses.replace(corpus, _data=data, vocabulary=None)
+    return corpus._with_data(views=Views({ONLY: pack_counts(counts)}), digests=digests)._with_source(vocabulary=None)
 
 
 def warn_of_unknown(blocks: Blocks, known: np.ndarray) -> None:

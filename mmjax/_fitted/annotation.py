@@ -12,7 +12,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.arrays import pad_axis
-from mmjax._data.blocks import RegionBlocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal
 from mmjax._data.labels import Label, positions
@@ -36,12 +35,11 @@ _QUERIES_AT_ONCE = 512
 
 def _region_logits(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
     """log φ of each region, from its image's words alone."""
-    updates: Any = result.program.tokens(result.params)
+    updates: Any = result.program.view().updates(result.params)
     logits = jax.nn.log_softmax(
         inferred.log_mix[:, None] + by_slot(jax.lax.map(lambda block: updates.log_likelihood(block), batch.blocks))
     )
-    assert isinstance(batch.blocks, RegionBlocks)
-    return {"log_phi": logits, "occupied": batch.blocks.occupied.reshape(len(batch), -1)}
+    return {"log_phi": logits, "occupied": result.program.view().tokens(batch).counts > 0}
 
 
 class Latents(eqx.Module):
@@ -111,6 +109,8 @@ class Annotator(eqx.Module):
     neighbours: int = eqx.field(static=True)
     temperature: float = eqx.field(static=True)
     context_weight: float = eqx.field(static=True)
+
+    stored_as, has_masks = "regions", True
 
     @classmethod
     def learn(

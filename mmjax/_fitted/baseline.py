@@ -9,9 +9,8 @@ import scipy.sparse as sp
 from jaxtyping import Float
 
 from mmjax._data.corpus import Corpus
-from mmjax._data.vectors import VectorBlocks
 from mmjax._fitted.scoring import Scoring
-from mmjax._fitted.topics import word_counts
+from mmjax._fitted.topics import with_columns
 
 _C_VALUES = (0.1, 0.3, 1.0, 3.0)
 _TAG_THRESHOLDS = np.linspace(-1, 0.25, 26)
@@ -19,10 +18,8 @@ _TAG_THRESHOLDS = np.linspace(-1, 0.25, 26)
 
 def _tokens(corpus: Corpus, width: int) -> Any:
     """Each document's counts, or the sum of its vectors."""
-    blocks: Any = corpus._data.blocks
-    if isinstance(blocks, VectorBlocks):
-        return np.stack([np.float32(bag.vectors).sum(0) for bag in blocks.bags()])
-    return blocks.to_csr()[:, -width:].toarray() if blocks.holds_vectors() else word_counts(blocks, width)
+    tokens = corpus._data.blocks.linear_inputs()
+    return with_columns(tokens, width) if sp.issparse(tokens) else tokens
 
 
 def _linear(response: str, inputs: Any, truth: Any, weights: Any, outputs: int, C: float) -> np.ndarray:

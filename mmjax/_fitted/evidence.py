@@ -7,8 +7,7 @@ from jaxtyping import Float
 
 from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Result
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._tracing import Sites
 
 
 class WordEvidence(NamedTuple):
@@ -25,21 +24,22 @@ class WordEvidence(NamedTuple):
 
 
 @Stage
-def _table(program: Program, params: Sites) -> Any:
-    updates: Any = program.tokens(params)
-    return updates.table
+def _table(view: Any, params: Sites) -> Any:
+    return view.table(params)
 
 
 class WordShares:
     """A topic's term goes to the words in proportion to count × φ, and the histogram's terms to their own words."""
 
-    def __init__(self, result: Result, weights: Sites, vocabulary: tuple[str, ...] | None) -> None:
-        self.preparation, self.vocabulary = result.preparation, vocabulary
-        self.table = np.asarray(_table(result.program, result.params), np.float64)
-        self.on_words = np.asarray(weights["words"]) if "words" in weights else None
+    def __init__(self, result: Result, view: str, weights: Sites, vocabulary: tuple[str, ...] | None) -> None:
+        self.preparation, self.view, self.vocabulary = result.preparation, result.preparation.views[view], vocabulary
+        self.table = np.asarray(_table(result.program.view(view), result.params), np.float64)
+        self.on_words = (
+            np.asarray(weights["words"]) if "words" in weights and self.view is result.preparation.main else None
+        )
 
     def _through_topics(self, ids: Any, counts: Any, log_mix: Any, terms: Any) -> Float[np.ndarray, "words topics"]:
-        weighting = self.preparation.weighting
+        weighting = self.view.weighting
         phi = np.exp(log_mix - log_mix.max()) * self.table[ids]
         weights = counts if weighting is None else weighting.damped(counts) * weighting.idf[ids]
         mass = phi * (weights / phi.sum(1))[:, None]
@@ -54,9 +54,9 @@ class WordShares:
 
     def __call__(
         self, ids: Any, counts: Any, log_mix: Any, terms: Any, contrast: Any
-    ) -> tuple[tuple[WordEvidence, ...], float]:
-        """The known words, the most helpful first, and how much of their parts went through the histogram."""
-        known = np.asarray(self.preparation.known_words)[ids]
+    ) -> tuple[list[WordEvidence], float]:
+        """The known words, and how much of their parts went through the histogram."""
+        known = np.asarray(self.view.known_words)[ids]
         ids, counts = ids[known], np.float64(counts[known])
         through, direct = (
             self._through_topics(ids, counts, np.float64(log_mix), terms),
@@ -66,4 +66,4 @@ class WordShares:
         along = np.sign(totals)[:, None] * np.column_stack([direct, through])
         words = [self.vocabulary[word] for word in ids] if self.vocabulary else ids.tolist()
         found = map(WordEvidence, words, totals.tolist(), [int(way) - 1 if way else None for way in along.argmax(1)])
-        return tuple(sorted(found, key=lambda each: -each.margin)), float(direct.sum())
+        return list(found), float(direct.sum())

@@ -1,7 +1,7 @@
 """Splits a prediction's margin among the feature blocks, the topics and the words."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -12,13 +12,18 @@ from jaxtyping import Array, Float
 
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
+from mmjax._data.origin import Coding
 from mmjax._data.places import BY_PLACE, PLACES
 from mmjax._errors import InputError
 from mmjax._fitted.evidence import WordEvidence, WordShares
 from mmjax._fitted.inferring import Measure
+from mmjax._fitted.scoring import SCORINGS, Scoring
 from mmjax._fitted.topics import topic_weights, word_counts
-from mmjax.inference._batch import Batch
+from mmjax.inference._batch import Batch, by_slot
+from mmjax.inference._heads.solving import predictions
 from mmjax.inference._predict import Inferred, Result
+from mmjax.models import Documents
+from mmjax.models._heads.interface import is_own
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +40,10 @@ class Explanation:
         mix: The document's topic mix.
         words: Each known word's part of the margin, the most helpful first. Empty for regions.
         remainder: The other parts, so that these and the words sum to the margin: "absent topics", of which the
-            document has less than is usual, "absent words", and the blocks that hold no words.
+            document has less than is usual, "absent words", and the blocks and views that hold no words.
         places: By the name of each band or cell that the head sees, what each topic added by lying there. It is part
             of `topics`.
+        views: With several views, each one's share of what the topics said by being there.
     """
 
     prediction: Label
@@ -49,6 +55,7 @@ class Explanation:
     words: tuple[WordEvidence, ...] = ()
     remainder: dict[str, float] = dataclasses.field(default_factory=dict)
     places: dict[str, Float[np.ndarray, "topics"]] = dataclasses.field(default_factory=dict)
+    views: dict[str, float] = dataclasses.field(default_factory=dict)
     _is_evidence: Any = dataclasses.field(default=True, repr=False)
     _is_there: Any = dataclasses.field(default=True, repr=False)
 
@@ -76,80 +83,132 @@ class Explanation:
         return [word for word in self.words[::-1][:count] if word.margin < 0]
 
 
+def _shares_of_views(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Float[Array, "documents topics"]]:
+    """Of each topic's tokens."""
+
+    def counts(name: str) -> Array:
+        updates, e = result.program.view(name).updates(result.params), jnp.exp(inferred.log_mix)[:, None]
+
+        def one_block(item: Any) -> Array:
+            kernel = updates.kernel(item[0])
+            return kernel.topic_counts(item[1], kernel.norms(item[1]))[:, 0]
+
+        return by_slot(jax.lax.map(one_block, (batch.views[name], batch.by_block(e))))
+
+    if len(batch.views.blocks) == 1:
+        return dict.fromkeys(batch.views.blocks, jnp.ones_like(inferred.topics))
+    found = {name: counts(name) for name, _ in batch.views.items()}
+    return {name: own / (sum(found.values()) + 1e-30) for name, own in found.items()}
+
+
+def _nonlinearity(result: Result, response: str, documents: Documents) -> Float[Array, "documents"]:
+    """How far a head's scores are from its linear terms plus a constant."""
+    index = result.head_index(response)
+
+    def rest(documents: Documents) -> Array:
+        scores = predictions(result.model, result.heads, documents)[response]
+        linear = documents._scores(result.heads[index]["weights"])
+        return scores - linear if scores.shape == linear.shape else scores + jnp.inf
+
+    even = dataclasses.replace(documents, topics=jnp.full_like(documents.topics, 1 / result.model.num_topics))
+    return jnp.abs(rest(documents) - rest(even)).max(-1)
+
+
 @cache
 def _parts(response: str) -> Measure:
-    def measure(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
-        documents = result.documents(batch, inferred)
-        weights = result.heads[result.head_index(response)]["weights"]
-        scores = result.scores(documents)[response]
-        best, second = jax.lax.top_k(jnp.pad(scores, ((0, 0), (0, 1)), constant_values=-jnp.inf), 2)[1].T
-        contrast = jax.nn.one_hot(best, scores.shape[1])
-        if response == "labels":
-            contrast -= jax.nn.one_hot(second, scores.shape[1])
-        centre = result.preparation.targets.mean if response == "targets" else 0.0
-        margin = (scores * contrast).sum(1) - centre
-        if response == "targets":
-            contrast /= result.preparation.targets.scale
-        elif response == "tags" and result.tag_calibration is not None:
-            contrast *= result.tag_calibration.scale
-        blocks = {name: (term * contrast).sum(1) for name, term in documents._terms(weights).items()}
+    def measure(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Any]:
+        documents, index = result.documents(batch, inferred), result.head_index(response)
+        weights, scores = result.heads[index]["weights"], result.scores(documents)[response]
+        about = {"value": scores[:, 0], "lengths": batch.lengths}
+        if is_own(result.model.heads[index]):
+            about["nonlinearity"] = _nonlinearity(result, response, documents)
+            if scores.shape[1] != weights["intercept"].shape[1]:
+                return about
+        contrast = SCORINGS[response](()).contrast(scores, result)
+        blocks = {name: (term * contrast.slope).sum(1) for name, term in documents._terms(weights).items()}
         # What is left is the bounds' term in the scene model, and otherwise the shift of a tag's threshold.
-        rest = "bounds" if result.model.prior.has_categories and response == "labels" else "intercept"
-        blocks[rest] = margin - sum(part for name, part in blocks.items() if name != rest)
-        topics = documents._inputs()["topics"] * (contrast @ weights["topics"].T if "topics" in weights else 0)
+        rest = "bounds" if result.model.heads[index].needs_bounds else "intercept"
+        blocks[rest] = contrast.margin - sum(part for name, part in blocks.items() if name != rest)
+        topics = documents._inputs()["topics"] * (contrast.slope @ weights["topics"].T if "topics" in weights else 0)
         # Below its usual share, a topic's term comes from its absence, which no word is to thank for.
-        is_present, places = documents._inputs()["topics"] > 0, {}
+        is_present = (documents._inputs()["topics"] > 0) & (batch.lengths[:, None] > 0)
         if BY_PLACE in weights:
             seen = documents.features[BY_PLACE].reshape(len(batch), -1, topics.shape[1])
-            places = {"places": seen * (contrast @ weights[BY_PLACE].T).reshape(seen.shape), "is_there": seen > 0}
-            topics += places["places"].sum(1)
+            about |= {"places": seen * (contrast.slope @ weights[BY_PLACE].T).reshape(seen.shape), "is_there": seen > 0}
+            topics += about["places"].sum(1)
             blocks["topics"] += blocks.pop(BY_PLACE)
-        about = {"best": best, "second": second, "margin": margin, "value": scores[:, 0], "lengths": batch.lengths}
-        parts = {f"block {name}": part for name, part in blocks.items()}
-        is_present &= batch.lengths[:, None] > 0
-        for_words = {"is_present": is_present, "log_mix": inferred.log_mix, "contrast": contrast}
-        return about | parts | for_words | places | {"topics": topics, "mix": documents.topics}
+        parts = {"blocks": blocks, "topics": topics, "views": _shares_of_views(result, batch, inferred)}
+        return (
+            about
+            | parts
+            | {"contrast": contrast, "is_present": is_present, "log_mix": inferred.log_mix, "mix": documents.topics}
+        )
 
     return measure
 
 
 def explain(
     result: Result,
-    response: str,
-    names: tuple[Label, ...],
-    vocabulary: tuple[str, ...] | None,
+    scoring: Scoring,
+    codings: Mapping[str, Coding],
     corpus: Corpus,
     run: Callable[[Corpus, Measure], Any],
 ) -> list[Explanation]:
-    weights = result.heads[result.head_index(response)].get("weights")
-    if not isinstance(weights, dict):
-        raise InputError("Only a head that is linear in its features, as with documents.linear, can be explained.")
-    measured, has_words = run(corpus, _parts(response)), result.recipe.tokens in ("words", "table")
-    parts = {name.removeprefix("block "): part for name, part in measured.items() if name.startswith("block ")}
-    shares = WordShares(result, weights, vocabulary) if has_words else None
-    counts: Any = word_counts(corpus._data.blocks, result.segments[-1]) if has_words else None
+    index, names = result.head_index(scoring.response), scoring.names
+    weights = result.heads[index].get("weights")
+    measured = run(corpus, _parts(scoring.response)) if isinstance(weights, dict) and "intercept" in weights else None
+    if measured is None or not np.all(measured.get("nonlinearity", 0) < 1e-2):
+        raise InputError(
+            f"The scores of {type(result.model.heads[index]).__name__} are not those of documents.linear, so they "
+            "do not split into parts. Use transform and params."
+        )
+    views = {name: (result.program.view(name), blocks) for name, blocks in corpus._data.views.items()}
+    of_words = {
+        name: (WordShares(result, name, weights, codings[name].vocabulary), word_counts(blocks, *view.recipe.segments))  # type: ignore[arg-type]
+        for name, (view, blocks) in views.items()
+        if view.is_one_word and view.recipe.likelihood != "density"
+    }
     # In the scene model, a topic helps if the predicted category expects more of it than its rival does.
-    expected = topic_weights(result, response) if "bounds" in parts else None
+    expected = topic_weights(result, scoring.response) if "bounds" in measured["blocks"] else None
 
     def explanation(row: int) -> Explanation:
-        own = {name: values[row] for name, values in measured.items()}
-        blocks = {name: float(part[row]) for name, part in parts.items()}
-        words: tuple[WordEvidence, ...] = ()
-        remainder, is_evidence = dict(blocks), own["is_present"]
+        own = jax.tree.map(lambda values: values[row], measured)
+        blocks, (best, margin, slope, rival) = (
+            {name: float(part) for name, part in own["blocks"].items()},
+            own["contrast"],
+        )
+        terms = {name: own["topics"] * own["is_present"] * share for name, share in own["views"].items()}
+        by_view = {name: float(each.sum()) for name, each in terms.items()}
+        words: list[WordEvidence] = []
+        remainder, is_evidence, shared_out = (
+            dict(blocks),
+            own["is_present"],
+            {"topics": sum(by_view.values()), "words": 0.0},
+        )
         if expected is not None:
-            is_evidence = (expected[own["best"]] > expected[own["second"]]) & (own["mix"] >= own["mix"].mean())
-        if shares is not None:
-            entries, terms = slice(*counts.indptr[row : row + 2]), own["topics"] * own["is_present"]
-            words, direct = shares(
-                counts.indices[entries], counts.data[entries], own["log_mix"], terms, own["contrast"]
-            )
-            for block, shared_out in (("topics", float(terms.sum())), ("words", direct)):
-                if block in remainder:
-                    remainder[f"absent {block}"] = remainder.pop(block) - shared_out
-        prediction = float(own["value"]) if response == "targets" else names[own["best"]]
-        rival = names[own["second"]] if response == "labels" else None
-        places = dict(zip(PLACES[result.model.places], own.get("places", ()), strict=True))
-        shown = prediction, rival, float(own["margin"]), blocks, own["topics"], own["mix"], words, remainder, places
-        return Explanation(*shown, is_evidence, own.get("is_there", True))
+            is_evidence = (expected[best] > expected[rival]) & (own["mix"] >= own["mix"].mean())
+        for name, (shares, counts) in of_words.items():
+            entries = slice(*counts.indptr[row : row + 2])
+            found, direct = shares(counts.indices[entries], counts.data[entries], own["log_mix"], terms[name], slope)
+            words, shared_out["words"] = words + found, shared_out["words"] + direct
+        if of_words:
+            remainder |= {
+                f"absent {block}": remainder.pop(block) - part for block, part in shared_out.items() if block in blocks
+            }
+            remainder |= {f"view {name}": part for name, part in by_view.items() if name not in of_words}
+        return Explanation(
+            names[best] if scoring.noun else float(own["value"]),
+            None if rival is None else names[rival],
+            float(margin),
+            blocks,
+            own["topics"],
+            own["mix"],
+            tuple(sorted(words, key=lambda each: -each.margin)),
+            remainder,
+            dict(zip(PLACES[result.model.places], own.get("places", ()), strict=True)),
+            by_view if corpus.views else {},
+            is_evidence,
+            own.get("is_there", True),
+        )
 
     return list(map(explanation, range(len(corpus))))

@@ -13,13 +13,17 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
-from mmjax._data.collection import Encoder
-from mmjax._data.columns import Columns, as_frame, other_than_numbers
-from mmjax._data.corpus import Corpus, as_collection
+from mmjax._data.collection import Collection
+from mmjax._data.columns import Columns, as_frame, is_missing, other_than_numbers
+from mmjax._data.corpus import Corpus
 from mmjax._data.digests import Digests, distinct
+from mmjax._data.encoder import Encoder
 from mmjax._data.labels import Label, positions
+from mmjax._data.origin import Coding
 from mmjax._data.recoding import with_truth
-from mmjax._data.texts import as_texts, is_missing
+from mmjax._data.responses import RESPONSES
+from mmjax._data.texts import as_texts
+from mmjax._data.views import ONLY, main_view, site_name
 from mmjax._errors import InputError
 from mmjax._fitted import inferring, scoring
 from mmjax._fitted import topics as _topics
@@ -31,7 +35,6 @@ from mmjax._fitted.inputs import count_trained_on, inputs_for, warn_of_empty, wa
 from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
-from mmjax._io.encoders import describe_encoder, restore_encoder
 from mmjax._io.locating import is_path, is_texts, text_or_path
 from mmjax._io.read import encode, read
 from mmjax._storage import migrations, model_file, schema
@@ -49,6 +52,9 @@ class Fitted(eqx.Module):
     sequence of strings. Such a model takes a bare string for a text, unless it ends in a slash or in the suffix of a
     data file. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
 
+    With several views, `data` may lack some. What reads the topics' words takes the view "words", or else the first
+    by name; `view` gives the others.
+
     Attributes:
         topic_names: What `with_names` has called each topic, or None; empty if it has named none.
         class_names: Likewise for `classes`.
@@ -57,9 +63,8 @@ class Fitted(eqx.Module):
     _result: Result
     classes: tuple[Label, ...] = eqx.field(static=True)
     tag_names: tuple[Label, ...] = eqx.field(static=True)
-    vocabulary: tuple[str, ...] | None = eqx.field(static=True)
-    _encoder: Encoder | None = eqx.field(static=True)
-    _annotator: Annotator | Segmenter | None
+    _codings: tuple[tuple[str, Coding], ...] = eqx.field(static=True, default=((ONLY, Coding()),))
+    _annotator: Annotator | Segmenter | None = None
     topic_names: Names = eqx.field(static=True, default=())
     class_names: Names = eqx.field(static=True, default=())
     _columns: Columns = eqx.field(static=True, default=Columns())
@@ -73,7 +78,9 @@ class Fitted(eqx.Module):
         vars(self).update(state)
         if "recipe" not in vars(self._result):
             stored = migrations.migrated(migrations.as_records(self), 1)
-            vars(self).update(vars(self._restored(stored, self._result.model)))
+            restored = self._restored(stored, self._result.model)
+            vars(self).clear()
+            vars(self).update(vars(restored))
 
     def __repr__(self) -> str:
         model = self.model
@@ -85,20 +92,61 @@ class Fitted(eqx.Module):
         return self._result.model
 
     @property
+    def vocabulary(self) -> tuple[str, ...] | None:
+        return self._coding.vocabulary
+
+    @property
+    def _coding(self) -> Coding:
+        return dict(self._codings)[main_view(dict(self._codings))]
+
+    @property
+    def _encoder(self) -> Encoder | None:
+        return self._coding.encoder
+
+    def _with_coding(self, **fields: Any) -> "Fitted":
+        return dataclasses.replace(self, _codings=((ONLY, self._coding._replace(**fields)),))
+
+    def view(self, name: str | None = None) -> "Fitted":
+        """The model of one view alone, with the same topics. It takes that view's data as a model of one view does."""
+        codings = dict(self._codings)
+        if (name := main_view(codings) if name is None else name) not in codings:
+            raise InputError(f"The model has no view {name!r}. Its views: {', '.join(codings) or 'none'}.")
+        if name == ONLY:
+            return self
+        annotator = self._annotator if name == self._result.program.leading_view.recipe.name else None
+        return dataclasses.replace(
+            self,
+            _result=self._result.view(name),
+            _codings=((ONLY, codings[name]),),
+            _annotator=annotator,
+            _trained_on=None,
+        )
+
+    def _alone(self, data: Any, name: str | None = None) -> tuple[Result, Corpus]:
+        """One view of the model and of the data."""
+        corpus, name = self._corpus(data), main_view(dict(self._codings)) if name is None else name
+        return self._result.view(name), corpus.view(name) if name else corpus
+
+    def _to_annotate(self, data: Any) -> tuple[Result, Corpus]:
+        return self._alone(data, self._result.program.leading_view.recipe.name)
+
+    @property
     def tau(self) -> Float[Array, ""] | None:
         """The τ of the first head."""
         return self.model.heads[0].tau if self.model.heads else None
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """The defaults that followed the data, by name. Under or after `jax.vmap`, what was given is NaN."""
-        chosen, weighting = self._result.chosen, self._result.preparation.weighting
+        """The values that were not given, by name. `tau` and `smoothing` are in raw tokens."""
+        chosen = self._result.chosen
         if is_traced(chosen) or np.ndim(self._result.status):
             return chosen
-        values = {name: float(f"{float(value):.6g}") for name, value in chosen.items() if not np.isnan(value)}
-        values |= {name: int(value) for name, value in chosen.items() if value.dtype.kind == "i"}
-        if weighting is not None and self.model._weighting() == "auto":
-            return values | {"weighting": "tfidf" if weighting.is_tfidf else "length"}
+        values = {
+            name: float(f"{value:.6g}") if value.dtype.kind == "f" else value.item() for name, value in chosen.items()
+        }
+        for name, view in self._result.preparation.views.items():
+            if self.model._emissions[name]._weighting == "auto":
+                values[site_name(name, "weighting")] = "tfidf" if view.is_tfidf else "length"
         return values
 
     @property
@@ -127,7 +175,7 @@ class Fitted(eqx.Module):
 
         For regions, the distributions of each feature type and of the codewords stand side by side.
         """
-        return _topics.topic_word(self._result)
+        return _topics.topic_word(self.view()._result)
 
     @property
     def object_names(self) -> tuple[Label, ...]:
@@ -163,9 +211,7 @@ class Fitted(eqx.Module):
         return self._probabilities(response)(self.decision_function(data, response))
 
     def _probabilities(self, response: str) -> Callable[[Any], Any]:
-        if response == "targets":
-            raise InputError("A number has no probabilities. Use predict.")
-        if not self._is_calibrated(response):
+        if self._scoring(response).noun and not self._is_calibrated(response):
             raise InputError(
                 "This model has no calibration: it was fitted with calibrate=False, or by an earlier release. Fit it "
                 "again, or continue it with mmjax.fit(model, corpus, start=fitted)."
@@ -173,7 +219,7 @@ class Fitted(eqx.Module):
         return functools.partial(self._scoring(response).probabilities, result=self._result)
 
     def _is_calibrated(self, response: str) -> bool:
-        return {"labels": self._result.sharpness, "tags": self._result.tag_cut}.get(response) is not None
+        return self._scoring(response).is_calibrated(self._result)
 
     def predict_tags(self, data: Any, top: int | None = None) -> list[list[Label]]:
         """Each document's tags, best first: those above their validated thresholds, or the `top` best."""
@@ -196,14 +242,15 @@ class Fitted(eqx.Module):
 
     def _evaluated(self, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
         responses = self.model._responses()
-        given = [response for response in responses if getattr(corpus._data, response) is not None]
+        given = [response for response in responses if response in corpus._data.responses]
         has_masks = self._annotator is not None and bool(corpus.object_names)
         scores: dict[str, Any] = {"documents": len(corpus)}
         for response in given or ([] if has_masks else responses[:1]):
             scores |= self._scoring(response).summarise(measured[response], corpus)
         if self._annotator is not None and has_masks:
-            scores |= self._annotator.evaluate(self._result, corpus)
-        if not responses and corpus._data.blocks.are_words:
+            scores |= self._annotator.evaluate(*self._to_annotate(corpus))
+        main = self._result.program.view()
+        if not responses and _topics.has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
             scores["perplexity"] = self.perplexity(corpus)
         trained_on = count_trained_on(corpus, self._trained_on)
         return scores if trained_on is None else scores | {"trained_on": trained_on}
@@ -214,19 +261,29 @@ class Fitted(eqx.Module):
 
     def annotate(self, data: Any) -> list[list[Label | None]]:
         """The object of each image's regions, or of its patches row by row, with None for what no tag names."""
-        return self._trained_annotator().named(self._result, self._corpus(data))
+        return self._trained_annotator().named(*self._to_annotate(data))
 
-    def top_words(self, count: int = 10, ranking: str = "plain") -> list[list[Any]]:
+    def top_words(self, count: int = 10, ranking: str = "plain", *, view: str | None = None) -> list[list[Any]]:
         """Each topic's top words, or their ids where there is no vocabulary.
 
         Args:
             ranking: "plain" for the most probable, or "distinctive" for those that set it apart from the others.
                 A topic that training left unused has no distinctive words.
         """
-        ids = _topics.top_word_ids(self._result, count, ranking, self.vocabulary).tolist()
+        own = self.view(view)
+        ids = _topics.top_word_ids(own._result, count, ranking, own.vocabulary).tolist()
         if ranking == "distinctive":
-            ids = [[] if unused else row for row, unused in zip(ids, _topics.unused_topics(self._result), strict=True)]
-        return ids if self.vocabulary is None else [[self.vocabulary[word] for word in row] for row in ids]
+            ids = [[] if unused else row for row, unused in zip(ids, _topics.unused_topics(own._result), strict=True)]
+        return own._as_words(ids)
+
+    def likely_words(self, data: Any, count: int = 5, *, view: str | None = None) -> list[list[Any]]:
+        """Each document's most probable words, given its topic mix. `data` need not have that view."""
+        own, mixes = self.view(view), np.asarray(self.transform(data))
+        return own._as_words(_topics.likely_word_ids(own._result, mixes, count))
+
+    def _as_words(self, ids: list[list[int]]) -> list[list[Any]]:
+        vocabulary = self.vocabulary
+        return ids if vocabulary is None else [[vocabulary[word] for word in row] for row in ids]
 
     def typical_documents(self, data: Any, count: int = 3) -> Int[np.ndarray, "topics count"]:
         """For each topic, the rows of `data` that have the most of it."""
@@ -255,30 +312,31 @@ class Fitted(eqx.Module):
 
     def perplexity(self, data: Any, seed: int = 0) -> float:
         """Held-out perplexity by document completion: half of each document's words predict the other half."""
-        return _topics.completion_perplexity(self._result, self._corpus(data), seed)
+        return _topics.completion_perplexity(*self._alone(data), seed)
 
     def coherence(self, data: Any, count: int = 10, ranking: str = "plain") -> Float[np.ndarray, "topics"]:
         """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
-        ids = _topics.top_word_ids(self._result, count, ranking, self.vocabulary)
-        return _topics.npmi(ids, self._corpus(data)._data.blocks)
+        result, corpus = self._alone(data)
+        return _topics.npmi(_topics.top_word_ids(result, count, ranking, self.vocabulary), corpus._data.blocks)
 
     def explain(self, data: Any, response: str | None = None) -> list[Explanation]:
         """Why each document got its prediction: each block's, topic's and word's part of the margin."""
         response, corpus = self._response(response), self._corpus(data)
-        return explain(self._result, response, self._names(response), self.vocabulary, corpus, self._measure)
+        return explain(self._result, self._scoring(response), dict(self._codings), corpus, self._measure)
 
     def sample(
         self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
     ) -> Corpus:
         """New documents of `length` tokens, drawn from the NumPyro model. Its prior may need their `covariates`."""
         return sample_corpus(
-            self._result, self.classes, self.vocabulary, num_documents, length, as_key(key), covariates
+            self._result, self.classes, dict(self._codings), num_documents, length, as_key(key), covariates
         )
 
     def to_ldavis(self, data: Any, **options: Any) -> Any:
         """The model and `data` prepared for pyLDAvis. `options` go to `pyLDAvis.prepare`."""
         corpus = self._corpus(data)
-        return _topics.ldavis(self._result, self.vocabulary, corpus, self.transform(corpus), options)
+        result, alone = self._alone(corpus)
+        return _topics.ldavis(result, self.vocabulary, alone, self.transform(corpus), options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, with its codebook or vocabulary. An earlier file survives a failure."""
@@ -287,29 +345,34 @@ class Fitted(eqx.Module):
     def _described(self) -> schema.Description:
         if np.ndim(self._result.status):
             raise InputError("This holds a batch of models. Pick one with jax.tree.map(lambda x: x[i], fitted).")
-        kind = "patches" if isinstance(self._annotator, Segmenter) else "regions"
         return schema.describe(self._result) | {
             "classes": self.classes,
             "tag_names": self.tag_names,
-            "vocabulary": self.vocabulary,
+            "codings": {
+                name: {"vocabulary": words, "encoder": encoder and encoder.described()}
+                for name, (words, encoder) in self._codings
+            },
             "topic_names": self.topic_names,
             "class_names": self.class_names,
             "columns": self._columns.arguments(),
             "trained_on": None if self._trained_on is None else distinct(self._trained_on),
-            "encoder": self._encoder and describe_encoder(self._encoder),
-            "annotator": self._annotator and {"kind": kind, "arguments": self._annotator.arguments()},
+            "annotator": self._annotator
+            and {"kind": self._annotator.stored_as, "arguments": self._annotator.arguments()},
             "baseline": self._baseline and self._baseline.arguments(),
         }
 
     @classmethod
     def _restored(cls, stored: schema.Description, model: TopicModel | None = None) -> "Fitted":
-        encoder = stored["encoder"] and restore_encoder(**stored["encoder"])
+        codings = tuple(
+            (name, Coding(own["vocabulary"], own["encoder"] and Encoder.restored(**own["encoder"])))
+            for name, own in stored["codings"].items()
+        )
         annotator = stored["annotator"] and _ANNOTATORS[stored["annotator"]["kind"]](**stored["annotator"]["arguments"])
-        names = stored["classes"], stored["tag_names"], stored["vocabulary"]
         return cls(
             schema.restore(stored, model),
-            *names,
-            encoder,
+            stored["classes"],
+            stored["tag_names"],
+            codings,
             annotator,
             stored["topic_names"],
             stored["class_names"],
@@ -327,15 +390,17 @@ class Fitted(eqx.Module):
         return response or available[0]
 
     def _scoring(self, response: str) -> scoring.Scoring:
-        kinds = scoring.Labels(self.classes), scoring.Tags(self.tag_names), scoring.Targets(("target",))
-        return next(kind for kind in kinds if kind.response == response)
+        return scoring.SCORINGS[response](RESPONSES[response].names_in(self) or ("target",))
 
     def _names(self, response: str) -> tuple[Label, ...]:
         return self._scoring(response).names
 
     def _shown(self, response: str) -> tuple[Label, ...]:
         """The same, as the user has named them."""
-        return tuple(map(self._class_title, self.classes)) if response == "labels" else self._names(response)
+        return self._titles(response, self._names(response))
+
+    def _titles(self, response: str, names: tuple[Label, ...]) -> tuple[Label, ...]:
+        return tuple(map(self._class_title, names)) if response == "labels" else names
 
     def _class_title(self, label: Any) -> Any:
         (place,) = positions([label], self.classes) if self.class_names else (len(self.classes),)
@@ -343,9 +408,11 @@ class Fitted(eqx.Module):
 
     def _words_shown(self, count: int) -> list[list[Any]]:
         """What the commands and the report show of each topic. Vectors have no words."""
-        return (
-            [[]] * self.model.num_topics if self._result.program.dimensions() else self.top_words(count, "distinctive")
-        )
+        return self.top_words(count, "distinctive") if self._has_words else [[]] * self.model.num_topics
+
+    @property
+    def _has_words(self) -> bool:
+        return self._result.program.view().has_words
 
     def _topic_title(self, topic: int) -> str:
         name = self.topic_names[topic] if self.topic_names else None
@@ -366,7 +433,7 @@ class Fitted(eqx.Module):
         """For each topic, the few classes and tags with the largest weights on it."""
         names: list[list[Label]] = [[] for _ in range(self.model.num_topics)]
         for response in self.model._responses():
-            weights = None if response == "targets" else _topics.topic_weights(self._result, response)
+            weights = _topics.topic_weights(self._result, response) if self._scoring(response).noun else None
             if weights is None:
                 continue
             # A weight counts if it is large both for its topic and for its class or tag.
@@ -386,11 +453,15 @@ class Fitted(eqx.Module):
 
     def _corpus(self, data: Any) -> Corpus:
         """`data` in the model's own codewords or words."""
+        codings = dict(self._codings)
+        if ONLY not in codings and not getattr(data, "views", ()):
+            name = self._view_of(data)
+            data = Corpus.join(**{name: self.view(name)._corpus(data)})
         reads_texts = self._encoder is not None and self._encoder.kind == "texts"
         if reads_texts and isinstance(data, str):
             data = text_or_path(data)
         if reads_texts and (is_texts(data) or (isinstance(data, list | tuple) and all(map(is_missing, data)))):
-            return encode(as_collection(as_texts(data)), self._encoder)
+            return encode(Collection.of_texts(as_texts(data)), self._encoder)
         if is_texts(data) and not is_path(data) and self._encoder is None:
             raise InputError(
                 "These are texts, but the model was trained on counts. Give counts, or fit it on Corpus.from_texts."
@@ -401,14 +472,35 @@ class Fitted(eqx.Module):
         ):
             data = read(data, like=self, response=next(iter(self.model._responses()), None))
         corpus = data if isinstance(data, Corpus) else Corpus.from_counts(data)
-        return in_terms_of(corpus, self._encoder, self.vocabulary, self._columns)
+        return in_terms_of(corpus, codings, self._columns)
+
+    def _view_of(self, data: Any) -> str:
+        """The only one that such data could be."""
+        reads = {name: getattr(coding.encoder, "kind", None) for name, coding in self._codings}
+        if isinstance(data, Corpus):
+            given = getattr(data._origin.encoder, "kind", None), data._data.blocks.kind
+            fitting = [
+                name for name, emission in self.model._emissions.items() if (reads[name], emission._kind) == given
+            ]
+        else:
+            fitting = [
+                name
+                for name in reads
+                if reads[name] == ("images" if is_path(data) else "texts" if is_texts(data) else "")
+            ]
+        if len(fitting) != 1:
+            raise InputError(
+                f"The model has the views {', '.join(reads)}. Say which this is, with Corpus.join(NAME=data)."
+            )
+        return fitting[0]
 
     def _measure(self, corpus: Corpus, measure: inferring.Measure = inferring.outputs) -> dict[str, Any]:
-        result, blocks = self._result, corpus._data.blocks
+        result, views = self._result, corpus._data.views
         measured = inferring.measure_documents(measure, result, inputs_for(result, corpus), len(corpus))
-        if not is_traced((measured, blocks)):
-            warn_of_unknown(blocks, np.asarray(result.preparation.known_words))
-            warn_of_scale(result, blocks, measured["lengths"])
+        if not is_traced((measured, views)):
+            for name, blocks in views.items():
+                warn_of_unknown(blocks, np.asarray(result.preparation.known_words[name]))
+                warn_of_scale(result.preparation.views[name], blocks, measured["lengths"])
             warn_of_empty(int((measured["lengths"] == 0).sum()))
         return measured
 

@@ -13,7 +13,8 @@ from jaxtyping import Array
 from mmjax._cores import in_this_precision, resolve_devices
 from mmjax._data.arrays import is_traced, power_of_two
 from mmjax._data.blocks import Blocks
-from mmjax._data.corpus import Data
+from mmjax._data.data import Data
+from mmjax._data.views import ONLY, Views
 from mmjax._fitted.narrowing import can_narrow, narrowed, word_intercepts
 from mmjax._xla import under_trace
 from mmjax.inference._batch import Batch, in_corpus_order
@@ -48,10 +49,14 @@ def _measured_under_trace(result: Result, data: Data, *, measure: Measure, size:
     return jax.tree.map(lambda array: in_corpus_order(array, batch.index, size), measured)
 
 
-def _standard_shape(blocks: Blocks, num_words: int) -> Blocks:
+def _standard_shape(views: Views, result: Result, num_blocks: int) -> Views:
     """Rounds the sizes up, so that a slightly different corpus compiles nothing."""
-    blocks = blocks.with_words(num_words).with_inner_size(blocks.common_inner_size())
-    return blocks.resized(len(blocks.document), power_of_two(max(blocks.document.shape[1], 8)))
+
+    def rounded(blocks: Blocks, num_words: int) -> Blocks:
+        blocks = blocks.with_words(num_words).with_inner_size(blocks.common_inner_size())
+        return blocks.resized(num_blocks, power_of_two(max(blocks.document.shape[1], 8)))
+
+    return Views({name: rounded(blocks, sum(result.recipe.view(name).segments)) for name, blocks in views.items()})
 
 
 def _intercepts(result: Result) -> tuple[Any, ...]:
@@ -68,26 +73,25 @@ def measure_documents(measure: Measure, result: Result, data: Data, size: int) -
     # What inference does not read would only be more shapes to compile for, and more arrays to move.
     history, model = jax.tree.map(lambda _: None, result.history), result.model.replace(calibrate=True)
     result = dataclasses.replace(
-        result, history=history, model=model, sharpness=None, spread_power=None, chosen={}, real_topics=None
+        result, history=history, model=model, inverse_temperature=None, spread_power=None, chosen={}, real_topics={}
     )
     if is_traced((result, data)) or under_trace():
         return _measured_under_trace(result, data, measure=measure, size=size)
-    blocks, num_words = jax.device_get(data.blocks), len(result.preparation.known_words)
-    step = min(power_of_two(len(blocks.document)), _BLOCKS_PER_PIECE)
-    starts = range(0, len(blocks.document), step)
+    views, data = jax.device_get(data.views), data.replace(rows=np.arange(size, dtype=np.int32))
+    step = min(power_of_two(len(views.document)), _BLOCKS_PER_PIECE)
+    starts = range(0, len(views.document), step)
     if len(starts) == 1 and measure in (outputs, variational_params):
-        standard: Any = _standard_shape(blocks, num_words).resized(step)
+        standard = _standard_shape(views, result, step).main
         if can_narrow(result, standard):
             result, blocks = narrowed(result, standard, _intercepts(given))
-            num_words = blocks.num_words
+            views = Views({ONLY: blocks})
     result = jax.device_put(result) if len(starts) > 1 else result
 
     def piece(start: int) -> dict[str, Any]:
-        part: Any = _standard_shape(jax.tree.map(lambda array: array[start : start + step], blocks), num_words).resized(
-            step
-        )
+        part = _standard_shape(jax.tree.map(lambda array: array[start : start + step], views), result, step)
         rows = part.document.ravel()
-        part = dataclasses.replace(part, document=np.arange(rows.size, dtype=np.int32).reshape(step, -1))
+        slots: Any = np.arange(rows.size, dtype=np.int32).reshape(step, -1)
+        part = part.map(lambda blocks: dataclasses.replace(blocks, document=slots))
         measured = jax.device_get(_measured(result, data.at(rows, part), measure=measure))
         return jax.tree.map(lambda array: array[rows >= 0], measured)
 
@@ -95,5 +99,5 @@ def measure_documents(measure: Measure, result: Result, data: Data, size: int) -
     first = piece(0)
     with ThreadPoolExecutor(len(resolve_devices(None) or [None])) as pool:
         pieces = [first, *pool.map(in_this_precision(piece), starts[1:])]
-    order = np.argsort(blocks.document[blocks.document >= 0])
+    order = np.argsort(views.document[views.document >= 0])
     return jax.tree.map(lambda *parts: np.concatenate(parts)[order], *pieces)

@@ -1,29 +1,35 @@
 """Checks that a corpus has what a model reads."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
-from mmjax._data.blocks import Blocks, RegionBlocks
-from mmjax._data.corpus import Corpus, Data
+from mmjax._data.blocks import Blocks
+from mmjax._data.corpus import Corpus
+from mmjax._data.data import Data
 from mmjax._data.digests import Digests, are_among, counted
+from mmjax._data.views import main_view
 from mmjax._errors import InputError, warn
 from mmjax.inference._predict import Result
-from mmjax.models import Regions, TopicModel
-from mmjax.models._emissions import emits_vectors
+from mmjax.inference._tokens.interface import ViewPreparation
+from mmjax.models import TopicModel
+from mmjax.models._parts import keyword
 
 
-def check_tokens(model: TopicModel, corpus: Corpus) -> None:
-    has_regions = isinstance(corpus._data.blocks, RegionBlocks)
-    if isinstance(model.emission, Regions) and not has_regions:
-        raise InputError("This model needs regions. Read images with regions=True, or use Corpus.from_regions.")
-    if has_regions and not isinstance(model.emission, Regions):
-        raise InputError("This corpus holds regions. Use the emission Regions(), or read it without regions=True.")
-    if emits_vectors(model.emission) and not corpus._data.blocks.holds_vectors():
-        raise InputError("This model needs vectors. Read images with patches='dino', or use Corpus.from_vectors.")
-    if corpus._data.blocks.holds_vectors() and not emits_vectors(model.emission):
-        raise InputError("This corpus holds vectors. Use the emission Vectors(), or Regions with a concentration.")
+def check_tokens(model: TopicModel, corpus: Corpus, may_lack: bool = False) -> None:
+    emissions, views = model._emissions, corpus._data.views.blocks
+    if not views.keys() <= emissions.keys() or (not may_lack and len(views) < len(emissions)):
+        theirs, ours = (", ".join(names) or "no named ones" for names in (views, emissions))
+        raise InputError(
+            f"The corpus has the views {theirs}, and the model {ours}. Join corpora with Corpus.join, and give the "
+            "model a mapping with an emission for each."
+        )
+    for name, blocks in views.items():
+        if (emission := emissions[name])._kind != blocks.kind:
+            raise InputError(
+                f"This model needs {emission._kind}, and {f'the view {name}' if name else 'this corpus'} holds "
+                f"{blocks.kind}. {emission._remedy} Or use another emission."
+            )
 
 
 def with_places_for(model: TopicModel, data: Data, corpus: Corpus) -> Data:
@@ -34,7 +40,7 @@ def with_places_for(model: TopicModel, data: Data, corpus: Corpus) -> Data:
             f"The model sees its topics in {model.places}, and the data has no positions. Give photographs, or vectors "
             "with `positions=`; or fit with places='none'."
         )
-    return dataclasses.replace(data, placed=corpus._data.placed)
+    return data.replace(placed=corpus._data.placed)
 
 
 def feature_blocks(model: TopicModel, corpus: Corpus) -> dict[str, Any]:
@@ -67,9 +73,9 @@ def are_scaled_down(blocks: Blocks) -> bool:
     return bool(2 * counts.sum() < np.count_nonzero(counts))
 
 
-def warn_of_scale(result: Result, blocks: Blocks, lengths: Any) -> None:
-    trained = float(result.preparation.mean_length)
-    if result.preparation.weighting is None and 5 * lengths.mean() < trained and are_scaled_down(blocks):
+def warn_of_scale(view: ViewPreparation, blocks: Blocks, lengths: Any) -> None:
+    trained = float(view.mean_length)
+    if view.weighting is None and 5 * lengths.mean() < trained and are_scaled_down(blocks):
         warn(
             f"These rows sum to about {lengths.mean():.2g}, and the model was trained on counts of about "
             f"{trained:.3g} tokens, so the prior outweighs their words. Give counts, or fit with weighting='length'."
@@ -80,18 +86,26 @@ def covariates_for(result: Result, covariates: Any) -> Any:
     width = result.recipe.num_covariates
     if width and (covariates is None or covariates.shape[1] != width):
         found = "none" if covariates is None else covariates.shape[1]
-        raise InputError(f"The prior reads {width} covariates, and the data has {found}. Give them with `covariates=`.")
+        raise InputError(f"The model reads {width} covariates, and the data has {found}. Give them with `covariates=`.")
     return covariates if width else None
 
 
 def inputs_for(result: Result, corpus: Corpus) -> Data:
     """What a fitted model reads of new documents."""
-    check_tokens(result.model, corpus)
-    blocks, features = corpus._data.blocks, feature_blocks(result.model, corpus)
-    if not blocks.are_words and blocks.vocabularies() != result.segments:
-        raise InputError(f"The tokens have the sizes {blocks.vocabularies()}, but the model has {result.segments}.")
+    check_tokens(result.model, corpus, may_lack=True)
+    views, features, main = (
+        corpus._data.views,
+        feature_blocks(result.model, corpus),
+        main_view(result.preparation.views),
+    )
+    if main not in views.blocks and (result.preparation.idf is not None or keyword(result.model.prior.guide, "counts")):
+        raise InputError(f"The model reads the counts of the view {main} themselves, so it cannot be missing. Give it.")
+    for name, blocks in views.items():
+        # A word's id tells whether training saw it. Other tokens must have the sizes that it had.
+        if blocks.with_words(sum(wanted := result.recipe.view(name).segments)).vocabularies() != wanted:
+            raise InputError(f"The tokens have the sizes {blocks.vocabularies()}, but the model has {wanted}.")
     for name, block in features.items():
         if block.shape[1] != (width := result.preparation.features[name].mean.shape[-1]):
             raise InputError(f"The feature block '{name}' has {block.shape[1]} columns, but training had {width}.")
-    data = Data(blocks, features, covariates=covariates_for(result, corpus.covariates))
+    data = Data(views, features, covariates=covariates_for(result, corpus.covariates))
     return with_places_for(result.model, data, corpus)

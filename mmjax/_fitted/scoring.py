@@ -17,7 +17,7 @@ from mmjax._data.labels import Label, label_array, positions
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError, warn
-from mmjax.inference._heads.calibration import sharpened
+from mmjax.inference._heads.calibration import tempered
 from mmjax.inference._predict import Result
 
 Names = tuple[Label, ...]
@@ -37,17 +37,29 @@ class Comparison(NamedTuple):
     names: Names
 
 
+class Contrast(NamedTuple):
+    """What an explanation is about: the `margin` of the `best` column, and its slope in the head's own scores."""
+
+    best: Array
+    margin: Array
+    slope: Array
+    rival: Array | None = None
+
+
 class Scoring(abc.ABC):
-    """`names` stand for the columns of the scores."""
+    """`names` stand for the columns of the scores. The other attributes are what reports call things."""
 
     response: str
+    noun: str
+    measure: str
+    constant: str
 
     def __init__(self, names: Names) -> None:
         self.names = names
 
     def compare(self, scores: Any, corpus: Corpus) -> Comparison:
         corpus = with_response(corpus, self.response)
-        truth = getattr(corpus._data, self.response)
+        truth = corpus._data.responses[self.response]
         weights = RESPONSES[self.response].is_known(truth) * (1.0 if corpus.weights is None else corpus.weights)
         if not is_traced(weights) and not weights.any():
             raise InputError(f"No document has {self.response} to score against. Give some.")
@@ -64,10 +76,26 @@ class Scoring(abc.ABC):
         unseen = tuple(name for name, place in places if place == len(self.names))
         return xp.pad(scores, ((0, 0), (0, len(unseen))), constant_values=-np.inf), self.names + unseen
 
+    def is_calibrated(self, result: Result) -> bool:
+        return False
+
     def probabilities(self, scores: Any, result: Result) -> Any:
-        """Of classes, which exclude each other."""
-        logits = sharpened(scores, result.sharpness, 0 if result.spread_power is None else result.spread_power)
-        return jax.nn.softmax(logits) if is_traced(logits) else special.softmax(np.asarray(logits, np.float64), -1)
+        raise InputError("A number has no probabilities. Use predict.")
+
+    def flags(self, compared: Comparison) -> tuple[Any, Any] | None:
+        """Which names are true of each document, and which are predicted."""
+        return None
+
+    @abc.abstractmethod
+    def contrast(self, scores: Array, result: Result) -> "Contrast": ...
+
+    @abc.abstractmethod
+    def best_constant(self, compared: Comparison) -> float:
+        """The score of the best answer that is the same for all of these documents."""
+
+    @abc.abstractmethod
+    def wrongness(self, compared: Comparison) -> np.ndarray:
+        """How badly each document was missed; 0 or less if not at all."""
 
     @abc.abstractmethod
     def predict(self, scores: Any) -> Any: ...
@@ -84,7 +112,29 @@ class Scoring(abc.ABC):
 
 
 class Labels(Scoring):
-    response = "labels"
+    response, noun, measure, constant = "labels", "class", "accuracy", "Always the commonest class"
+
+    def is_calibrated(self, result: Result) -> bool:
+        return result.inverse_temperature is not None
+
+    def probabilities(self, scores: Any, result: Result) -> Any:
+        logits = tempered(scores, result.inverse_temperature, 0 if result.spread_power is None else result.spread_power)
+        return jax.nn.softmax(logits) if is_traced(logits) else special.softmax(np.asarray(logits, np.float64), -1)
+
+    def flags(self, compared: Comparison) -> tuple[Any, Any]:
+        codes = np.arange(len(compared.names))
+        return compared.truth[:, None] == codes, compared.scores.argmax(1)[:, None] == codes
+
+    def contrast(self, scores: Array, result: Result) -> Contrast:
+        best, rival = jax.lax.top_k(scores, 2)[1].T
+        slope = jax.nn.one_hot(best, scores.shape[1]) - jax.nn.one_hot(rival, scores.shape[1])
+        return Contrast(best, (scores * slope).sum(1), slope, rival)
+
+    def best_constant(self, compared: Comparison) -> float:
+        return float(np.bincount(compared.truth, compared.weights).max() / compared.weights.sum())
+
+    def wrongness(self, compared: Comparison) -> np.ndarray:
+        return np.asarray(compared.scores.max(1) - compared.scores[np.arange(len(compared.truth)), compared.truth])
 
     def predict(self, scores: Any) -> Any:
         if not is_traced(scores):
@@ -115,7 +165,26 @@ class Labels(Scoring):
 
 
 class Tags(Scoring):
-    response = "tags"
+    response, noun, measure, constant = "tags", "tag", "micro-F1", "Always the commonest tags"
+
+    def is_calibrated(self, result: Result) -> bool:
+        return result.tag_cut is not None
+
+    def flags(self, compared: Comparison) -> tuple[Any, Any]:
+        return compared.truth, compared.scores > 0
+
+    def contrast(self, scores: Array, result: Result) -> Contrast:
+        scale = 1 if result.tag_calibration is None else result.tag_calibration.scale
+        return Contrast(scores.argmax(1), scores.max(1), jax.nn.one_hot(scores.argmax(1), scores.shape[1]) * scale)
+
+    def best_constant(self, compared: Comparison) -> float:
+        hits = np.sort(compared.weights @ compared.truth)[::-1].cumsum()
+        return float((2 * hits / (hits[-1] + compared.weights.sum() * np.arange(1, len(hits) + 1))).max())
+
+    def wrongness(self, compared: Comparison) -> np.ndarray:
+        """The explanation is that of the best tag, so a mistake here is a best tag that is wrong."""
+        truth, scores = compared[:2]
+        return np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
 
     def probabilities(self, scores: Any, result: Result) -> Any:
         logits = scores + result.tag_cut
@@ -147,20 +216,38 @@ class Tags(Scoring):
 
 
 class Targets(Scoring):
-    response = "targets"
+    """Of several columns, the first is scored."""
+
+    response, noun, measure, constant = "targets", "", "R²", "Always the mean"
+
+    def contrast(self, scores: Array, result: Result) -> Contrast:
+        mean, scale = (
+            jnp.ravel(each)[0] for each in (result.preparation.targets.mean, result.preparation.targets.scale)
+        )
+        first = jnp.zeros(len(scores), int)
+        return Contrast(first, scores[:, 0] - mean, jax.nn.one_hot(first, scores.shape[1]) / scale)
+
+    def best_constant(self, compared: Comparison) -> float:
+        return 0.0
+
+    def wrongness(self, compared: Comparison) -> np.ndarray:
+        return np.abs(compared.scores[:, 0] - compared.truth)
 
     def predict(self, scores: Any) -> Any:
-        return scores[:, 0]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def headline(self, comparison: Comparison) -> ArrayLike:
         return metrics.r2(comparison.truth, comparison.scores[:, 0], comparison.weights)
 
     def _aligned(self, truth: Any, scores: Any, corpus: Corpus, xp: Any) -> tuple[Any, Any, Names]:
-        return xp.nan_to_num(truth), scores, self.names
+        return xp.nan_to_num(truth).reshape(len(truth), -1)[:, 0], scores, self.names
 
     def _summary(self, known: Comparison, headline: float) -> dict[str, Any]:
         squares = np.average((known.truth - known.scores[:, 0]) ** 2, weights=known.weights)
         return {"r2": headline, "rmse": float(np.sqrt(squares))}
+
+
+SCORINGS: dict[str, type[Scoring]] = {kind.response: kind for kind in (Labels, Tags, Targets)}
 
 
 def _micro_f1(comparison: Comparison, chosen: Any) -> ArrayLike:

@@ -22,10 +22,9 @@ from mmjax._io.vision.decode import load_mask
 from mmjax.inference._batch import Batch
 from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
-from mmjax.models._emissions import owners
-from mmjax.models._named_topics import LEAST_COSINE, confinement
+from mmjax.inference._reading.program import Program
+from mmjax.inference._tracing import Sites
+from mmjax.models._confinement import LEAST_COSINE, log_weights_by_tags, owners
 
 # Where fewer patches than this are unlike their tags, the tags cover the pictures, and those are odd parts of objects.
 _SHARE_OF_A_BACKGROUND = 0.25
@@ -43,7 +42,7 @@ def _mixes(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]
 
 @Stage
 def _likelihoods(program: Program, params: Sites, block: VectorBlocks) -> tuple[Array, Any]:
-    updates: Any = program.tokens(params)
+    updates: Any = program.view().updates(params)
     directions = params.get("directions")
     return updates.log_likelihood(block)[0], None if directions is None else block.directions()[0] @ directions.T
 
@@ -57,7 +56,10 @@ def token_likelihoods(result: Result, bag: Bag) -> tuple[Float[np.ndarray, "toke
     vectors: Any = pad_axis(np.asarray(bag.vectors), standard_size(max(size, 64)))[None]
     one: Any = np.zeros(1, np.int32)
     counts: Any = np.ones(vectors.shape[:2], np.float32)
-    block = VectorBlocks(one, counts, dimensions, one, vectors, None, None, 0, result.preparation.centre)
+    covariates: Any = np.zeros((1, result.recipe.num_covariates), np.float32)
+    block = VectorBlocks(
+        one, counts, dimensions, one, vectors, None, None, 0, result.preparation.main.centre, covariates=covariates
+    )
     logs, cosines = _likelihoods(result.program, result.params, block)
     return np.asarray(logs)[:size], None if cosines is None else np.asarray(cosines)[:size]
 
@@ -103,11 +105,16 @@ class Segmenter(eqx.Module):
     weights: Float[np.ndarray, "features names"]
     names: tuple[Label, ...] = eqx.field(static=True)
     side: int | None = eqx.field(static=True)
+    has_masks: bool = eqx.field(static=True)
+
+    stored_as = "patches"
 
     @classmethod
     def learn(cls, result: Result, corpus: Corpus, names: tuple[Label, ...]) -> "Segmenter":
         """Its targets are a picture's mask, or without one the assignments that its tags allow."""
-        tags: Any = np.asarray(recoded(with_response(corpus, "tags"), (), dict.fromkeys(names, 1))._data.tags)
+        tags: Any = np.asarray(
+            recoded(with_response(corpus, "tags"), (), dict.fromkeys(names, 1))._data.responses["tags"]
+        )
         weights = np.ones(len(corpus)) if corpus.weights is None else np.asarray(corpus.weights)
         codes = np.append(positions(corpus.object_names, names), len(names) + 1)
         has_masks, is_tagged = bool((codes < len(names)).any()), (tags >= 0).all(1)
@@ -116,7 +123,7 @@ class Segmenter(eqx.Module):
             getattr(corpus._origin.encoder, "side", None),
         )
         emission: Any = result.model.emission
-        allowed = confinement(tags, weights @ (tags > 0), owner, emission.concentration)
+        allowed = log_weights_by_tags(tags, weights @ (tags > 0), owner, emission.concentration)
 
         rows = np.flatnonzero(weights > 0)
         rows = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_PICTURES).astype(int))]
@@ -141,11 +148,11 @@ class Segmenter(eqx.Module):
         along = along[int(np.mean(unlike or 0) > _SHARE_OF_A_BACKGROUND)]
         spread = (np.trace(scatter) - scatter[-1] @ scatter[-1] / max(scatter[-1, -1], 1e-30)) / size
         ridge = np.diag(np.r_[np.full(size - 1, _RIDGE * spread), 0] + 1e-9)
-        return cls(np.linalg.solve(scatter + ridge, along).astype(np.float32), names, side)
+        return cls(np.linalg.solve(scatter + ridge, along).astype(np.float32), names, side, has_masks)
 
     def arguments(self) -> dict[str, Any]:
         """What a model file keeps."""
-        return {"weights": self.weights, "names": self.names, "side": self.side}
+        return {"weights": self.weights, "names": self.names, "side": self.side, "has_masks": self.has_masks}
 
     def _scores(self, result: Result, corpus: Corpus) -> Iterator[tuple[Bag, Scores]]:
         """Nothing comes first, so that a column less 1 is an index into `names`."""

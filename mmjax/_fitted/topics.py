@@ -1,4 +1,4 @@
-"""Ways to read and to judge the topics themselves."""
+"""Ways to read and to judge the topics themselves, of a model with one view."""
 
 import dataclasses
 from typing import Any
@@ -12,55 +12,61 @@ from jaxtyping import Array, Bool, Float, Int
 from mmjax._arguments import positive_integer
 from mmjax._data.arrays import module_for
 from mmjax._data.blocks import Blocks
-from mmjax._data.corpus import Corpus, Data
+from mmjax._data.corpus import Corpus
+from mmjax._data.data import Data
 from mmjax._data.packing import pack_counts
 from mmjax._data.places import BY_PLACE
-from mmjax._data.tokens import STEM_MARK
+from mmjax._data.tokeniser import STEM_MARK
+from mmjax._data.views import ONLY, Views
 from mmjax._errors import InputError, missing_extra
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import covariates_for
 from mmjax.inference._batch import Batch
 from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
+from mmjax.inference._reading.program import Program
+from mmjax.inference._tokens import TokenKind
+from mmjax.inference._tracing import Sites
 
 _ENTRIES_AT_ONCE = 200_000
 # A word is distinctive only of the topics where it scores highest: one in so many.
 _TOPICS_FOR_EACH_USE = 5
-_SMOOTHING_OF_AN_UNUSED_TOPIC = 0.95
+
+_topics = Stage(TokenKind.topics)
 
 
-_topics = Stage(Program.topics)
-_word_distributions = Stage(Program.word_distributions)
+@Stage
+def _topic_matrix(view: TokenKind, params: Sites, known: Bool[Array, "words"]) -> Array:
+    return view.topic_matrix(params, known)
 
 
 def topic_word(result: Result) -> Float[Array, "topics words"]:
-    if result.real_topics is not None:
-        return result.real_topics
-    if result.recipe.closed_topics:
-        names = (f"beta_{index}" for index in range(len(result.segments)))
-        parts = [result.params[name if name in result.params else "directions"] for name in names]
+    view = result.program.view()
+    if ONLY in result.real_topics:
+        return result.real_topics[ONLY]
+    if view.recipe.closed_topics and view.transforms():
+        # Our own parameters stand side by side, which needs no compiling.
+        parts = [result.params[site] for site in view.transforms()]
         return module_for(parts).concatenate(parts, -1)
-    return _word_distributions(result.program, result.params, result.preparation.known_words)
+    return _topic_matrix(view, result.params, result.preparation.main.known_words)
 
 
-def are_identical(result: Result) -> bool:
-    size, topics = result.model.num_topics, jax.device_get(_topics(result.program, result.params))
+def are_identical(view: TokenKind, params: Sites) -> bool:
+    size, topics = view.num_topics, jax.device_get(_topics(view, params))
     by_topic = [leaf for leaf in jax.tree.leaves(topics) if np.shape(leaf)[:1] == (size,)]
     return size > 1 and bool(by_topic) and all(np.allclose(leaf, leaf[0], 1e-3, 1e-12) for leaf in by_topic)
 
 
 def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
     """β; for regions, the distribution over codewords."""
-    if result.program.dimensions():
+    if not (view := result.program.view()).has_words:
         raise InputError("This needs words, and these topics are directions of vectors. Use explain or the report.")
-    return np.asarray(topic_word(result))[:, -result.segments[-1] :]
+    return np.asarray(topic_word(result))[:, -view.recipe.segments[-1] :]
 
 
 def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Float[np.ndarray, "topics words"]:
     """Each word's term in the divergence of its topic from the mean topic. Stems come last, as they are no words."""
-    topics = word_probabilities(dataclasses.replace(result, real_topics=None)).astype(np.float64) + 1e-30
+    topics = word_probabilities(dataclasses.replace(result, real_topics={})).astype(np.float64) + 1e-30
     # An unused topic is nearly flat, and would make every common word look distinctive of the others.
     sizes = np.maximum(result.topic_scaling.mean, 1e-6) ** (1 + result.model.refit)
     scores = topics * np.log(topics / np.average(topics, 0, sizes)) if len(topics) > 1 else topics
@@ -68,16 +74,12 @@ def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Floa
     is_shared = scores < np.sort(scores, 0)[-min(most, len(topics))]
     is_stem = np.array([word.endswith(STEM_MARK) for word in vocabulary]) if vocabulary else False
     return np.where(
-        result.preparation.known_words[-topics.shape[1] :], scores - 1e2 * is_shared - 1e3 * is_stem, -np.inf
+        result.preparation.main.known_words[-topics.shape[1] :], scores - 1e2 * is_shared - 1e3 * is_stem, -np.inf
     )
 
 
 def unused_topics(result: Result) -> Bool[np.ndarray, "topics"]:
-    """Those that are nearly all smoothing. A small corpus leaves many so, as it has fewer themes than topics."""
-    if not (result.recipe.closed_topics and result.recipe.tokens == "words"):
-        return np.zeros(result.model.num_topics, bool)
-    topics = np.asarray(result.params["beta_0"])[:, np.asarray(result.preparation.known_words)]
-    return topics.min(1) * topics.shape[1] > _SMOOTHING_OF_AN_UNUSED_TOPIC
+    return result.program.view().unused(result.params, result.preparation.main.known_words)
 
 
 def top_word_ids(
@@ -86,20 +88,31 @@ def top_word_ids(
     if ranking not in ("plain", "distinctive"):
         raise InputError(f"ranking is {ranking!r}. Use 'plain' or 'distinctive'.")
     scores = word_probabilities(result) if ranking == "plain" else _distinctiveness(result, vocabulary)
-    num_known = int(np.sum(result.preparation.known_words[-result.segments[-1] :]))
+    num_known = int(np.sum(result.preparation.main.known_words[-scores.shape[1] :]))
     return np.argsort(-scores, axis=1, kind="stable")[:, : min(positive_integer("count", count), num_known)]
+
+
+def likely_word_ids(result: Result, mixes: np.ndarray, count: int) -> list[list[int]]:
+    topics, count = word_probabilities(result), positive_integer("count", count)
+    known = np.flatnonzero(result.preparation.main.known_words[-topics.shape[1] :])
+    topics = topics[:, known]
+    return [known[np.argsort(-(mix @ topics), kind="stable")[:count]].tolist() for mix in mixes]
 
 
 def typical_rows(mixes: np.ndarray, blocks: Blocks, count: int) -> Int[np.ndarray, "topics count"]:
     """The documents with the most of each topic. One of a few words is pure by chance, and so counts for less."""
-    sizes = np.diff(blocks.to_csr().indptr) if blocks.are_words else np.ones(len(mixes))
+    sizes = blocks.distinct_tokens()
     credit = sizes / (sizes + np.median(sizes) / 2 + 1e-9)
     return np.argsort(-(mixes * credit[:, None]).T, axis=1, kind="stable")[:, : positive_integer("count", count)]
 
 
 def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:
     """Documents × the model's words, or codewords."""
-    counts = blocks.histogram().to_csr()[:, :num_words]
+    return with_columns(blocks.histogram().to_csr(), num_words)
+
+
+def with_columns(counts: sp.csr_array, num_words: int) -> sp.csr_array:
+    counts = counts[:, :num_words]
     return sp.csr_array((counts.data, counts.indices, counts.indptr), shape=(counts.shape[0], num_words))
 
 
@@ -140,13 +153,20 @@ def _mean_mix(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Arr
     return {"mix": inferred.mix}
 
 
+def has_perplexity(view: TokenKind) -> bool:
+    return view.is_one_word and not view.recipe.reads - {"counts"}
+
+
 def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
-    if not corpus._data.blocks.are_words or len(result.segments) > 1:
-        raise InputError("Perplexity is defined for words, not regions or vectors. Use score or evaluate.")
-    known = np.asarray(result.preparation.known_words)
+    if not has_perplexity(result.program.view()):
+        raise InputError(
+            "Perplexity is defined for words whose topics are the same in every document, not for regions or vectors. "
+            "Use score or evaluate."
+        )
+    known = np.asarray(result.preparation.main.known_words)
     seen, held_out = split_tokens(sp.csr_array(word_counts(corpus._data.blocks, len(known)) * known), seed)
     # The heads play no part, so their features need not be there.
-    data = Data(pack_counts(seen), {}, covariates=covariates_for(result, corpus.covariates))
+    data = Data(Views({ONLY: pack_counts(seen)}), covariates=covariates_for(result, corpus.covariates))
     mixes = measure_documents(_mean_mix, result.on_real_words(), data, len(corpus))["mix"]
     if corpus.weights is not None:
         held_out = sp.csr_array(held_out * np.asarray(corpus.weights)[:, None])
@@ -177,7 +197,7 @@ def ldavis(
     except ImportError:
         raise missing_extra("pyLDAvis", "ldavis") from None
     topics = word_probabilities(result).astype(np.float64)
-    known = np.flatnonzero(result.preparation.known_words[-topics.shape[1] :])
+    known = np.flatnonzero(result.preparation.main.known_words[-topics.shape[1] :])
     counts, topics = word_counts(corpus._data.blocks, topics.shape[1])[:, known], topics[:, known]
     words = [vocabulary[word] if vocabulary else str(word) for word in known]
     topics /= topics.sum(1, keepdims=True)
@@ -206,7 +226,8 @@ def topic_weights(result: Result, response: str) -> Float[np.ndarray, "outputs t
         mixes = np.asarray(_category_mixes(result.program, result.params))
         return mixes - mixes.mean(0)
     weights = result.heads[result.head_index(response)].get("weights")
-    if not isinstance(weights, dict) or "topics" not in weights:
+    outputs = {"labels": result.num_classes, "tags": result.num_tags}.get(response, 1)
+    if not isinstance(weights, dict) or np.shape(weights.get("topics", ()))[1:] != (outputs,):
         return None
     on_topics = np.asarray(weights["topics"]).T
     if result.place_scaling is not None:

@@ -12,7 +12,6 @@ import numpy as np
 from mmjax._data.collection import Collection
 from mmjax._data.columns import Columns, as_frame
 from mmjax._data.corpus import Corpus
-from mmjax._data.texts import LineEncoder
 from mmjax._errors import InputError
 from mmjax._io.formats import DATA_SUFFIXES, Source, format_of
 from mmjax._io.readers import folders
@@ -72,7 +71,7 @@ def _expected(like: Any) -> Expected:
         return Expected()
     encoder = encoder_of(like)
     kind, words = (encoder.kind, ()) if encoder else ("counts", like.vocabulary or ())
-    return Expected(kind, isinstance(encoder, LineEncoder), like._columns, words, like.classes, like.tag_names)
+    return Expected(kind, bool(encoder and encoder.by_line), like._columns, words, like.classes, like.tag_names)
 
 
 def _completed(collection: Collection, request: Request) -> Collection:
@@ -85,7 +84,7 @@ def _completed(collection: Collection, request: Request) -> Collection:
     found = responses_beside(Documents(request.path, len(collection), names, no_order), request)
     columns = collection.columns
     columns = columns.replace(encoding=request.given.encoding, sources=columns.sources | found.sources)
-    collection = dataclasses.replace(collection.with_responses(found.values), columns=columns)
+    collection = dataclasses.replace(collection.with_values(found.values), columns=columns)
     return readable(collection, request.skip_damaged) if collection.kind == "images" else collection
 
 

@@ -1,6 +1,7 @@
 """`read`: from any supported path to a corpus."""
 
 import dataclasses
+import inspect
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from mmjax._arguments import positive_integer
 from mmjax._data.collection import Collection
 from mmjax._data.columns import Choice
 from mmjax._data.corpus import Corpus
-from mmjax._data.texts import LineEncoder, TextEncoder
+from mmjax._data.encoder import Encoder
 from mmjax._errors import InputError
 from mmjax._io.locating import PathLike, encoder_of, locate
 from mmjax._io.readers.count_files import CountFiles
@@ -19,35 +20,32 @@ from mmjax._io.vision.encoder import ImageEncoder
 
 
 def refuse_options(options: dict[str, Any], reason: str) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
+    if given := [name for name, value in options.items() if value is not None and value is not False]:
         raise InputError(f"{reason}, so {', '.join(given)} would change nothing. Leave that out.")
 
 
-def learn_encoder(collection: Collection, text_options: dict[str, Any] | None = None, **image_options: Any) -> Any:
-    options = dict(text_options or {})
-    if collection.kind == "images":
-        refuse_options(options, "These are images")
-        return ImageEncoder.learn(collection, **image_options)
-    refuse_options({"patches": image_options.get("patches")}, "These are texts")
+def learn_encoder(collection: Collection, features: str | Sequence[str] | None = None, **options: Any) -> Encoder:
+    """`features` are those that a model wants, which an encoder makes if it can."""
+    kind = Encoder.suited_to(collection)
+    taken = inspect.signature(kind.learn).parameters
+    refuse_options(
+        {name: value for name, value in options.items() if name not in taken}, f"These are {collection.kind}"
+    )
     stop_words = options.get("stop_words")
     if isinstance(stop_words, os.PathLike) or (isinstance(stop_words, str) and Path(stop_words).is_file()):
         options["stop_words"] = [word for line in read_list(Path(stop_words)) for word in line.split()]
-    return (LineEncoder if collection.by_line else TextEncoder).learn(
-        [str(item.content) for item in collection.items], **options
-    )
+    options["features"] = features
+    return kind.learn(collection, **{name: value for name, value in options.items() if name in taken})
 
 
-def encode(source: Collection | CountFiles, encoder: Any) -> Corpus:
+def encode(source: Collection | CountFiles, encoder: Encoder | None) -> Corpus:
     """Data in the terms of the training data."""
     if isinstance(source, CountFiles):
         return source.read()
     if encoder is None or encoder.kind != source.kind:
         trained = "counts" if encoder is None else encoder.kind
         raise InputError(f"These are {source.kind}, but the training data were {trained}. Give {trained}.")
-    corpus = (
-        Corpus._of_texts(source, encoder, **source.responses()) if source.kind == "texts" else encoder.encode(source)
-    )
-    return dataclasses.replace(corpus, _columns=source.columns)
+    return dataclasses.replace(Corpus._encoded(source, encoder, **source.responses()), _columns=source.columns)
 
 
 def read(
@@ -158,7 +156,7 @@ def read(
         source = source.subset(range(shard[0], len(source), shard[1]))
     if like is None:
         encoder = learn_encoder(
-            source, text_options, features=features, codewords=codewords, regions=regions, dino=dino, patches=patches
+            source, features, codewords=codewords, regions=regions, dino=dino, patches=patches, **text_options
         )
     elif dino is not None and isinstance(encoder, ImageEncoder):
         encoder = encoder.with_weights(dino)

@@ -39,7 +39,7 @@ def _data_uri(picture: Figure | Image.Image | np.ndarray) -> str:
 def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
     """All that needs the truth."""
     responses = fitted.model._responses()
-    given = [response for response in responses if getattr(corpus._data, response) is not None]
+    given = [response for response in responses if response in corpus._data.responses]
     can_score = given or not responses or (fitted.object_names and corpus.object_names)
     scores = fitted._evaluated(corpus, measured) if can_score else {}
     compared = {response: fitted._scoring(response).compare(measured[response], corpus) for response in given}
@@ -49,9 +49,9 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
         "trained_on": scores.get("trained_on"),
         "verdict": main and verdict.beside_baselines(fitted, corpus, *main),
         "tables": {
-            {"labels": "class", "tags": "tag"}[response]: verdict.by_name(fitted, response, each)
+            noun: verdict.by_name(fitted, response, each)
             for response, each in compared.items()
-            if response != "targets"
+            if (noun := fitted._scoring(response).noun)
         },
         "objects": scores.get("per_object_pixels", scores.get("per_object", {})),
         "objects_by": "pixel" if "per_object_pixels" in scores else "region",

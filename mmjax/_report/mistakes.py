@@ -8,10 +8,10 @@ import numpy as np
 from mmjax import _pictures
 from mmjax._data.corpus import Corpus
 from mmjax._data.texts import TextEncoder
-from mmjax._data.tokens import Span, token_spans
+from mmjax._data.tokeniser import Span, token_spans
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.scoring import Comparison
+from mmjax._fitted.scoring import Comparison, Scoring
 
 _MISTAKES = 12
 _CHARACTERS_SHOWN, _CHARACTERS_SEARCHED = 500, 100_000
@@ -19,27 +19,11 @@ _CHARACTERS_SHOWN, _CHARACTERS_SEARCHED = 500, 100_000
 _LEAST_MARKED = 0.2
 
 
-def _wrongness(response: str, compared: Comparison) -> np.ndarray:
-    """How badly each document was missed; 0 or less if not at all."""
-    truth, scores, known, _ = compared
-    size: Any
-    if response == "labels":
-        size = scores.max(1) - scores[np.arange(len(truth)), truth]
-    elif response == "tags":
-        # The explanation is that of the best tag, so a mistake here is a best tag that is wrong.
-        size = np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
-    else:
-        size = np.abs(scores[:, 0] - truth)
-    return np.where(known, size, 0)
-
-
-def _right_answer(fitted: Fitted, response: str, compared: Comparison, row: int) -> str:
-    truth: Any = compared.truth[row]
-    if response == "labels":
-        return str(fitted._class_title(compared.names[truth]))
-    if response == "tags":
-        return ", ".join(str(compared.names[tag]) for tag in np.flatnonzero(truth)) or "no tags"
-    return f"{truth:.4g}"
+def _right_answer(fitted: Fitted, scoring: Scoring, compared: Comparison, row: int) -> str:
+    if (flags := scoring.flags(compared)) is None:
+        return f"{compared.truth[row]:.4g}"
+    titles = fitted._titles(scoring.response, compared.names)
+    return ", ".join(str(titles[index]) for index in np.flatnonzero(flags[0][row])) or "no tags"
 
 
 def _span_margins(text: str, encoder: TextEncoder, why: Explanation) -> dict[Span, float]:
@@ -74,7 +58,8 @@ def marked(text: str, encoder: TextEncoder, why: Explanation) -> list[tuple[str,
 
 
 def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comparison) -> list[dict[str, Any]]:
-    size = _wrongness(response, compared)
+    scoring = fitted._scoring(response)
+    size = np.where(compared.weights, scoring.wrongness(compared), 0)
     rows = [row for row in np.argsort(-size, kind="stable")[:_MISTAKES] if size[row] > 0]
     collection, names, words = corpus._origin.collection, corpus.names, fitted._words_shown(3)
     encoder: Any = fitted._encoder
@@ -85,8 +70,8 @@ def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comp
         image = _pictures.thumbnail(item, 240) if kind == "images" else None
         return {
             "name": f"document {names[row]}" if names[row].isdigit() else names[row],
-            "truth": _right_answer(fitted, response, compared, row),
-            "prediction": f"{why.prediction:.4g}" if response == "targets" else fitted._class_title(why.prediction),
+            "truth": _right_answer(fitted, scoring, compared, row),
+            "prediction": fitted._class_title(why.prediction) if scoring.noun else f"{why.prediction:.4g}",
             "rival": None if why.rival is None else fitted._class_title(why.rival),
             "shares": sorted(why.shares.items(), key=lambda share: -share[1]) if fitted.model.features else [],
             "topics": [(k, fitted._topic_title(k), words[k] if fitted.vocabulary else []) for k in why.main_topics()],

@@ -27,7 +27,7 @@ def _speaks_for(fitted: Fitted) -> list[list[str]]:
 def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
     """The topics that training used, the largest first."""
     shares, words, speaks_for = mixes.mean(0), fitted._words_shown(10), _speaks_for(fitted)
-    is_used = np.ones(len(shares), bool) if fitted._result.program.dimensions() else ~unused_topics(fitted._result)
+    is_used = ~unused_topics(fitted._result)
     topics = [int(topic) for topic in np.argsort(-shares, kind="stable") if is_used[topic]][:_MOST_TOPICS]
     texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     photographs = {}

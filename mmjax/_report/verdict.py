@@ -8,8 +8,6 @@ from mmjax._data.corpus import Corpus
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.scoring import Comparison, calibration_bins, per_name
 
-_MEASURES = {"labels": "accuracy", "tags": "micro-F1", "targets": "R²"}
-_CONSTANTS = {"labels": "Always the commonest class", "tags": "Always the commonest tags", "targets": "Always the mean"}
 _PERCENTAGES = {
     "accuracy": "accuracy",
     "micro_f1": "micro-F1",
@@ -30,32 +28,21 @@ def headlines(scores: dict[str, Any]) -> list[tuple[str, str]]:
     return shown + [(label, f"{scores[key]:.4g}") for key, label in _NUMBERS.items() if key in scores]
 
 
-def _best_constant(response: str, compared: Comparison) -> float:
-    """The score of the best answer that is the same for all of these documents."""
-    truth, _, weights, names = compared
-    if response == "labels":
-        return float(np.bincount(truth, weights, len(names)).max() / weights.sum())
-    if response == "targets":
-        return 0.0
-    hits = np.sort(weights @ truth)[::-1].cumsum()
-    return float((2 * hits / (hits[-1] + weights.sum() * np.arange(1, len(hits) + 1))).max())
-
-
 def beside_baselines(fitted: Fitted, corpus: Corpus, response: str, compared: Comparison) -> dict[str, Any]:
     scoring, baseline = fitted._scoring(response), fitted._baseline
     rows = {"This model": float(np.asarray(scoring.headline(compared)))}
     if baseline is not None and response == fitted._response(None):
-        kind = "Ridge regression" if response == "targets" else "A linear SVM"
-        tokens = "the mean vector" if corpus._data.blocks.holds_vectors() else "TF-IDF"
+        kind = "A linear SVM" if scoring.noun else "Ridge regression"
+        tokens = "TF-IDF" if fitted._has_words else "the mean vector"
         title = f"{kind} on {' and '.join([tokens, *baseline.scalings])}"
         rows[title] = float(np.asarray(scoring.headline(scoring.compare(baseline.scores(corpus), corpus))))
     has_baseline = len(rows) > 1
-    rows[_CONSTANTS[response]] = _best_constant(response, compared)
+    rows[scoring.constant] = scoring.best_constant(compared)
     own, rival = list(rows.values())[:2]
     # Half a 95 % interval of a share of so many documents.
     noise = 1.96 * (own * (1 - own) / np.count_nonzero(compared.weights)) ** 0.5 if response == "labels" else None
     return {
-        "measure": _MEASURES[response],
+        "measure": scoring.measure,
         "rows": rows,
         "has_baseline": has_baseline,
         "lead": own - rival,
@@ -77,11 +64,9 @@ def decision_shares(fitted: Fitted, corpus: Corpus) -> dict[str, float]:
 
 def by_name(fitted: Fitted, response: str, compared: Comparison) -> list[dict[str, Any]]:
     """Precision, recall, F1 and support of each class or tag, the weakest first."""
-    truth, scores, weights, names = compared
-    codes = np.arange(len(names))
-    flags = (truth, scores > 0) if response == "tags" else (truth[:, None] == codes, scores.argmax(1)[:, None] == codes)
+    flags: Any = fitted._scoring(response).flags(compared)
+    weights, codes, titles = compared.weights, np.arange(len(compared.names)), fitted._titles(response, compared.names)
     is_true = flags[0] & (weights[:, None] > 0)
-    titles = [fitted._class_title(name) for name in names] if response == "labels" else names
     found = per_name(tuple(codes), is_true, flags[1], weights)
     rows: list[dict[str, Any]] = [
         row | {"name": titles[int(code)], "support": int(is_true[:, int(code)].sum())} for code, row in found.items()
@@ -104,15 +89,11 @@ def calibration(fitted: Fitted, response: str, compared: Comparison) -> dict[str
     """Of the predicted class, or of each predicted tag."""
     if not fitted._is_calibrated(response):
         return None
-    truth, scores = (np.asarray(column)[compared.weights > 0] for column in compared[:2])
     # The further columns are of names that only the data has.
-    known = len(fitted._scoring(response).names)
-    scores, truth = scores[:, :known], truth if response == "labels" else truth[:, :known]
-    probabilities = fitted._probabilities(response)(scores)
-    if response == "labels":
-        confidence, is_right = probabilities.max(1), scores.argmax(1) == truth
-    else:
-        confidence, is_right = probabilities[scores > 0], truth[scores > 0]
+    scoring, rows_known = fitted._scoring(response), compared.weights > 0
+    flags: Any = scoring.flags(compared)
+    scores, truth, chosen = (np.asarray(each)[rows_known, : len(scoring.names)] for each in (compared.scores, *flags))
+    confidence, is_right = fitted._probabilities(response)(scores)[chosen], truth[chosen]
     error, sizes, said, right = calibration_bins(confidence, is_right, _BINS)
     rows = [(int(size), a / size, b / size) for size, a, b in zip(sizes, said, right, strict=True) if size]
     return {"error": error, "rows": rows[::-1]}

@@ -1,11 +1,12 @@
 """Brings the descriptions of earlier format versions to the present one."""
 
-import dataclasses
 from typing import Any
 
 import jax
+import numpy as np
 
 from mmjax import models
+from mmjax._data.views import ONLY
 from mmjax._storage.schema import Description
 from mmjax.models._heads.interface import is_own
 from mmjax.models._parts import is_ours
@@ -112,16 +113,61 @@ def as_records(node: Any) -> Any:
     kind = next(filter(is_ours, type(node).__mro__), None)
     if kind is None:
         return node
-    fields = {field.name: vars(node)[field.name] for field in dataclasses.fields(kind) if field.name in vars(node)}
-    return {name.lstrip("_"): as_records(value) for name, value in fields.items()} | {"record": kind.__name__}
+    return {name.lstrip("_"): as_records(value) for name, value in vars(node).items()} | {"record": kind.__name__}
+
+
+def _model_from_version_2(model: Description) -> Description:
+    """It had one emission, and flags for the values that were not given."""
+    names = [name for name, flag in (model["open"] or {}).items() if flag] + ["num_topics"] * model["open_topics"]
+
+    def opened(part: Description) -> Description:
+        arguments = part.get("arguments", {})
+        return part | ({"arguments": arguments | dict.fromkeys(arguments.keys() & names)} if arguments else {})
+
+    parts = {"prior": opened(model["prior"]), "heads": tuple(map(opened, model["heads"]))}
+    return model | parts | {"emissions": {ONLY: opened(model["emission"])}}
 
 
 def _from_version_2(stored: Description) -> Description:
-    """It does not know its training documents, and read every point as a decimal point."""
-    return {"baseline": None, **stored, "trained_on": None, "columns": stored["columns"] | {"decimal": "."}}
+    """It had one view, did not know its training documents, and read every point as a decimal point."""
+    inference, probabilities, annotator = stored["inference"], dict(stored["probabilities"]), stored["annotator"]
+    view = {
+        "vocabularies": stored["sizes"]["vocabularies"],
+        "likelihood": inference["tokens"] if inference["tokens"] in ("table", "density") else "closed",
+        "own_marginal": inference["own_marginal"],
+        **{name: stored["words"][name] for name in ("known", "mean_length")},
+        **{name: stored[name] for name in ("weighting", "centre", "real_topics")},
+    }
+    if annotator and annotator["kind"] == "patches":
+        has_masks = sum(name is not None for name in stored["topic_names"]) > len(stored["tag_names"])
+        annotator = annotator | {"arguments": annotator["arguments"] | {"has_masks": has_masks}}
+    return {
+        "baseline": None,
+        **stored,
+        "model": _model_from_version_2(stored["model"]),
+        "views": {ONLY: view},
+        "codings": {ONLY: {name: stored[name] for name in ("vocabulary", "encoder")}},
+        "idf": stored["words"]["idf"],
+        "chosen": {name: value for name, value in stored["chosen"].items() if value == value},
+        "probabilities": {"inverse_temperature": probabilities.pop("sharpness"), **probabilities},
+        "annotator": annotator,
+        "trained_on": None,
+        "columns": stored["columns"] | {"decimal": "."},
+    }
 
 
 def migrated(stored: Description, version: int) -> Description:
     for step in (_from_version_1, _from_version_2)[version - 1 :]:
         stored = step(stored)
     return stored
+
+
+def migrated_stream(stored: Any, version: int) -> Description:
+    """A streamed fit in a pickled estimator. Version 1 has the object itself."""
+    if version == 1:
+        own, (params, statistics, known, documents, *_) = vars(stored), stored.earlier
+        stored = {"model": _model(as_records(own["model"])), "words": own["num_words"], "key": own["key_data"]}
+        stored |= {"tag_counts": tuple(own["tag_counts"].items()), "history": np.array(own["records"]), "facts": None}
+        stored |= {"params": params, "word_topic": statistics.word_topic, "known_words": known, "documents": documents}
+        stored |= {name: own[name] for name in ("classes", "diverged")}
+    return stored | {"model": _model_from_version_2(stored["model"])} if version < VERSION else stored

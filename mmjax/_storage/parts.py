@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import itertools
 from typing import Any
 
 import jax
@@ -86,33 +87,22 @@ def describe_model(model: models.TopicModel) -> Part:
             kind.__name__ for kind in type(model).__mro__ if is_ours(kind) and kind.__name__ in models.__all__
         ),
         "prior": describe_part(model.prior),
-        "emission": describe_part(model.emission),
+        "emissions": {name: describe_part(emission) for name, emission in model._emissions.items()},
         "heads": tuple(map(describe_part, model.heads)),
         "features": model.features,
         "refit": model.refit,
         "places": model.places,
         "calibrate": model.calibrate,
-        "open": model._open and {name: bool(flag) for name, flag in model._open.items()},
-        "open_topics": model._has_open_topics,
     }
 
 
 def restore_model(stored: Part, given: models.TopicModel | None) -> models.TopicModel:
-    described = [stored["prior"], stored["emission"], *stored["heads"]]
-    parts = [None] * len(described) if given is None else [given.prior, given.emission, *given.heads]
-    if len(parts) != len(described):
-        raise InputError(f"The file has {len(described) - 2} heads, and the model has {len(parts) - 2}. {REMEDY}")
-    prior, emission, *heads = map(restore_part, described, parts)
-    empty = _public(stored["kind"], models.TopicModel)()
-    model = empty.replace(
-        prior=prior, emission=emission, heads=tuple(heads), features=stored["features"], refit=stored["refit"]
-    )
-    return updated(
-        model,
-        {
-            "places": stored["places"],
-            "calibrate": stored["calibrate"],
-            "_open": stored["open"],
-            "_has_open_topics": stored["open_topics"],
-        },
-    )
+    if given is not None and len(given.heads) != len(stored["heads"]):
+        raise InputError(f"The file has {len(stored['heads'])} heads, and the model has {len(given.heads)}. {REMEDY}")
+    emissions = {
+        name: restore_part(part, given and given._emissions.get(name)) for name, part in stored["emissions"].items()
+    }
+    heads = tuple(map(restore_part, stored["heads"], given.heads if given else itertools.repeat(None)))
+    values = {name: stored[name] for name in ("features", "refit", "places", "calibrate")}
+    values |= {"prior": restore_part(stored["prior"], given and given.prior), "heads": heads}
+    return updated(_public(stored["kind"], models.TopicModel)(), values)._with_emissions(emissions)

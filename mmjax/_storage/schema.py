@@ -8,21 +8,23 @@ import dataclasses
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mmjax._data.places import BY_PLACE
 from mmjax._errors import InputError
 from mmjax._storage.parts import REMEDY, describe_model, restore_model, restore_part
+from mmjax.inference import _tracing as tracing
+from mmjax.inference._heads.checking import HeadSizes
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
+from mmjax.inference._reading.reading import read_program
+from mmjax.inference._reading.recipe import Recipe
+from mmjax.inference._settings import with_placeholders
 from mmjax.inference._state import History
-from mmjax.inference._updates import tracing
-from mmjax.inference._updates.reading import read_program
-from mmjax.inference._updates.recipe import Recipe
-from mmjax.inference._updates.tracing import Sites
-from mmjax.models import Documents, TopicModel
+from mmjax.inference._tokens.interface import ViewPreparation, ViewRecipe
+from mmjax.inference._tracing import Sites
+from mmjax.models import TopicModel
 from mmjax.models._heads.documents import Scaling
 from mmjax.models._heads.interface import is_own
 from mmjax.models._weighting import Weighting
@@ -49,13 +51,26 @@ def _weighting(weighting: Weighting | None) -> Description | None:
     )
 
 
+def _view(result: Result, recipe: ViewRecipe) -> Description:
+    preparation = result.preparation.views[recipe.name]
+    return {
+        "vocabularies": recipe.segments,
+        "likelihood": recipe.likelihood,
+        "own_marginal": recipe.own_marginal,
+        "known": preparation.known_words,
+        "mean_length": preparation.mean_length,
+        "weighting": _weighting(preparation.weighting),
+        "centre": preparation.centre,
+        "real_topics": result.real_topics.get(recipe.name),
+    }
+
+
 def describe(result: Result) -> Description:
     result = jax.device_get(result)
     preparation, recipe, history = result.preparation, result.recipe, result.history
     return {
         "model": describe_model(result.model),
         "sizes": {
-            "vocabularies": result.segments,
             "classes": result.num_classes,
             "tags": result.num_tags,
             "covariates": recipe.num_covariates,
@@ -64,19 +79,12 @@ def describe(result: Result) -> Description:
         "head_params": tuple(map(plain, result.heads)),
         # A model from version 1 may lack parameters that its code declares, and goes on without the list.
         "sites": dict(recipe.sites) or None,
-        "inference": {
-            "steps": min(result.inference_steps, int(result.inference_limit)),
-            "mix": recipe.mix,
-            "tokens": recipe.tokens,
-            "own_marginal": recipe.own_marginal,
-        },
-        "words": {"known": preparation.known_words, "idf": preparation.idf, "mean_length": preparation.mean_length},
-        "weighting": _weighting(preparation.weighting),
-        "centre": preparation.centre,
-        "real_topics": result.real_topics,
+        "inference": {"steps": int(result.inference_steps), "mix": recipe.mix},
+        "views": {view.name: _view(result, view) for view in recipe.views},
+        "idf": preparation.idf,
         "chosen": plain(result.chosen),
         "probabilities": {
-            "sharpness": result.sharpness,
+            "inverse_temperature": result.inverse_temperature,
             "spread_power": result.spread_power,
             "tag_cut": result.tag_cut,
         },
@@ -115,19 +123,12 @@ def _shaped(declared: list[tuple[str, Any, Any]], stored: Sites, prefix: str = "
 def _head_sites(head: Any, num_topics: int, stored: Description) -> list[tuple[str, Any, Any]]:
     sizes, scalings = stored["sizes"], stored["scalings"]
 
-    def declared() -> Sites:
-        blocks = scalings["features"] | ({BY_PLACE: scalings["places"]} if scalings["places"] else {})
-        features = {name: jnp.zeros((2, np.shape(own["mean"])[-1])) for name, own in blocks.items()}
-        bounds = jnp.zeros((2, sizes["classes"] if head.needs_bounds else 1))
-        responses = jnp.zeros(2, int), jnp.zeros((2, sizes["tags"])), jnp.zeros(2)
-        scaling = Scaling(jnp.zeros(num_topics), jnp.ones(()))
-        documents = Documents(
-            jnp.ones((2, num_topics)), bounds, None, features, *responses, sizes["classes"], scaling, False
-        )
-        return tracing.params_of(trace_head(head, {}, documents)[1])
-
+    blocks = scalings["features"] | ({BY_PLACE: scalings["places"]} if scalings["places"] else {})
+    features = tuple((name, np.shape(own["mean"])[-1]) for name, own in blocks.items())
+    categories, targets = sizes["classes"] if head.needs_bounds else 1, np.shape(scalings["targets"]["mean"])
+    shapes = HeadSizes(num_topics, sizes["classes"], categories, sizes["tags"], targets, features)
     with tracing.LOCK:
-        sites = jax.eval_shape(declared)
+        sites = jax.eval_shape(lambda: tracing.params_of(trace_head(head, {}, shapes.example())[1]))
     return [
         (name, jax.tree.structure(value), tuple(leaf.shape for leaf in jax.tree.leaves(value)))
         for name, value in sites.items()
@@ -137,7 +138,10 @@ def _head_sites(head: Any, num_topics: int, stored: Description) -> list[tuple[s
 def _matched(model: TopicModel, stored: Description, every_head: bool) -> tuple[Recipe, Sites, tuple[Sites, ...]]:
     """The model's recipe and parameters. Refuses a model whose sites are not the stored ones."""
     sizes, sites = stored["sizes"], stored["sites"]
-    recipe = read_program(model, sizes["vocabularies"], sizes["classes"], sizes["covariates"]).recipe
+    segments = {name: view["vocabularies"] for name, view in stored["views"].items()}
+    if segments.keys() != model._emissions.keys():
+        raise InputError(f"The file has the views {list(segments)}, and the model {list(model._emissions)}. {REMEDY}")
+    recipe = read_program(model, segments, sizes["classes"], sizes["covariates"]).recipe
     # Version 1 has no list of sites, and kept no parameter of a guide or of an emission's `model`.
     params = _shaped(list(recipe.shapes), stored["params"], may_lack=sites is None)
     for name, _ in set(recipe.sites) ^ set((dict(recipe.sites) if sites is None else sites).items()):
@@ -154,44 +158,51 @@ def _matched(model: TopicModel, stored: Description, every_head: bool) -> tuple[
     return recipe if is_whole else dataclasses.replace(recipe, sites=()), params, tuple(heads)
 
 
-def _as_it_inferred(recipe: Recipe, mix: Any, tokens: Any, own_marginal: bool) -> Recipe:
+def _as_it_inferred(recipe: Recipe, stored: Description) -> Recipe:
     """A stored model keeps its answers, even where a new fit of its parts would infer in a better way."""
-    if mix not in ("other", recipe.mix) and not recipe.own_marginal:
+    mix = stored["inference"]["mix"]
+    if mix not in ("other", recipe.family):
         raise InputError(
             f"The stored prior was inferred in closed form, and this one's code does not allow that. {REMEDY}"
         )
-    names = recipe.guide_names if mix == recipe.mix else tuple((name, name, 1.0) for name in recipe.local_params)
-    return dataclasses.replace(recipe, mix=mix, tokens=tokens, own_marginal=own_marginal, guide_names=names)
+    for name, view in stored["views"].items():
+        recipe = recipe.with_view(name, likelihood=view["likelihood"], own_marginal=view["own_marginal"])
+    return dataclasses.replace(recipe, mix=mix)
+
+
+def _completed(given: TopicModel, stored: Description) -> TopicModel:
+    """With what a named model took from the corpus."""
+    emissions = stored["model"]["emissions"]
+    are_ours = not any(map(is_own, given._emissions.values())) and all("kind" in part for part in emissions.values())
+    if are_ours and type(given) is not TopicModel:
+        given = given._with_emissions({name: restore_part(part, None) for name, part in emissions.items()})
+    size = np.shape(stored["scalings"]["topics"]["mean"])[0]
+    return with_placeholders(given if given.num_topics else given.replace(num_topics=size))
 
 
 def restore(stored: Description, given: TopicModel | None) -> Result:
     if given is not None:
         if not isinstance(given, TopicModel):
             raise InputError(f"model is {given!r}. {REMEDY}")
-        # A named model took its emission from the corpus.
-        emission = stored["model"]["emission"]
-        if "kind" in emission and not is_own(given.emission) and type(given) is not TopicModel:
-            given = given.replace(emission=restore_part(emission, None))
-        _matched(given, stored, every_head=True)
+        _matched(given := _completed(given, stored), stored, every_head=True)
     model = restore_model(stored["model"], given)
     recipe, params, heads = _matched(model, stored, every_head=False)
-    sizes, words, scalings, inference = stored["sizes"], stored["words"], stored["scalings"], stored["inference"]
+    sizes, scalings, steps = stored["sizes"], stored["scalings"], stored["inference"]["steps"]
     features = {name: Scaling(**own) for name, own in scalings["features"].items()}
-    weighting = stored["weighting"] and Weighting(**stored["weighting"])
+    views = {
+        name: ViewPreparation(
+            own["known"], own["mean_length"], own["weighting"] and Weighting(**own["weighting"]), own["centre"]
+        )
+        for name, own in stored["views"].items()
+    }
     return Result(
         model=model,
-        real_topics=stored["real_topics"],
+        real_topics={
+            name: own["real_topics"] for name, own in stored["views"].items() if own["real_topics"] is not None
+        },
         chosen=stored["chosen"],
         **stored["probabilities"],
-        preparation=Preparation(
-            words["known"],
-            features,
-            words["idf"],
-            Scaling(**scalings["targets"]),
-            words["mean_length"],
-            weighting,
-            stored["centre"],
-        ),
+        preparation=Preparation(views, features, stored["idf"], Scaling(**scalings["targets"])),
         params=params,
         heads=heads,
         topic_scaling=Scaling(**scalings["topics"]),
@@ -202,7 +213,7 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         status=stored["status"],
         num_classes=sizes["classes"],
         num_tags=sizes["tags"],
-        segments=sizes["vocabularies"],
-        inference_steps=inference["steps"],
-        recipe=_as_it_inferred(recipe, inference["mix"], inference["tokens"], inference["own_marginal"]),
+        inference_steps=steps,
+        unrolled_steps=steps,
+        recipe=_as_it_inferred(recipe, stored),
     )

@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmjax._data.arrays import is_traced, take
+from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks
-from mmjax._data.corpus import Corpus, Data
+from mmjax._data.corpus import Corpus
+from mmjax._data.data import Data
 from mmjax._data.labels import Label, ordered, positions
-from mmjax._data.recoding import with_response
+from mmjax._data.recoding import with_objects, with_response
 from mmjax._data.responses import RESPONSES
-from mmjax._data.vectors import VectorBlocks
-from mmjax._errors import MAX_PARAMETERS, InputError, check_limit, warn
+from mmjax._errors import MAX_PARAMETERS, MAX_TOPICS, InputError, check_limit, warn
 from mmjax._fitted.inputs import are_scaled_down, check_tokens, feature_blocks, warn_of_empty, with_places_for
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.reading import read_program, reads_covariates
-from mmjax.models import Regions, TopicModel, Vectors, Words
-from mmjax.models._defaults import topics_for
+from mmjax.inference._heads.checking import HeadSizes, check_head
+from mmjax.inference._reading.program import Program
+from mmjax.inference._reading.reading import read_program
+from mmjax.inference._reading.sites import covariate_methods
+from mmjax.inference._settings import with_placeholders
+from mmjax.inference._tokens import kind_of
+from mmjax.models import TopicModel
 from mmjax.models._heads.interface import is_own
-from mmjax.models._named_topics import names_topics
 
 _FEW_DOCUMENTS = 20
 _FEW_CLASSES = 10
@@ -44,55 +46,83 @@ def _tag_columns(model: TopicModel, corpus: Corpus) -> list[int]:
 
 
 def _check_values(data: Data, size: int) -> None:
-    empty = data.blocks.num_empty()
+    empty = data.views.num_empty()
     if empty == size:
         raise InputError("No document has any words. Check the counts.")
     warn_of_empty(empty)
-    if data.labels is not None:
-        sizes = np.bincount(np.asarray(data.labels) + 1)[1:]
+    if "labels" in data.responses:
+        sizes = np.bincount(np.asarray(data.responses["labels"]) + 1)[1:]
         if 2 * (sizes == 1).sum() > max(sizes.sum(), _FEW_DOCUMENTS):
             warn(
                 f"{(sizes == 1).sum()} of {sizes.sum()} labelled documents are alone in their class. Check that the "
                 "labels hold nothing else, such as a file name."
             )
-    if data.targets is not None and np.isnan(data.targets).all():
+    if "targets" in data.responses and not RESPONSES["targets"].is_known(data.responses["targets"]).any():
         raise InputError(f"Every target is missing. {RESPONSES['targets'].remedy}")
 
 
-def _warn_of_scale(data: Data) -> None:
+def _warn_of_scale(blocks: Blocks) -> None:
     """Unweighted, a count is so many tokens of evidence against the prior."""
-    lengths, remedy = np.asarray(data.blocks.lengths()), "Give true counts, or weighting='length' (--weighting length)."
+    lengths, remedy = np.asarray(blocks.lengths()), "Give true counts, or weighting='length' (--weighting length)."
     filled = np.count_nonzero(lengths)
-    if are_scaled_down(data.blocks):
+    if are_scaled_down(blocks):
         warn(f"The rows sum to about {lengths.sum() / filled:.2g}, which is too few tokens to form topics. {remedy}")
     elif filled >= _FEW_DOCUMENTS and lengths.max() > lengths.sum() / 2:
         warn(f"One document has {lengths.max() / lengths.sum():.0%} of all tokens, and will rule the topics. {remedy}")
 
 
-def _with_own_objects(model: TopicModel, corpus: Corpus, tag_names: tuple[Label, ...]) -> Blocks:
-    """On vectors, an object counts only as one of the model's tags."""
-    blocks = corpus._data.blocks
-    if not isinstance(blocks, VectorBlocks) or blocks.objects is None:
-        return blocks
-    codes = np.append(positions(corpus.object_names, tag_names), len(tag_names))
-    if not names_topics(model) or (codes == len(tag_names)).all():
-        if names_topics(model):
-            warn("No object of the masks has the name of a tag, so the masks are not used. Name them in objects.txt.")
-        return dataclasses.replace(blocks, objects=None, num_objects=0)
-    objects = take(np.where(codes < len(tag_names), codes, -1).astype(np.int16), blocks.objects)
-    return dataclasses.replace(blocks, objects=objects, num_objects=len(tag_names))
+def _with_own_objects(model: TopicModel, corpus: Corpus, tag_names: tuple[Label, ...]) -> Corpus:
+    """Where topics can be named after tags, an object counts only as one of those."""
+    masked = [name for name, blocks in corpus._data.views.items() if blocks.has_objects()]
+    if not masked or not hasattr(model._emissions[masked[0]], "named"):
+        return corpus
+    is_tied = masked[0] in model._tied_views()
+    are_named = (positions(corpus.object_names, tag_names) < len(tag_names)).any()
+    if is_tied and not are_named:
+        warn("No object of the masks has the name of a tag, so the masks are not used. Name them in objects.txt.")
+    return with_objects(corpus, tag_names if is_tied and are_named else ())
+
+
+def _with_topics(model: TopicModel, corpus: Corpus, num_classes: int, num_tags: int) -> TopicModel:
+    num_words = sum(blocks.num_words for _, blocks in corpus._data.views.items())
+    if model.num_topics is None:
+        kind = max(map(kind_of, model._emissions.values()), key=lambda kind: kind.precedence)
+        most = max(min(MAX_TOPICS, MAX_PARAMETERS // num_words), kind.default_topics(0, 0))
+        model = model.replace(num_topics=min(kind.default_topics(num_classes, num_tags), most))
+    elif max(2 * model.num_topics, _FEW_CLASSES) < num_classes and not (model.features or model.prior.has_categories):
+        warn(f"{model.num_topics} topics can hardly tell {num_classes} classes apart. Give two for each class.")
+    if model._tied_views() and num_tags > model.num_topics:
+        warn(f"{model.num_topics} topics are too few to name after {num_tags} tags, so none is. Give more.")
+        model = model.replace(named=False)
+    size = (num_words + num_classes * model.num_topics * model.prior.has_categories) * model.num_topics
+    check_limit("The number of topic parameters", size, MAX_PARAMETERS, "Use fewer topics or words.")
+    return model
+
+
+def _check_heads(program: Program, data: Data) -> None:
+    model, responses = with_placeholders(program.model), data.responses
+    widths = {name: block.shape[1] for name, block in data.features.items()}
+    widths |= {"words": data.blocks.vocabularies()[-1]} if "words" in (model.features or ()) else {}
+    num_tags = responses["tags"].shape[1] if "tags" in responses else 1
+    columns = responses["targets"].shape[1:] if "targets" in responses else ()
+    sizes = HeadSizes(
+        model.num_topics, data.num_classes, program.num_categories, num_tags, columns, tuple(widths.items())
+    )
+    for head in model.heads:
+        check_head(head, sizes)
 
 
 def _places(program: Program, corpus: Corpus) -> str:
-    model = program.model
-    is_possible = model.refit and model.heads and not model.prior.has_categories
-    is_possible = is_possible and (program.recipe.tokens != "density" or isinstance(model.emission, Vectors))
+    model, view = program.model, program.view()
+    is_possible = (
+        model.refit and model.heads and not model.prior.has_categories and not corpus.views and view.has_places
+    )
     if model.places == "auto":
         is_wanted = corpus._data.has_places() and not any(map(is_own, model.heads))
         return "cells" if is_possible and is_wanted else "none"
     if model.places != "none" and not is_possible:
         raise InputError(
-            "Places are seen by heads on z̄ when they are refitted, and this model has none. Use places='none'."
+            "Places are seen by refitted heads on the z̄ of one view, and this model has none. Use places='none'."
         )
     return model.places
 
@@ -105,16 +135,16 @@ def check_classes(model: TopicModel, labels: Iterable[Label | None]) -> None:
 def checked(model: TopicModel, corpus: Corpus) -> Checked:
     if not isinstance(model, TopicModel):
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
-    model = model._suited_to(corpus._data.blocks)
+    model = model._suited_to(corpus._data.views)
     check_tokens(model, corpus)
     if model.features is None:
         encoder = corpus._origin.encoder
-        default = (*corpus.features, *(encoder.default_features if encoder else ()))
+        default = (*corpus.features, *(encoder.features() if encoder and not corpus.views else ()))
         model = model.replace(features=default if model.heads else ())
     responses = model._responses()
     if model.prior.has_categories and not any(head.predicts == "labels" for head in model.heads):
         raise InputError("A prior per category needs a head that predicts with it: SceneHinge or SceneLikelihood.")
-    if {"labels", "tags"} <= set(responses) and corpus._data.tags is None:
+    if {"labels", "tags"} <= set(responses) and "tags" not in corpus._data.responses:
         raise InputError(f"This needs tags beside the labels, and the data has none. {RESPONSES['tags'].remedy}")
     for response in responses:
         corpus = with_response(corpus, response)
@@ -122,37 +152,40 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
     check_classes(model, classes)
     columns = _tag_columns(model, corpus) if "tags" in responses else []
     tag_names = tuple(corpus.tag_names[column] for column in columns)
-    if model._has_open_topics:
-        model = model.replace(num_topics=topics_for(model, len(classes), len(columns), corpus.num_words))
-    elif (
-        2 * model.num_topics < len(classes)
-        and len(classes) > _FEW_CLASSES
-        and not (model.features or model.prior.has_categories)
-    ):
-        warn(f"{model.num_topics} topics can hardly tell {len(classes)} classes apart. Give two for each class.")
-    if names_topics(model) and len(columns) > model.num_topics:
-        warn(f"{model.num_topics} topics are too few to name after {len(columns)} tags, so none is. Give more.")
-        model = model.replace(named=False)
-    if isinstance(model.emission, Regions) and len(corpus.object_names) > model.num_topics:
-        raise InputError(
-            f"num_topics is {model.num_topics}, but the data has {len(corpus.object_names)} objects. "
-            "Give at least one topic for each."
-        )
-    size = (corpus.num_words + len(classes) * model.num_topics * model.prior.has_categories) * model.num_topics
-    check_limit("The number of topic parameters", size, MAX_PARAMETERS, "Use fewer topics or words.")
-    arrays = {response: getattr(corpus._data, response) for response in responses}
-    if columns:
-        arrays["tags"] = arrays["tags"][:, columns]
-    arrays |= {"covariates": corpus.covariates if reads_covariates(model) else None, "weights": corpus.weights}
-    arrays["digests"] = corpus._data.digests
-    data = Data(
-        _with_own_objects(model, corpus, tag_names), feature_blocks(model, corpus), **arrays, num_classes=len(classes)
+    model = _with_topics(model, corpus, len(classes), len(columns))
+    corpus, covariates = _with_own_objects(model, corpus, tag_names), corpus.covariates
+    if covariates is not None and not covariate_methods(model):
+        warn(f"No part of {type(model).__name__} reads the covariates. Give a part that does, or make them features.")
+        covariates = None
+    known = {response: corpus._data.responses[response] for response in responses}
+    known |= {"tags": known["tags"][:, columns]} if columns else {}
+    data = corpus._data.replace(
+        features=feature_blocks(model, corpus),
+        responses=known,
+        covariates=covariates,
+        num_classes=len(classes),
+        placed=None,
     )
-    if not is_traced((data.blocks, data.labels, data.targets)):
+    if not is_traced((data.views, known)):
         _check_values(data, len(corpus))
-        if isinstance(model.emission, Words) and model.emission.weighting == "none":
-            _warn_of_scale(data)
-    width = 0 if data.covariates is None else data.covariates.shape[1]
-    program = read_program(model, data.blocks.vocabularies(), len(classes), width)
+        for name, blocks in data.views.items():
+            if getattr(model._emissions[name], "weighting", None) == "none":
+                _warn_of_scale(blocks)
+    segments = {name: blocks.vocabularies() for name, blocks in data.views.items()}
+    program = read_program(
+        with_placeholders(model), segments, len(classes), 0 if covariates is None else covariates.shape[1]
+    )
+    if program.recipe.refusal:
+        raise InputError(program.recipe.refusal)
+    program.leading_view.check_objects(len(corpus.object_names))
+    _check_heads(program, data)
     program = dataclasses.replace(program, model=model.replace(places=_places(program, corpus)))
     return Checked(program, with_places_for(program.model, data, corpus), classes, tag_names)
+
+
+def refuse_renumbering(program: Program, what: str) -> None:
+    for view in (view for view in program.views.values() if "document" in view.recipe.reads):
+        raise InputError(
+            f"{type(view.emission).__name__} reads tokens.document, and {what} number the documents anew. Give what it "
+            "looks up as covariates."
+        )

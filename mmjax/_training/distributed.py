@@ -12,12 +12,13 @@ from jax.sharding import NamedSharding
 
 from mmjax._data.arrays import pad_axis
 from mmjax._data.blocks import Blocks, RowBlocks
-from mmjax._data.corpus import Corpus, Data
+from mmjax._data.corpus import Corpus
+from mmjax._data.data import Data
 from mmjax._data.digests import counted, first_equal
-from mmjax._data.labels import ordered, positions
-from mmjax._data.packing import pack_counts
-from mmjax._data.recoding import recoded
-from mmjax._data.vectors import VectorBlocks
+from mmjax._data.labels import ordered
+from mmjax._data.packing import repacked
+from mmjax._data.recoding import recoded, with_objects
+from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import SPLIT, mesh_of
@@ -36,44 +37,34 @@ def all_equal(value: int) -> bool:
     return len(set(_from_all(value))) == 1
 
 
-def _common_layout(corpus: Corpus, object_names: tuple[Any, ...]) -> Blocks:
-    blocks: Any = corpus._data.blocks
+def _with_common_rows(blocks: Blocks, size: int) -> Blocks:
     width = blocks.counts.shape[2] if isinstance(blocks, RowBlocks) else 0
     widths, sizes = zip(*_from_all([width, blocks.num_words]), strict=True)
-    if width != max(widths):
-        is_vectors = isinstance(blocks, VectorBlocks)
-        blocks = (
-            blocks.selected(range(len(corpus)), max(widths))
-            if is_vectors
-            else pack_counts(corpus.counts, "sparse", max(widths))
-        )
-    if not blocks.are_words:
-        if len(set(sizes)) > 1:
-            raise InputError(
-                f"The processes' tokens have the sizes {sizes}. Read them all with one codebook, by like=."
-            )
-        if object_names:
-            codes = np.full(blocks.counts.shape[:3], -1) if blocks.objects is None else np.asarray(blocks.objects)
-            objects = np.append(positions(corpus.object_names, object_names), -1).astype(np.int32)[codes]
-            blocks = dataclasses.replace(blocks, objects=objects, num_objects=len(object_names))
-    blocks = blocks.with_words(max(sizes))
+    blocks = (blocks if width == max(widths) else repacked(blocks, np.arange(size), max(widths))).with_words(max(sizes))
+    if not all_equal(blocks.num_words):
+        raise InputError(f"The processes' tokens have the sizes {sizes}. Read them all with one codebook, by like=.")
+    return blocks
+
+
+def _in_common_shape(blocks: Blocks) -> Blocks:
     num_blocks, num_slots, inner = np.max(_from_all([*blocks.document.shape, blocks.inner_size()]), 0).tolist()
     return blocks.with_inner_size(inner).resized(num_blocks, num_slots)
 
 
 def in_common_terms(corpus: Corpus) -> Corpus:
     """This process's corpus, with the names and shapes of all."""
-    encoder = corpus._origin.encoder
-    own = [corpus.classes, corpus.tag_names, corpus._tag_counts, corpus.object_names, encoder and encoder.fingerprint]
+    encoders = repr([coding.encoder and coding.encoder.fingerprint for _, coding in corpus._codings()])
+    own = [corpus.classes, corpus.tag_names, corpus._tag_counts, corpus.object_names, encoders]
     classes, tag_names, tag_counts, objects, fingerprints = zip(*_from_all(own), strict=True)
     if len(set(fingerprints)) > 1:
         raise InputError("The processes read their data with different codebooks or vocabularies. Share one, by like=.")
     counts: collections.Counter[Any] = collections.Counter()
     for names, numbers in zip(tag_names, tag_counts, strict=True):
         counts.update(dict(zip(names, numbers, strict=True)))
-    object_names = ordered(name for names in objects for name in names)
-    data = dataclasses.replace(corpus._data, blocks=_common_layout(corpus, object_names))
-    corpus = dataclasses.replace(corpus, _data=data, object_names=object_names)
+    views = Views.aligned({name: _with_common_rows(blocks, len(corpus)) for name, blocks in corpus._data.views.items()})
+    corpus = with_objects(
+        corpus._with_data(views=views.map(_in_common_shape)), ordered(name for names in objects for name in names)
+    )
     return recoded(
         corpus, ordered(name for names in classes for name in names), {tag: counts[tag] for tag in ordered(counts)}
     )

@@ -16,7 +16,7 @@ from mmjax._data.arrays import is_traced
 from mmjax._errors import InputError
 from mmjax._storage.checkpoint import Checkpoint
 from mmjax._training.distributed import all_equal
-from mmjax._training.prepare import Prepared
+from mmjax._training.prepare import Plan
 from mmjax.inference import _stages
 from mmjax.inference._compiling import SPLIT, planning
 from mmjax.inference._predict import Result
@@ -30,9 +30,9 @@ _ITERATIONS_PER_DISTRIBUTED_CHUNK = 5
 _LAST_PACE: weakref.WeakKeyDictionary[Any, dict[tuple[bytes, ...], int]] = weakref.WeakKeyDictionary()
 
 
-def _checkpoint(folder: Path, prepared: Prepared, inputs: Any, start: State) -> Checkpoint:
+def _checkpoint(folder: Path, plan: Plan, inputs: Any, start: State) -> Checkpoint:
     """It is named after the user's `inputs` and the code for one block, so that other cores can resume from it."""
-    task, method, num_blocks = prepared.task, prepared.method, len(prepared.task.batch.blocks.document)
+    task, method, num_blocks = plan.task, plan.method, len(plan.task.batch.views.document)
 
     def one_block(spec: Any, tree: Any) -> Any:
         def shape(leaf: Any) -> tuple[int, ...]:
@@ -43,21 +43,21 @@ def _checkpoint(folder: Path, prepared: Prepared, inputs: Any, start: State) -> 
     def code() -> str:
         shapes = jax.tree.map(one_block, (_stages.TASK, _stages.STATE), (task, start))
         arguments = shapes[0], method, shapes[1], np.int32(0)
-        return _stages.run.program(*arguments).jitted.lower(*arguments).as_text()
+        return _stages.run.executable(*arguments).jitted.lower(*arguments).as_text()
 
     settings = f"{task.model!r} {method!r} {jax.process_index()} of {jax.process_count()}"
     return Checkpoint(folder, (inputs, method), settings, code)
 
 
-def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | None) -> Result:
-    task, method, devices = prepared.task, prepared.method, prepared.devices
+def _run_in_chunks(plan: Plan, state: State, checkpoint: Checkpoint | None) -> Result:
+    task, method, devices = plan.task, plan.method, plan.devices
     # Processes must call in step, so they cannot each go by their own clock.
     by_clock = state.shared.iteration.is_fully_addressable
     if checkpoint:
         restored = checkpoint.restore(state)
         state = restored if by_clock or all_equal(int(restored.shared.iteration)) else state
     # The wait for the compiler is no work that a checkpoint could keep.
-    program = _stages.run.program(task, method, state, np.int32(1), devices=devices)
+    program = _stages.run.executable(task, method, state, np.int32(1), devices=devices)
     program.wait()
     settings = tuple(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(method))
     steps = _LAST_PACE.get(program, {}).get(settings, 1) if by_clock else _ITERATIONS_PER_DISTRIBUTED_CHUNK
@@ -78,7 +78,7 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
                 if checkpoint and (not by_clock or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
                     checkpoint.save(state)
                     saved_at = time.monotonic()
-            result = jax.device_get(_stages.finish(task, method, state, devices, prepared.model.calibrate))
+            result = jax.device_get(_stages.finish(task, method, state, devices, plan.model.calibrate))
         except KeyboardInterrupt:
             if checkpoint:
                 checkpoint.save(state)
@@ -88,23 +88,19 @@ def _run_in_chunks(prepared: Prepared, state: State, checkpoint: Checkpoint | No
     return result
 
 
-def drive(prepared: Prepared, begin: Callable[[], State], inputs: Any, folder: Path | None = None) -> Result:
+def drive(plan: Plan, begin: Callable[[], State], inputs: Any, folder: Path | None = None) -> Result:
     """`inputs` has the arrays that the user gave to decide the result."""
-    task, method, devices = prepared.task, prepared.method, prepared.devices
+    task, method, devices = plan.task, plan.method, plan.devices
     if not is_traced((task, method, inputs)):
         with planning():
             arguments = task, method, begin(), np.int32(1)
-            if not _stages.run.program(*arguments, devices=devices).compiling:
-                _stages.finish(
-                    task, method, _stages.run(*arguments, devices=devices), devices, prepared.model.calibrate
-                )
+            if not _stages.run.executable(*arguments, devices=devices).compiling:
+                _stages.finish(task, method, _stages.run(*arguments, devices=devices), devices, plan.model.calibrate)
         state = begin()
-        result = _run_in_chunks(prepared, state, _checkpoint(folder, prepared, inputs, state) if folder else None)
+        result = _run_in_chunks(plan, state, _checkpoint(folder, plan, inputs, state) if folder else None)
     elif folder is not None:
         raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
     else:
         state = _stages.run(task, method, begin(), method.iterations, devices=devices)
-        result = _stages.finish(task, method, state, devices, prepared.model.calibrate)
-    return dataclasses.replace(
-        result, history=jax.tree.map(lambda row: row[: prepared.most_iterations], result.history)
-    )
+        result = _stages.finish(task, method, state, devices, plan.model.calibrate)
+    return dataclasses.replace(result, history=jax.tree.map(lambda row: row[: plan.most_iterations], result.history))

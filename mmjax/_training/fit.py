@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from jaxtyping import Array
 
 from mmjax._arguments import as_key
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
-from mmjax._data.vectors import VectorBlocks, most_bytes
+from mmjax._data.vectors import most_bytes
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
 from mmjax._training.driver import drive
@@ -25,8 +24,7 @@ from mmjax.models import TopicModel
 
 def is_streamed(model: TopicModel, corpus: Corpus, key: Any = None) -> bool:
     """Whether a fit with no further arguments takes the corpus in mini-batches."""
-    blocks = corpus._data.blocks
-    is_large = isinstance(blocks, VectorBlocks) and isinstance(blocks.vectors, np.memmap)
+    is_large = corpus._data.blocks.bytes_on_disk() > 0 and not corpus.views
     return is_large and can_stream(model) and not is_traced((model, key))
 
 
@@ -63,13 +61,14 @@ def fit(
                 "These vectors outgrow memory, so they are fitted in mini-batches, which keep no checkpoint. Leave it "
                 "out, or give `iterations` to fit them all at once."
             )
-        vectors: Any = corpus._data.blocks
-        return fit_in_batches(model, corpus, key, max(len(corpus) * most_bytes() // (2 * vectors.vectors.nbytes), 1))
+        return fit_in_batches(
+            model, corpus, key, max(len(corpus) * most_bytes() // (2 * corpus._data.blocks.bytes_on_disk()), 1)
+        )
     trainer = Trainer(model, corpus, method, iterations=iterations, devices=devices)
     inputs, folder = (
         (model, corpus._data, jax.random.key_data(key), start and start.params),
         None if checkpoint is None else Path(checkpoint),
     )
-    result = drive(trainer._prepared, lambda: trainer.init(key, start), inputs, folder)
-    fitted = as_fitted(trainer._prepared, result)
+    result = drive(trainer._plan, lambda: trainer.init(key, start), inputs, folder)
+    fitted = as_fitted(trainer._plan, result)
     return fitted if start is None else fitted._also_trained_on(start._trained_on)

@@ -16,10 +16,12 @@ from jaxtyping import Int
 
 from mmjax._data.arrays import is_traced, pad_axis, standard_size, take
 from mmjax._data.blocks import Blocks, SparseBlocks
-from mmjax._data.corpus import Data
+from mmjax._data.data import Data
+from mmjax._data.views import Views
 from mmjax.inference._predict import Result
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tokens import LOWEST_PROBABILITY
+from mmjax.inference._reading.program import Program
+from mmjax.inference._tracing import Sites
+from mmjax.inference._word_axis import can_move, moved_params, moved_result
 from mmjax.models._heads.interface import is_own
 
 _FEWEST_WORDS = 32
@@ -27,13 +29,14 @@ _FEWEST_WORDS = 32
 _STAGGER = 16
 
 
-def _standard_blocks(blocks: Blocks) -> Blocks:
+def _standard_blocks(views: Views) -> Views:
     """Packing gave the documents standard shapes. Here small corpora come to share one or two."""
-    num_blocks, num_slots = blocks.document.shape
-    if blocks.full_slots == 1:
-        return blocks
-    return blocks.with_inner_size(standard_size(blocks.inner_size())).resized(
-        num_blocks, max(num_slots, blocks.full_slots) if num_blocks <= 2 else None
+    (num_blocks, num_slots), full = views.document.shape, min(blocks.full_slots for _, blocks in views.items())
+    if full == 1:
+        return views
+    slots = max(num_slots, full) if num_blocks <= 2 else None
+    return views.map(
+        lambda blocks: blocks.with_inner_size(standard_size(blocks.inner_size())).resized(num_blocks, slots)
     )
 
 
@@ -41,48 +44,24 @@ def _ranks(values: Int[np.ndarray, "size"]) -> Int[np.ndarray, "size"]:
     return np.argsort(np.argsort(values, kind="stable")).astype(np.int32)
 
 
-class Padding(eqx.Module):
-    """In the loop, the user's word `first_word` + i is `word_places[i]`, or i, and class c is `class_places[c]`."""
+class WordPadding(eqx.Module):
+    """In the loop, the user's word `first_word` + i is `word_places[i]`, or i."""
 
     num_words: int = eqx.field(static=True)
     padded_words: int = eqx.field(static=True)
     first_word: int = eqx.field(static=True)
-    class_places: tuple[int, ...] | None = eqx.field(static=True)
-    word_places: Int[np.ndarray, "words"] | None = None
+    word_places: Int[np.ndarray, "words"] | None
 
     @classmethod
-    def choose(cls, program: Program, data: Data, renumber: bool) -> "Padding":
-        """Only of our own parts is it known which axes run over words and classes."""
-        model, size = program.model, data.blocks.num_words
-        are_ours = not any(map(is_own, model.heads))
-        places = None
-        names_classes = any(
-            getattr(head, name, None) is not None for head in model.heads for name in ("cost", "class_weight")
-        )
-        is_free = are_ours and not names_classes and not model.prior.has_categories
-        if renumber and is_free and data.labels is not None and not is_traced(data.labels):
-            labels = np.asarray(data.labels)
-            first_rows = np.full(data.num_classes + 1, len(labels))
-            np.minimum.at(first_rows, labels, np.arange(len(labels)))
-            places = tuple(_ranks(first_rows[:-1]).tolist())
-        if (
-            program.recipe.tokens != "words"
-            or program.recipe.sees_words
-            or not (are_ours or "words" not in (model.features or ()))
-        ):
-            return cls(size, size, 0, places)
+    def choose(cls, blocks: Blocks, renumber: bool) -> "WordPadding":
         first, word_places = 0, None
-        if renumber and not is_traced(data.blocks):
-            frequencies = data.blocks.document_frequencies()
+        if renumber and not is_traced(blocks):
+            frequencies = blocks.document_frequencies()
             first = int(frequencies[0] == 0)
-            if isinstance(data.blocks, SparseBlocks):
+            if isinstance(blocks, SparseBlocks):
                 word_places = _ranks(-frequencies[first:])
-        padded = standard_size(max(size - first, _FEWEST_WORDS) - _STAGGER) + _STAGGER
-        return cls(size, padded, first, places, word_places)
-
-    @property
-    def _moves_words(self) -> bool:
-        return (self.first_word, self.padded_words) != (0, self.num_words) or self.word_places is not None
+        padded = standard_size(max(blocks.num_words - first, _FEWEST_WORDS) - _STAGGER) + _STAGGER
+        return cls(blocks.num_words, padded, first, word_places)
 
     def inward(self, array: Any, axis: int = 0, fill: float = 0) -> Any:
         """An array over the user's words, over the loop's."""
@@ -98,47 +77,64 @@ class Padding(eqx.Module):
             kept = take(array, self.word_places, axis)
         return pad_axis(kept, self.num_words, axis, fill, before=self.first_word)
 
-    def params(self, params: dict[str, Any], inward: bool) -> dict[str, Any]:
-        if not self._moves_words:
-            return params
-        return params | {"beta_0": (self.inward if inward else self.outward)(params["beta_0"], 1, LOWEST_PROBABILITY)}
+    def apply(self, blocks: Any) -> Blocks:
+        blocks = blocks.with_words(self.padded_words, self.first_word)
+        return (
+            blocks
+            if self.word_places is None
+            else dataclasses.replace(blocks, words=take(self.word_places, blocks.words))
+        )
+
+
+class Padding(eqx.Module):
+    """`words` has the views whose words move. In the loop, the user's class c is `class_places[c]`."""
+
+    words: dict[str, WordPadding]
+    class_places: tuple[int, ...] | None = eqx.field(static=True)
+
+    @classmethod
+    def choose(cls, program: Program, data: Data, renumber: bool) -> "Padding":
+        """Only of our own parts is it known which axes run over classes."""
+        model, labels, places = program.model, data.responses.get("labels"), None
+        names_classes = any(
+            getattr(head, name, None) is not None for head in model.heads for name in ("cost", "class_weight")
+        )
+        is_free = not (any(map(is_own, model.heads)) or names_classes or model.prior.has_categories)
+        if renumber and is_free and labels is not None and not is_traced(labels):
+            first_rows = np.full(data.num_classes + 1, len(labels))
+            np.minimum.at(first_rows, np.asarray(labels), np.arange(len(labels)))
+            places = tuple(_ranks(first_rows[:-1]).tolist())
+        words = {
+            name: WordPadding.choose(blocks, renumber) for name, blocks in data.views.items() if can_move(program, name)
+        }
+        return cls(words, places)
+
+    def moved(self, by_view: dict[str, Any], inward: bool) -> dict[str, Any]:
+        """Arrays that lead with the word axis."""
+        moves = {name: own.inward if inward else own.outward for name, own in self.words.items()}
+        return {name: jax.tree.map(moves[name], array) if name in moves else array for name, array in by_view.items()}
+
+    def params(self, program: Program, params: Sites, inward: bool) -> Sites:
+        for name, own in self.words.items():
+            params = moved_params(program, name, params, own.inward if inward else own.outward)
+        return params
 
     def apply(self, program: Program, data: Data) -> tuple[Program, Data]:
-        blocks, labels, placed = data.blocks, data.labels, data.placed
-        if self._moves_words:
-            blocks = blocks.with_words(self.padded_words, self.first_word)
-            if isinstance(blocks, SparseBlocks) and self.word_places is not None:
-                blocks = dataclasses.replace(blocks, words=take(self.word_places, blocks.words))
-            placed = None if placed is None else self.inward(placed, 2)
-        if self.class_places is not None:
-            labels = np.array([*self.class_places, -1], np.int32)[np.asarray(labels)]
         # The recipe keeps the user's shapes for checks on the host, and they must not reach compiled code.
-        recipe = dataclasses.replace(program.recipe, shapes=())
-        program = dataclasses.replace(program, recipe=recipe, segments=blocks.vocabularies())
-        return program, dataclasses.replace(data, blocks=_standard_blocks(blocks), labels=labels, placed=placed)
+        recipe, views = dataclasses.replace(program.recipe, shapes=()), dict(data.views.blocks)
+        for name, own in self.words.items():
+            recipe, views[name] = recipe.with_view(name, segments=(own.padded_words,)), own.apply(views[name])
+            data = data if data.placed is None else data.replace(placed=own.inward(data.placed, 2))
+        if self.class_places is not None:
+            labels = np.array([*self.class_places, -1], np.int32)[np.asarray(data.responses["labels"])]
+            data = data.replace(responses=data.responses | {"labels": labels})
+        return dataclasses.replace(program, recipe=recipe), data.replace(views=_standard_blocks(Views(views)))
 
     def undo(self, result: Result) -> Result:
-        heads, old = list(result.heads), result.preparation
-        if self.class_places is not None:
-            index = result.head_index("labels")
-            heads[index] = jax.tree.map(lambda weights: weights[:, np.array(self.class_places)], heads[index])
-        if not self._moves_words:
-            return dataclasses.replace(result, heads=tuple(heads))
-        preparation = dataclasses.replace(old, known_words=self.outward(old.known_words))
-        if old.weighting is not None:
-            weighting = dataclasses.replace(old.weighting, idf=self.outward(old.weighting.idf, fill=1))
-            preparation = dataclasses.replace(preparation, weighting=weighting)
-        if result.real_topics is not None:
-            result = dataclasses.replace(result, real_topics=self.outward(result.real_topics, 1, LOWEST_PROBABILITY))
-        if old.idf is not None:
-            scaling = dataclasses.replace(old.features["words"], mean=self.outward(old.features["words"].mean))
-            preparation = dataclasses.replace(
-                preparation, idf=self.outward(old.idf), features=old.features | {"words": scaling}
-            )
-            heads = [
-                own | {"weights": own["weights"] | {"words": self.outward(own["weights"]["words"])}} for own in heads
-            ]
-        params = self.params(result.params, inward=False)
-        return dataclasses.replace(
-            result, preparation=preparation, params=params, heads=tuple(heads), segments=(self.num_words,)
-        )
+        for name, own in self.words.items():
+            result = moved_result(result, name, own.outward)
+        if self.class_places is None:
+            return result
+        heads, index = list(result.heads), result.head_index("labels")
+        heads[index] = jax.tree.map(lambda weights: weights[:, np.array(self.class_places)], heads[index])
+        return dataclasses.replace(result, heads=tuple(heads))

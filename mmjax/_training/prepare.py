@@ -1,5 +1,6 @@
 """`prepare`: from a model and a corpus to the task of the loop. Every way to train starts here."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,42 +9,43 @@ import jax
 import numpy as np
 
 from mmjax._cores import resolve_devices
-from mmjax._data.arrays import is_traced, module_for
-from mmjax._data.blocks import Blocks, DenseBlocks
-from mmjax._data.collection import Encoder
+from mmjax._data.arrays import is_traced
+from mmjax._data.blocks import DenseBlocks
 from mmjax._data.columns import Columns, as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import Digests, counted
 from mmjax._data.labels import Label
+from mmjax._data.origin import Coding
 from mmjax._data.packing import SPARSE_ENTRY_COST
+from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax._io.locating import encoder_of, is_path, is_texts, locate
 from mmjax._io.read import encode, learn_encoder
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._training import distributed
-from mmjax._training.checks import check_classes, checked
+from mmjax._training.checks import check_classes, checked, refuse_renumbering
 from mmjax._training.padding import Padding
 from mmjax.inference import _stages
-from mmjax.inference._batch import arrange
+from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import Devices
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.named import following_the_data, resolve_method
+from mmjax.inference._methods.named import resolve_method
+from mmjax.inference._preparation import Totals
+from mmjax.inference._reading.program import Program
+from mmjax.inference._reading.recipe import Recipe
+from mmjax.inference._settings import Chosen, in_weighted_tokens, settled, upper_bound, with_placeholders
 from mmjax.inference._state import Task
-from mmjax.inference._updates.recipe import Recipe
-from mmjax.models import Regions, TopicModel
-from mmjax.models._emissions import emits_vectors
-from mmjax.models._named_topics import names_topics
-from mmjax.models._weighting import WordFacts
+from mmjax.models import TopicModel
 
 _PRODUCTS_FOR_A_SHARD = 2**22
 
 
-class Prepared(eqx.Module):
+class Plan(eqx.Module):
     """The loop's task, and all that turns its arrays back into the user's terms.
 
     Attributes:
         model: As resolved, in raw tokens.
-        chosen: The defaults that followed the data; NaN for what was given.
+        chosen: The values that were not given.
         with_objects: The corpus, if it has objects or tags to learn to annotate from.
         digests: Those of the documents that count.
         most_iterations: A bound on the method's that is known even under `jit`, if there is one.
@@ -62,8 +64,7 @@ class Prepared(eqx.Module):
     devices: Devices = eqx.field(static=True)
     classes: tuple[Label, ...] = eqx.field(static=True)
     tag_names: tuple[Label, ...] = eqx.field(static=True)
-    vocabulary: tuple[str, ...] | None = eqx.field(static=True)
-    encoder: Encoder | None = eqx.field(static=True)
+    codings: tuple[tuple[str, Coding], ...] = eqx.field(static=True)
     columns: Columns = eqx.field(static=True)
 
 
@@ -76,11 +77,8 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
         if isinstance(source, CountFiles) or like is not None:
             return encode(source, encoder_of(like))
         check_classes(model, source.responses().get("labels", ()))
-        options: dict[str, Any] = {
-            "regions": isinstance(model.emission, Regions),
-            "patches": "dino" if emits_vectors(model.emission) else None,
-        }
-        return encode(source, learn_encoder(source, features=model.features, **options))
+        options = getattr(model.emission, "_reading", {})
+        return encode(source, learn_encoder(source, model.features, **options))
     if is_texts(data):
         return Corpus.from_texts(data)
     return data if isinstance(data, Corpus) else Corpus.from_counts(data)
@@ -107,10 +105,30 @@ def without_gradients(tree: Any) -> Any:
     return jax.tree.unflatten(structure, [next(traced) if is_traced(leaf) else leaf for leaf in leaves])
 
 
-def _most_shards(blocks: Blocks, num_topics: int) -> int:
+def _most_shards(views: Views, num_topics: int) -> int:
     """A shard without a block would only make the others wait, and one with little work is not worth their wait."""
-    products = blocks.counts.size * num_topics * (1 if isinstance(blocks, DenseBlocks) else SPARSE_ENTRY_COST)
-    return int(np.clip(products // _PRODUCTS_FOR_A_SHARD, 1, len(blocks.document)))
+    entries = sum(
+        own.counts.size * (1 if isinstance(own, DenseBlocks) else SPARSE_ENTRY_COST) for _, own in views.items()
+    )
+    return int(np.clip(entries * num_topics // _PRODUCTS_FOR_A_SHARD, 1, len(views.document)))
+
+
+def make_task(
+    program: Program, given: Method, batch: Batch, earlier: Totals | None = None, devices: Devices = None
+) -> tuple[Task, Method, TopicModel, Chosen]:
+    """Also gives the method with all its settings, the model with all its values in raw tokens, and the open ones."""
+    plain = dataclasses.replace(program, model=with_placeholders(program.model))
+    preparation, batch, totals, trust = _stages.prepared(plain, batch, earlier, devices=devices)
+    stated, method, chosen = settled(program, given, preparation, totals, batch.num_classes)
+    if (steps := upper_bound("inference_steps", given, method, stated)) is None:
+        raise InputError("inference_steps is traced. Give a whole number, fixed outside jit and vmap.")
+    program = dataclasses.replace(program, model=in_weighted_tokens(stated, preparation), unrolled_steps=steps)
+    return Task(program, preparation, batch, totals, trust, None, np.ones((), trust.dtype)), method, stated, chosen  # type: ignore[arg-type]
+
+
+def moved_totals(totals: Totals, padding: Padding, inward: bool) -> Totals:
+    frequencies = padding.moved({name: own.frequencies for name, own in totals.items()}, inward)
+    return {name: own._replace(frequencies=frequencies[name]) for name, own in totals.items()}
 
 
 def prepare(
@@ -120,43 +138,40 @@ def prepare(
     iterations: int | None = None,
     devices: Sequence[Any] | None = None,
     is_part: bool = False,
-    earlier: WordFacts | None = None,
-) -> Prepared:
+    earlier: Totals | None = None,
+) -> Plan:
     """A corpus that `is_part` of a larger one keeps the numbering of words and classes that the parts share.
 
-    `earlier` has the facts of the parts before it.
+    `earlier` has the totals of the parts before it.
     """
     is_distributed = any(device.process_index != jax.process_index() for device in devices or ())
     if is_distributed:
         corpus = distributed.in_common_terms(corpus)
     # Fits with and without calibration share their compiled code.
     program, data, classes, tag_names = checked(model.replace(calibrate=True), corpus)
-    is_named, method = not isinstance(method, Method), resolve_method(method, program, data.blocks, iterations)
+    given = resolve_method(method, program, data.views, iterations)
+    if is_part or is_distributed:
+        refuse_renumbering(program, "streams and processes")
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
-    shards = resolve_devices(devices, _most_shards(data.blocks, padded.model.num_topics))
+    shards = resolve_devices(devices, _most_shards(data.views, padded.model.num_topics))
     digests = distributed.all_digests(data) if is_distributed else counted(data.digests, data.weights)
     batch = (
         distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
     )
-    padded, method, batch = without_gradients((padded, method, batch))
-    earlier = earlier and earlier._replace(frequencies=padding.inward(earlier.frequencies))
-    task, stated, chosen = _stages.make_task(padded, batch, earlier, devices=shards)
-    most_iterations = None if is_traced(method.iterations) else method.iterations
-    if model._has_open_topics:
+    padded, given, batch = without_gradients((padded, given, batch))
+    task, method, stated, chosen = make_task(
+        padded, given, batch, earlier and moved_totals(earlier, padding, True), shards
+    )
+    if model.num_topics is None:
         chosen["num_topics"] = np.int32(stated.num_topics)
-    if is_named and model._open is not None:
-        method = following_the_data(method, task, iterations is not None)
-        names = ("iterations",) * (iterations is None) + ("inner_steps", "dual_steps", "damping", "gap", "dropout")
-        chosen |= {name: module_for(method).asarray(getattr(method, name)) for name in names if hasattr(method, name)}
-        chosen["inference_steps"] = module_for(method).minimum(method.inference_steps, method._inference_limit)
-    return Prepared(
+    return Plan(
         task=task,
         method=method,
         model=stated.replace(calibrate=model.calibrate),
         chosen=chosen,
-        most_iterations=most_iterations,
-        with_objects=corpus if data.blocks.has_objects() or names_topics(stated) else None,
+        most_iterations=upper_bound("iterations", given, method, stated),
+        with_objects=corpus if data.views.has_objects() or stated._tied_views() else None,
         digests=digests,
         size=len(corpus),
         recipe=program.recipe,
@@ -164,7 +179,6 @@ def prepare(
         devices=shards,
         classes=classes,
         tag_names=tag_names,
-        vocabulary=corpus.vocabulary,
-        encoder=corpus._origin.encoder,
+        codings=corpus._codings(),
         columns=corpus._columns,
     )

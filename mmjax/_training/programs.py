@@ -10,48 +10,43 @@ import numpy as np
 from jaxtyping import Array
 from numpyro import handlers
 
-from mmjax._data.corpus import Corpus, Data
-from mmjax._data.recoding import recoded, with_response
-from mmjax._errors import warn
+from mmjax._data.corpus import Corpus
+from mmjax._data.data import Data
+from mmjax._data.recoding import recoded, with_objects, with_response
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import inputs_for
 from mmjax._training.checks import checked
-from mmjax._training.prepare import as_training_corpus
+from mmjax._training.prepare import as_training_corpus, make_task
 from mmjax.inference import CoordinateAscent
+from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import Stage
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._loop import make_task
-from mmjax.inference._predict import Inferred, Result, infer
-from mmjax.inference._programs import bound_programs
+from mmjax.inference._predict import Inferred, Result
+from mmjax.inference._programs import bound_programs, category_bounds
 from mmjax.inference._seeding import seeded
+from mmjax.inference._settings import in_weighted_tokens
 from mmjax.inference._state import Task
-from mmjax.inference._updates import tracing
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites
-from mmjax.models import Documents, Regions, TopicModel
-from mmjax.models._defaults import in_weighted_tokens
-from mmjax.models._named_topics import names_topics
+from mmjax.inference._tracing import Sites
+from mmjax.models import Documents, TopicModel
 
 Programs = tuple[Callable[[], None], Callable[[], None]]
 
 
-def _in_corpus_order(data: Data, size: int) -> Batch:
-    return arrange(dataclasses.replace(data, blocks=data.blocks.joined(size)))
+def _in_corpus_order(data: Data, size: int) -> Data:
+    return data.replace(views=data.views.map(lambda blocks: blocks.joined(size)))
 
 
 @Stage
-def _at_the_start(program: Program, batch: Batch) -> tuple[Task, Sites, Array]:
-    task, (key, param_key) = make_task(program, batch, None)[0], jax.random.split(jax.random.key(0))
+def _at_the_start(task: Task) -> tuple[Sites, Array]:
+    program, (key, param_key) = task.program, jax.random.split(jax.random.key(0))
     params = seeded(task, tracing.params_of(program.trace({}, param_key)), key)
-    if not program.model.prior.has_categories:
-        return task, params, jnp.zeros((len(batch), 1))
-    return task, params, infer(program, params, task.batch, CoordinateAscent().inference_steps).bounds
+    return params, category_bounds(program, params, task.batch, program.unrolled_steps)
 
 
 @Stage
-def _as_fitted(result: Result, batch: Batch) -> tuple[Batch, Inferred]:
-    batch = result.preparation.apply(batch)
+def _as_fitted(result: Result, data: Data) -> tuple[Batch, Inferred]:
+    batch = result.batch(data)
     return batch, result.infer(batch)
 
 
@@ -70,9 +65,11 @@ def _starting_from(values: Sites, functions: Programs) -> Programs:
 def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
     # Places are seen by the refit alone, which is no part of the program.
     program, data, _, _ = checked(model.replace(places="none"), corpus)
-    task, params, bounds = _at_the_start(program, _in_corpus_order(data, len(corpus)))
+    task = make_task(program, CoordinateAscent(), arrange(_in_corpus_order(data, len(corpus))))[0]
+    params, bounds = _at_the_start(task)
 
-    def see(topics: Array) -> Documents:
+    def see(topics: Array, params: Sites) -> Documents:
+        bounds = category_bounds(task.program, params, task.batch, task.program.unrolled_steps)
         scaling = heads.topic_scaling(jax.lax.stop_gradient(topics), task, root=False)
         return heads.view(task.batch, topics, bounds, scaling, root=False)
 
@@ -80,22 +77,24 @@ def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
 
 
 def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
+    corpus = with_objects(corpus, fitted.object_names if fitted._annotator and fitted._annotator.has_masks else ())
     result, inputs = fitted._result, inputs_for(fitted._result, corpus)
     for response in fitted.model._responses()[: bool(corpus.classes)]:
         corpus = with_response(corpus, response)
     given = recoded(corpus, fitted.classes, dict.fromkeys(fitted.tag_names, 1))._data
-    responses = {name: getattr(given, name) for name in fitted.model._responses()}
-    data = dataclasses.replace(inputs, **responses, weights=corpus.weights, num_classes=len(fitted.classes))
+    responses = {name: values for name, values in given.responses.items() if name in fitted.model._responses()}
+    data = inputs.replace(responses=responses, weights=corpus.weights)
     batch, inferred = _as_fitted(result, _in_corpus_order(data, len(corpus)))
     local = {name: inferred.guide[name] for name in result.recipe.local_params}
     if fitted.model.prior.has_categories:
         own = jnp.where(batch.labels >= 0, batch.labels, inferred.bounds.argmax(-1))
         local = {name: values[np.arange(len(corpus)), own] for name, values in local.items()}
 
-    def see(topics: Array) -> Documents:
-        return result.documents(batch, inferred._replace(topics=topics))
+    def see(topics: Array, params: Sites) -> Documents:
+        bounds = category_bounds(result.program, params, batch, result.inference_steps)
+        return result.documents(batch, inferred._replace(topics=topics, bounds=bounds))
 
-    program = dataclasses.replace(result.program, model=in_weighted_tokens(result.model, result.preparation.weighting))
+    program = dataclasses.replace(result.program, model=in_weighted_tokens(result.model, result.preparation))
     functions = bound_programs(program, batch, result.preparation.known_words, see, inferred.bounds)
     return _starting_from(fitted.params | local, functions)
 
@@ -105,11 +104,8 @@ def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
 
     A model's topics start from random seeds. A fitted model's parameters start where it ended, and its guide's at
     what it infers for these documents. Each token's topic is summed out. The sites "mean_assignment" and, for a head
-    that predicts labels, "labels/scores" record z̄ and the scores. Under a prior per category, the bounds that the
-    heads compare are constants.
+    that predicts labels, "labels/scores" record z̄ and the scores. Under a prior per category, "bounds"
+    records each document's bound under each category, which is inferred anew at the parameters' values.
     """
     corpus = model._corpus(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
-    whole = model.model if isinstance(model, Fitted) else model._suited_to(corpus._data.blocks)
-    if names_topics(whole) or (corpus.object_names and isinstance(whole.emission, Regions)):
-        warn("The programs do not confine tokens to the topics of their objects and tags, as `fit` does.")
     return _of_fitted(model, corpus) if isinstance(model, Fitted) else _of_model(model, corpus)

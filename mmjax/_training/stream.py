@@ -18,6 +18,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
 from mmjax._data.labels import Label, ordered
 from mmjax._data.recoding import recoded
+from mmjax._data.views import ONLY
 from mmjax._errors import InputError, MmjaxWarning
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
@@ -25,17 +26,19 @@ from mmjax._fitted.inputs import warn_of_empty
 from mmjax._storage.parts import describe_model, restore_model
 from mmjax._storage.spool import Spool
 from mmjax._training.checks import checked
-from mmjax._training.padding import Padding
-from mmjax._training.prepare import Prepared, prepare
+from mmjax._training.prepare import Plan, moved_totals, prepare
 from mmjax._training.trainer import as_fitted
 from mmjax.inference import SVI, CoordinateAscent, History, Status, _stages
 from mmjax.inference._em import Statistics
 from mmjax.inference._state import Earlier, State
-from mmjax.models import Regions, TopicModel
-from mmjax.models._weighting import WordFacts
+from mmjax.inference._tokens import kind_of
+from mmjax.models import TopicModel
+from mmjax.models._weighting import WordTotals
 
 # A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
-_METHOD = CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0)
+_METHOD = CoordinateAscent(
+    iterations=15, dual_steps=50, damping=0.3, tolerance=0.0, inner_steps=8, inference_steps=30, gap=1e-3
+)
 _LATER_ITERATIONS = 3
 # SVI starts each batch's guides from nothing too, so later batches take as many steps as the first.
 _METHOD_WITHOUT_CLOSED_FORM = SVI(iterations=8, dual_steps=50, tolerance=0.0)
@@ -44,14 +47,15 @@ _BATCHES_BY_DEFAULT = 12
 HEAD_SAMPLE = 32_768
 
 
-def _moved(earlier: Earlier, padding: Padding, inward: bool) -> Earlier:
+def _moved(earlier: Earlier, plan: Plan, inward: bool) -> Earlier:
     """Over the loop's words, or over the user's."""
-    move, statistics = padding.inward if inward else padding.outward, earlier.statistics
-    if statistics is not None and statistics.word_topic is not None:
-        statistics = Statistics(statistics.prior, move(statistics.word_topic))
-    facts = earlier.facts and earlier.facts._replace(frequencies=move(earlier.facts.frequencies))
-    params = padding.params(earlier.params, inward)
-    return earlier._replace(params=params, statistics=statistics, known_words=move(earlier.known_words), facts=facts)
+    padding, statistics = plan.padding, earlier.statistics
+    return earlier._replace(
+        params=padding.params(plan.task.program, earlier.params, inward),
+        statistics=statistics and Statistics(statistics.prior, padding.moved(statistics.views, inward)),
+        known_words=padding.moved(earlier.known_words, inward),
+        totals=earlier.totals and moved_totals(earlier.totals, padding, inward),
+    )
 
 
 @dataclasses.dataclass
@@ -70,7 +74,8 @@ class StreamedFit:
     def __post_init__(self) -> None:
         if not can_stream(self.model):
             raise InputError(
-                "Streaming keeps no state per document, which categories, regions and refit=False need. Use fit."
+                "Streaming keeps no state per document, which categories, regions and refit=False need, and "
+                "takes one view. Use fit."
             )
 
     def described(self) -> dict[str, Any]:
@@ -83,10 +88,10 @@ class StreamedFit:
             "tag_counts": tuple(self.tag_counts.items()),
             "key": self.key_data,
             "params": earlier.params,
-            "word_topic": earlier.statistics.word_topic,
-            "known_words": earlier.known_words,
+            "word_topic": earlier.statistics.views[ONLY],
+            "known_words": earlier.known_words[ONLY],
             "documents": earlier.documents,
-            "facts": earlier.facts and tuple(earlier.facts),
+            "facts": earlier.totals and tuple(earlier.totals[ONLY]),
             "history": np.array(self.records),
             "diverged": self.diverged,
         }
@@ -94,22 +99,25 @@ class StreamedFit:
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "StreamedFit":
         earlier = Earlier(
-            stored["params"], Statistics({}, stored["word_topic"]), stored["known_words"], stored["documents"]
+            stored["params"],
+            Statistics({}, {ONLY: stored["word_topic"]}),
+            {ONLY: stored["known_words"]},
+            stored["documents"],
         )
-        earlier = earlier._replace(facts=stored["facts"] and WordFacts(*stored["facts"]))
+        earlier = earlier._replace(totals=stored["facts"] and {ONLY: WordTotals(*stored["facts"])})
         about = stored["words"], stored["classes"], dict(stored["tag_counts"]), stored["key"]
         return cls(
             restore_model(stored["model"], None), *about, earlier, stored["history"].tolist(), stored["diverged"]
         )
 
-    def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Prepared, State]:
-        data = dataclasses.replace(corpus._data, blocks=corpus._data.blocks.with_words(self.num_words))
+    def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Plan, State]:
+        data = corpus._data.with_blocks(corpus._data.blocks.with_words(self.num_words))
         corpus = recoded(dataclasses.replace(corpus, _data=data), self.classes, self.tag_counts)
         has_closed_form = checked(self.model, corpus).program.recipe.mix != "other"
         method = _METHOD if has_closed_form else _METHOD_WITHOUT_CLOSED_FORM
-        own = prepare(self.model, corpus, method, is_part=True, earlier=earlier and earlier.facts)
+        own = prepare(self.model, corpus, method, is_part=True, earlier=earlier and earlier.totals)
         if earlier is not None:
-            earlier = _moved(earlier, own.padding, inward=True)
+            earlier = _moved(earlier, own, inward=True)
             own = dataclasses.replace(own, task=_stages.continued(own.task, earlier, devices=own.devices))
         key = jax.random.wrap_key_data(self.key_data, impl=THREEFRY)
         return own, _stages.init(own.task, own.method, jax.random.fold_in(key, len(self.records)), earlier, own.devices)
@@ -119,11 +127,9 @@ class StreamedFit:
         result = fitted._result
         own, state = self._start(sample, Earlier(result.params, None, result.preparation.known_words))
         # The topics hold what the tilt taught them, and an iteration without it would lose that.
-        earlier = _moved(
-            jax.device_get(_stages.remember(own.task, state, devices=own.devices)), own.padding, inward=False
-        )
+        earlier = _moved(jax.device_get(_stages.remember(own.task, state, devices=own.devices)), own, inward=False)
         counts: Any = earlier.statistics
-        statistics = Statistics(counts.prior, result.params["beta_0"].T * counts.word_topic.sum(0))
+        statistics = Statistics(counts.prior, {ONLY: result.params["beta_0"].T * counts.views[ONLY].sum(0)})
         self.earlier = earlier._replace(params=result.params, statistics=statistics)
         self.records = [[np.asarray(row)[-1] for row in jax.tree.leaves(fitted.history)]] * batches
 
@@ -140,7 +146,7 @@ class StreamedFit:
         state = _stages.run(own.task, own.method, state, steps, devices=own.devices)
         self.diverged |= bool(state.shared.diverged)
         earlier = jax.device_get(_stages.remember(own.task, state, devices=own.devices))
-        self.earlier = _moved(earlier, own.padding, inward=False)
+        self.earlier = _moved(earlier, own, inward=False)
         self.records.append([np.asarray(row)[-1] for row in jax.tree.leaves(state.shared.history)])
 
     def finish(self, sample: Corpus) -> Fitted:
@@ -167,7 +173,8 @@ class StreamedFit:
 
 
 def can_stream(model: TopicModel) -> bool:
-    return model.refit and not model.prior.has_categories and not isinstance(model.emission, Regions)
+    emission = model._emissions.get(ONLY)
+    return model.refit and not model.prior.has_categories and emission is not None and kind_of(emission).can_stream
 
 
 def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, most: int) -> Fitted:
@@ -208,10 +215,12 @@ def spooled(batches: Iterable[Corpus]) -> Iterator[Spool]:
         spool, empty = Spool(file), 0
         with _progress.bar("Reading", None) as advance:
             for corpus in batches:
-                if corpus._data.blocks.holds_vectors():
-                    raise InputError("Give vectors to `fit`, which takes them in batches if they outgrow memory.")
-                spool.append(in_terms_of(corpus, None, None, spool.columns) if spool.columns.blocks else corpus)
-                empty += corpus._data.blocks.num_empty()
+                if corpus._data.blocks.kind != "words" or corpus.views:
+                    raise InputError(
+                        "Streams are of words in one view. Give vectors to `fit`, which batches them if need be."
+                    )
+                spool.append(in_terms_of(corpus, {}, spool.columns) if spool.columns.blocks else corpus)
+                empty += corpus._data.views.num_empty()
                 advance(len(corpus))
         if not len(spool):
             raise InputError("The stream holds no documents. Give at least one batch.")
@@ -237,9 +246,7 @@ def fit_spool(
     fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
     encoder = spool.encoder and dataclasses.replace(spool.encoder, vocabulary=tuple(vocabulary or ()))
     return dataclasses.replace(
-        fitted,
-        vocabulary=None if vocabulary is None else tuple(vocabulary),
-        _encoder=encoder,
+        fitted._with_coding(vocabulary=None if vocabulary is None else tuple(vocabulary), encoder=encoder),
         _columns=spool.columns,
         _trained_on=np.concatenate(spool.digests),
     )

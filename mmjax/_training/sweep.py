@@ -21,7 +21,7 @@ from mmjax._errors import InputError, MmjaxWarning
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import count_trained_on
-from mmjax._training.checks import checked
+from mmjax._training.checks import checked, refuse_renumbering
 from mmjax._training.driver import drive
 from mmjax._training.fit import fit
 from mmjax._training.prepare import as_training_corpus, prepare
@@ -81,23 +81,23 @@ class _Member(NamedTuple):
 
 def _outcome(train: Corpus, held: Corpus, method: Any, iterations: int | None, member: _Member) -> tuple[Any, Any]:
     """The ordinary fit, on one device: the mean of its heads' scores or its bound per token, and its status."""
-    prepared = dataclasses.replace(
+    plan = dataclasses.replace(
         prepare(member.model.replace(calibrate=False), train, method, iterations, devices=()), with_objects=None
     )
     key = jax.random.wrap_key_data(member.key_data, impl=THREEFRY)
-    fitted = as_fitted(prepared, drive(prepared, lambda: _stages.init(prepared.task, prepared.method, key), key))
+    fitted = as_fitted(plan, drive(plan, lambda: _stages.init(plan.task, plan.method, key), key))
     scores = fitted._scores(held)
     return sum(scores) / len(scores), fitted._result.status
 
 
 def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
     """By a generous estimate: each fit's own copy of the counts, and some dozens of arrays of the loop's sizes."""
-    blocks, outputs = corpus._data.blocks, len(corpus.classes) + len(corpus.tag_names)
-    per_document = model.num_topics * (len(corpus.classes) if model.prior.has_categories else 1) + outputs
-    floats = 4 * blocks.counts.size + 24 * (
-        blocks.document.size * per_document + blocks.num_words * (model.num_topics + outputs)
+    views, outputs, topics = corpus._data.views, len(corpus.classes) + len(corpus.tag_names), model.num_topics
+    per_document = topics * (len(corpus.classes) if model.prior.has_categories else 1) + outputs
+    floats = 24 * (
+        views.document.size * per_document + sum(own.num_words for _, own in views.items()) * (topics + outputs)
     )
-    return max(1, _MEMORY_FOR_MEMBERS // (4 * floats + 2 * getattr(blocks, "vectors", np.zeros(0)).nbytes))
+    return max(1, _MEMORY_FOR_MEMBERS // (4 * floats + 2 * sum(array.nbytes for array in jax.tree.leaves(views))))
 
 
 def _vectorised(run: Callable[[_Member], Any], members: list[_Member], size: int, advance: Any) -> list[Any]:
@@ -199,8 +199,10 @@ def sweep(
     def configured(setting: dict[str, Any]) -> tuple[TopicModel, Any]:
         values = dict(setting)
         how, changed = values.pop("method", method), models[values.pop("model") if is_list else 0].replace(**values)
-        resolve_method(how, checked(changed, corpus).program, corpus._data.blocks, iterations)
-        return changed, how
+        program = checked(changed, corpus).program
+        resolve_method(how, program, corpus._data.views, iterations)
+        refuse_renumbering(program, "a sweep's parts")
+        return changed.replace(num_topics=program.model.num_topics), how
 
     members = list(map(configured, settings))
     keys = [
@@ -212,7 +214,7 @@ def sweep(
         labels = [None] * len(corpus) if corpus.labels is None else corpus.labels
         masks = held_out(labels, default_folds(corpus) if folds is None else folds, keys[0], corpus._data.digests)
     else:
-        validation = in_terms_of(validation, corpus._origin.encoder, corpus.vocabulary, corpus._columns)
+        validation = in_terms_of(validation, dict(corpus._codings()), corpus._columns)
         count_trained_on(validation, counted(corpus._data.digests, corpus.weights))
     vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
     outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 2))

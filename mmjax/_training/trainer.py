@@ -17,16 +17,16 @@ from mmjax._fitted.annotation import learn_annotator
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._fitted.topics import are_identical
-from mmjax._training.prepare import Prepared, as_training_corpus, prepare, without_gradients
+from mmjax._training.prepare import Plan, as_training_corpus, prepare, without_gradients
 from mmjax._training.warm_start import earlier_from
 from mmjax.inference import Status, _stages
 from mmjax.inference._batch import in_corpus_order
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
+from mmjax.inference._reading.reading import confirm_prior
 from mmjax.inference._state import State
 from mmjax.models import TopicModel
-from mmjax.models._emissions import owners
-from mmjax.models._named_topics import names_topics
+from mmjax.models._confinement import owners
 
 _STATUS_WARNINGS = {
     Status.GAP_OPEN: "A head stopped with its duality gap open. Lower C, or raise final_dual_steps.",
@@ -53,7 +53,7 @@ class Trainer(eqx.Module):
     Here `iterations` only sets the length of a method's learning-rate schedule.
     """
 
-    _prepared: Prepared
+    _plan: Plan
 
     def __init__(
         self,
@@ -64,23 +64,23 @@ class Trainer(eqx.Module):
         iterations: int | None = None,
         devices: Sequence[Any] | None = None,
     ) -> None:
-        self._prepared = prepare(model, as_training_corpus(model, corpus), method, iterations, devices)
+        self._plan = prepare(model, as_training_corpus(model, corpus), method, iterations, devices)
 
     # `jax.jit(trainer.step)` hashes the trainer, which its arrays would not allow.
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        return f"Trainer({type(self._prepared.task.model).__name__}, {self._prepared.size} documents)"
+        return f"Trainer({type(self._plan.task.model).__name__}, {self._plan.size} documents)"
 
     def init(self, key: Array | int | None = None, start: Fitted | None = None) -> State:
         """The state before the first iteration: from random seeds, or from the topics and prior of `start`."""
-        own = self._prepared
+        own = self._plan
         earlier = None if start is None else without_gradients(earlier_from(own, start))
         return _stages.init(own.task, own.method, as_key(key), earlier, own.devices)
 
     def step(self, state: State) -> tuple[State, StepInfo]:
         """One iteration. A state that has converged or diverged stays as it is."""
-        own = self._prepared
+        own = self._plan
         state = _stages.run(own.task, own.method, without_gradients(state), np.int32(1), devices=own.devices)
         shared = state.shared
         latest = (row[..., -1] for row in jax.tree.leaves(shared.history))
@@ -88,43 +88,46 @@ class Trainer(eqx.Module):
 
     def finish(self, state: State) -> Fitted:
         """Solves the heads on the state's topics. The state can go on afterwards."""
-        own = self._prepared
+        own = self._plan
         return as_fitted(
             own, _stages.finish(own.task, own.method, without_gradients(state), own.devices, own.model.calibrate)
         )
 
     def variational_params(self, state: State) -> dict[str, Array]:
         """The guide's parameters for each training document, with the heads' tilt in them."""
-        own = self._prepared
+        own = self._plan
         guide = own.method.guide_params(own.task, state)
         return jax.tree.map(lambda values: in_corpus_order(values, own.task.batch.index, own.size), guide)
 
 
-def as_fitted(prepared: Prepared, result: Result) -> Fitted:
+def as_fitted(plan: Plan, result: Result) -> Fitted:
     """Adds to the arrays what turns them into the user's words."""
-    result = dataclasses.replace(result, model=prepared.model, chosen=prepared.chosen)
+    result = dataclasses.replace(result, model=plan.model, chosen=plan.chosen)
     # On the host, the model belongs to no mesh and can be used on any.
-    result = prepared.padding.undo(result if is_traced(result) else jax.device_get(result))
-    result, annotator = dataclasses.replace(result, recipe=prepared.recipe), None
-    tags, is_named = prepared.tag_names, names_topics(prepared.model)
+    result = plan.padding.undo(result if is_traced(result) else jax.device_get(result))
+    result, annotator = dataclasses.replace(result, recipe=plan.recipe), None
+    tags, lead = plan.tag_names, result.program.leading_view.recipe.name
+    is_named, has_masks = lead in plan.model._tied_views(), plan.task.batch.views[lead].has_objects()
     if not is_traced(result):
         if message := _STATUS_WARNINGS.get(Status(int(result.status))):
             warn(message)
-        if not prepared.recipe.closed_topics and are_identical(result):
-            sites = ", ".join(map(repr, prepared.recipe.topic_params)) or "the emission's parameters"
-            warn(f"All topics stayed identical. Start {sites} at random values, so that their gradients differ.")
-        if (corpus := prepared.with_objects) is not None and not is_traced(corpus):
-            annotator = Segmenter.learn(result, corpus, tags) if is_named else learn_annotator(result, corpus)
-    owner = owners(len(tags), prepared.model.num_topics, prepared.task.batch.blocks.has_objects()) if is_named else ()
+        confirm_prior(result.program, result.params)
+        for view in result.program.views.values():
+            if not view.recipe.closed_topics and are_identical(view, result.params):
+                sites = ", ".join(map(repr, view.recipe.params)) or "the emission's parameters"
+                warn(f"All topics stayed identical. Start {sites} at random values, so that their gradients differ.")
+        if (corpus := plan.with_objects) is not None and not is_traced(corpus) and (is_named or has_masks):
+            alone = result.view(lead), corpus.view(lead) if lead else corpus
+            annotator = Segmenter.learn(*alone, tags) if is_named else learn_annotator(*alone)
+    owner = owners(len(tags), plan.model.num_topics, has_masks) if is_named else ()
     names = tuple(str(tags[tag]) if tag >= 0 else None for tag in owner)
     return Fitted(
         result,
-        prepared.classes,
+        plan.classes,
         tags,
-        prepared.vocabulary,
-        prepared.encoder,
+        plan.codings,
         annotator,
         names,
-        _columns=prepared.columns,
-        _trained_on=prepared.digests,
+        _columns=plan.columns,
+        _trained_on=plan.digests,
     )

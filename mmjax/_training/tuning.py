@@ -7,7 +7,7 @@ import numpy as np
 
 from mmjax._data.corpus import Corpus
 from mmjax._training.prepare import prepare
-from mmjax.models import Dirichlet, LogisticNormal, Regions, SceneHinge, TopicModel, Vectors, Words
+from mmjax.models import Dirichlet, LogisticNormal, SceneHinge, TopicModel, Words
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._heads.likelihoods import Likelihood
 
@@ -47,10 +47,10 @@ def _priors_for_text(model: Any, by_rule: Collection[str]) -> list[dict[str, lis
 def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> list[dict[str, list[Any]]]:
     """Grids over the hyperparameters that matter most, except those that are `fixed`."""
     grid: dict[str, list[Any]] = {}
-    prepared = prepare(model, corpus, devices=())
-    model = prepared.model
-    preparation, is_text = prepared.task.preparation, bool(prepared.task.is_text) and bool(model.heads)
-    length = float(preparation.length / (1 if preparation.weighting is None else preparation.weighting.unit))
+    plan = prepare(model, corpus, devices=())
+    model = plan.model
+    view, is_text = plan.task.program.leading_view, bool(plan.task.leading_preparation.is_tfidf) and bool(model.heads)
+    length = float(sum(own.length / own.unit for own in plan.task.preparation.views.values()))
 
     def in_tokens(axes: dict[str, list[Any]]) -> dict[str, list[Any]]:
         return axes | {"tau": [_rounded(scale * length) for scale in axes["tau"]]}
@@ -62,12 +62,10 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
         grid = in_tokens(_FOR_TEXT if is_text else _FOR_COUNTS)
     elif any(isinstance(head, Likelihood) for head in model.heads):
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
-    if isinstance(model.emission, Regions):
-        grid["patch_weight"] = [0.2, 0.5]
-    elif isinstance(model.emission, Vectors):
-        grid |= {"concentration": [7.0, 10.0, 15.0]} | ({"tau": grid["tau"][:1]} if "tau" in grid else {})
+    if view.tuned:
+        grid |= view.tuned | ({"tau": grid["tau"][:1]} if "tau" in grid else {})
     elif isinstance(model.prior, Dirichlet) and is_text and "alpha" not in fixed:
-        by_rule = {name for name, value in prepared.chosen.items() if not np.isnan(value)} - set(fixed)
+        by_rule = set(plan.chosen) - set(fixed)
         priors = _priors_for_text(model, by_rule)
     elif isinstance(model.prior, Dirichlet):
         grid["alpha"] = [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
@@ -75,7 +73,7 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
         grid["shrinkage"] = [5.0, 100.0]
     grids = [grid | prior for prior in priors]
     # End-to-end training takes several times as long, and on sparse counts without weights too long for a search.
-    is_affordable = is_text or not prepared.task.facts.is_sparse()
+    is_affordable = is_text or not plan.task.totals[view.recipe.name].is_sparse()
     is_plain = type(model.prior) is Dirichlet and type(model.emission) is Words
     if is_affordable and is_plain and "tau" in grid and "method" not in fixed:
         axes = in_tokens(_END_TO_END_FOR_TEXT if is_text else _END_TO_END_FOR_COUNTS)

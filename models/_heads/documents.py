@@ -12,13 +12,6 @@ from mmjax._data.blocks import Blocks
 
 Weights = dict[str, Float[Array, "_ outputs"]]
 
-# Beside further features, the topics' norm rises to the first with their tokens for each entry of β, and is half
-# of it at the second.
-_MOST_TOPIC_TRUST = 0.6
-_TOKENS_FOR_HALF_TRUST = 4
-# A direction has no entry of its own for a rare token to be learned by heart.
-TRUST_ON_VECTORS = 0.8
-
 
 class Scaling(eqx.Module):
     """The affine map (x - mean) · scale."""
@@ -59,7 +52,7 @@ class Documents(eqx.Module):
         features: The further feature blocks g, centred and scaled.
         labels: Class indices, from 0 to `num_classes` - 1.
         tags: 1 where a document has a tag, else 0.
-        targets: The numeric responses, standardised.
+        targets: The numeric responses, standardised unless the head has `raw_targets`.
     """
 
     topics: Float[Array, "documents topics"]
@@ -68,7 +61,7 @@ class Documents(eqx.Module):
     features: dict[str, Any]
     labels: Int[Array, "documents"]
     tags: Float[Array, "documents tags"]
-    targets: Float[Array, "documents"]
+    targets: Float[Array, "documents ..."]
     num_classes: int = eqx.field(static=True)
     _topic_scaling: Scaling
     _root: bool = eqx.field(static=True)
@@ -103,12 +96,3 @@ class Documents(eqx.Module):
 def topic_features(topics: Float[Array, "documents topics"], root: bool) -> Float[Array, "documents topics"]:
     # The offset keeps the slope finite at an unused topic.
     return jnp.sqrt(topics + 1e-4) if root else topics
-
-
-def topic_trust(tokens_per_entry: Array) -> Array:
-    """The weight of the topics beside further features.
-
-    With few tokens for each entry of β, the topics memorise the training documents' labels, and a head that has
-    other features to turn to should lean on those.
-    """
-    return _MOST_TOPIC_TRUST * tokens_per_entry / (tokens_per_entry + _TOKENS_FOR_HALF_TRUST)

@@ -15,6 +15,7 @@ from mmjax._errors import InputError
 from mmjax.models._heads.documents import Documents, Weights
 from mmjax.models._heads.duals import best_duals
 from mmjax.models._heads.interface import Head
+from mmjax.models._settings import PLAIN
 
 # What a learned weight of 1 adds to the weight of the scene model's bounds. The bounds are larger than features of
 # unit norm, and the small step keeps the dual problem as well conditioned as it is for those.
@@ -94,7 +95,7 @@ class MulticlassHinge(Hinge):
 
     def __init__(
         self,
-        C: ArrayLike = 1.0,
+        C: ArrayLike | None = PLAIN.C,
         tau: ArrayLike | None = None,
         class_weight: Any = None,
         cost: Any = None,
@@ -148,7 +149,7 @@ class TagHinge(Hinge):
     separable = True
 
     def __init__(
-        self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, min_count: int = 3, softness: ArrayLike = 1.5
+        self, C: ArrayLike | None = PLAIN.C, tau: ArrayLike | None = None, min_count: int = 3, softness: ArrayLike = 1.5
     ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = hyperparameter("tau", tau)
@@ -172,7 +173,11 @@ class EpsilonInsensitive(Hinge):
     predicts = "targets"
 
     def __init__(
-        self, C: ArrayLike = 1.0, tau: ArrayLike | None = None, epsilon: ArrayLike = 0.1, softness: ArrayLike = 0.0
+        self,
+        C: ArrayLike | None = PLAIN.C,
+        tau: ArrayLike | None = None,
+        epsilon: ArrayLike = 0.1,
+        softness: ArrayLike = 0.0,
     ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = hyperparameter("tau", tau)
@@ -193,7 +198,7 @@ class SceneHinge(MulticlassHinge):
         tau: C/λ in the appendix: how much the hinge reweights the M-step. 0 gives maximum likelihood there.
         margin: Δℓ, the margin that is asked for, in nats of the bounds.
         learn_weight: Learns a weight for the bounds together with θ, where the paper fixes it at 1.
-        sees_topics: Adds the objects' shares z̄ to f, which the paper does not. `Scene` takes None as "on vectors".
+        sees_topics: Adds the objects' shares z̄ to f, which the paper does not.
     """
 
     margin: Float[Array, ""]
@@ -204,14 +209,14 @@ class SceneHinge(MulticlassHinge):
 
     def __init__(
         self,
-        C: ArrayLike = 1.0,
+        C: ArrayLike | None = PLAIN.C,
         tau: ArrayLike = 0.2,
-        margin: ArrayLike = 256.0,
+        margin: ArrayLike | None = PLAIN.margin,
         learn_weight: bool = True,
         class_weight: Any = None,
         cost: Any = None,
         softness: ArrayLike = 1.5,
-        sees_topics: bool | None = False,
+        sees_topics: bool | None = PLAIN.sees_topics,
     ) -> None:
         super().__init__(C, tau, class_weight, cost, softness)
         self.margin = hyperparameter("margin", margin)
@@ -230,7 +235,7 @@ class SceneHinge(MulticlassHinge):
         return documents._scores(weights) + (1 + _BOUNDS_STEP * weights.get("bounds", 0.0)) * bounds
 
     def _for_tilt(self, weights: Weights) -> Weights:
-        """A negative weight on the bounds would teach each category the images of the others."""
+        """With a negative weight on the bounds, the M-step would fit each category to the other categories' images."""
         return weights | {name: jnp.maximum(weights[name], -1 / _BOUNDS_STEP) for name in weights if name == "bounds"}
 
     def factor_unit(self) -> Array | float:

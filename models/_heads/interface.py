@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from mmjax._arguments import hyperparameter
 from mmjax.models._heads.documents import Documents
 from mmjax.models._parts import is_ours
+from mmjax.models._settings import PLAIN
 
 
 class Head(eqx.Module):
@@ -22,6 +23,7 @@ class Head(eqx.Module):
     Attributes:
         tau: τ, the weight of the head against the words. None takes `strength` times the mean document length.
         predicts: "labels", "tags", "targets" or None. Documents that lack it are left out of the factors.
+        raw_targets: Gives the head the targets as they are, in any number of columns, and leaves its scores so.
         needs_covariance: Asks for `Documents.covariance`.
         needs_bounds: Says that the head reads `Documents.bounds`, which takes a prior per category.
     """
@@ -29,7 +31,8 @@ class Head(eqx.Module):
     tau: Float[Array, ""] | None = eqx.field(default=None, kw_only=True, converter=partial(hyperparameter, "tau"))
 
     predicts: ClassVar[str | None] = None
-    strength: ClassVar[float] = 2.0
+    strength: ClassVar[float] = PLAIN.tau
+    raw_targets: ClassVar[bool] = False
     needs_covariance: ClassVar[bool] = False
     needs_bounds: ClassVar[bool] = False
 

@@ -102,9 +102,11 @@ def _annotated(items: Sequence[Item], found: Sequence[Annotation | None], names:
             return item
         shapes = [(numbers[name], shape) for name, shape in own.objects if shape and name in numbers]
         mask = item.mask or (Outlines(own.source, shapes, own.size) if shapes else None)
-        return dataclasses.replace(item, tags=tuple(sorted({name for name, _ in own.objects})), mask=mask)
+        return dataclasses.replace(item, mask=mask)
 
-    return Collection("images", tuple(map(described, items, found)), ("void", *names) if names else ())
+    tags = [own and tuple(sorted({name for name, _ in own.objects})) for own in found]
+    objects = ("void", *names) if names else ()
+    return Collection("images", tuple(map(described, items, found)), objects, values={"tags": tags})
 
 
 def with_annotations(items: Sequence[Item], files: Sequence[Path]) -> Collection:

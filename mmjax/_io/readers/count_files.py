@@ -9,7 +9,8 @@ import scipy.sparse as sp
 
 from mmjax._data.checks import checked_counts
 from mmjax._data.columns import TABLE_BLOCK, Columns
-from mmjax._data.corpus import NO_ORIGIN, Corpus, Origin
+from mmjax._data.corpus import Corpus
+from mmjax._data.origin import Origin
 from mmjax._errors import InputError, warn
 from mmjax._io.readers import counts
 from mmjax._io.request import Request
@@ -60,11 +61,10 @@ class CountFiles:
         given: dict[str, Any] = {name: values[rows] for name, values in responses.values.items()}
         given |= {"features": {TABLE_BLOCK: given["features"]}} if "features" in given else {}
         columns = self.whole.columns if self.whole else Columns()
-        return dataclasses.replace(
-            Corpus.from_counts(matrix, vocabulary=words, **given),
-            _columns=columns.replace(encoding=self.request.given.encoding, sources=responses.sources),
-            _origin=Origin(tuple(names)) if names else NO_ORIGIN,
-        )
+        corpus = Corpus.from_counts(matrix, vocabulary=words, **given)
+        corpus = corpus._with_source(origin=Origin(tuple(names))) if names else corpus
+        columns = columns.replace(encoding=self.request.given.encoding, sources=responses.sources)
+        return dataclasses.replace(corpus, _columns=columns)
 
     def _chunks(self, size: int, *shard_and_leads: Any) -> Iterator[sp.csr_array]:
         return counts.read_chunks(self.path, str(self.format), self.request.encoding, size, *shard_and_leads)

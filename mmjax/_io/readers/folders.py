@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mmjax._data.collection import Collection, Item
 from mmjax._data.columns import Columns
-from mmjax._data.labels import Label, labels_as_written
+from mmjax._data.labels import labels_as_written
 from mmjax._errors import InputError, missing_extra, warn
 from mmjax._io import splits
 from mmjax._io.readers import annotations
@@ -64,8 +64,8 @@ def _is_text(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and path.stem.lower() not in NOT_DOCUMENTS
 
 
-def _item(path: Path, name: str, encoding: Encoding, label: Label | None = None) -> Item:
-    return Item(name, path if is_image(path) else "".join(read_lines(path, encoding)), label)
+def _item(path: Path, name: str, encoding: Encoding) -> Item:
+    return Item(name, path if is_image(path) else "".join(read_lines(path, encoding)))
 
 
 def _documents(folder: Path, files: list[Path], kind: str | None, data_suffixes: Container[str]) -> list[Path]:
@@ -129,13 +129,10 @@ def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collect
         paths += (inside := [path for path in documents if path.is_relative_to(part)])
         classes += _classes(part, [path.relative_to(part) for path in inside], has_annotations)
     top, labels = parts[0] if len(parts) == 1 else folder, labels_as_written(classes, request.expected.classes)
-    items = tuple(
-        _item(path, path.relative_to(top).as_posix(), request.encoding, label)
-        for path, label in zip(paths, labels, strict=True)
-    )
+    items = tuple(_item(path, path.relative_to(top).as_posix(), request.encoding) for path in paths)
     found = annotations.with_annotations(items, files) if is_image(paths[0]) else Collection("texts", items)
     columns = Columns(by_file=True, sources=sources | {"documents": str(folder), "labels": "its sub-folders"})
-    return dataclasses.replace(found, columns=columns, files=tuple(paths))
+    return dataclasses.replace(found.with_values({"labels": labels}), columns=columns, files=tuple(paths))
 
 
 def doubtful_order(names: Sequence[str]) -> str | None:
@@ -172,6 +169,5 @@ def read_text_lines(request: Request) -> Collection:
     texts = read_list(request.path, keep_blank=True, verbatim=True, encoding=request.encoding)
     while not texts[-1]:
         texts.pop()
-    items = tuple(Item(str(row), text) for row, text in enumerate(texts))
     columns = Columns(sources={"documents": f"the lines of {request.path.name}"})
-    return Collection("texts", items, by_line=True, columns=columns, are_named=False)
+    return dataclasses.replace(Collection.of_texts(texts), by_line=True, columns=columns, are_named=False)

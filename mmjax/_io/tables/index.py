@@ -67,4 +67,5 @@ def as_collection(table: Table, roles: Roles, request: Request) -> Collection:
         columns=kept_columns(table, roles, request).replace(sources=sources),
         are_named=content == "image" or bool(roles["name"]),
         files=(objects,) * bool(has_objects),
-    ).with_responses(responses.values)
+        values=responses.values,
+    )

@@ -14,8 +14,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from mmjax._data.columns import ROLES, Choice, Columns
-from mmjax._data.texts import is_missing
+from mmjax._data.columns import ROLES, Choice, Columns, is_missing
 from mmjax._errors import MAX_TABLE_CELLS, InputError, check_limit
 from mmjax._io.splits import keyword
 from mmjax._io.tables.numbers import is_no_number, readings

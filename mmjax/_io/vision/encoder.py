@@ -1,4 +1,4 @@
-"""Turns a collection of photographs into a corpus, with a codebook or a mean that was learned on training images."""
+"""Turns a collection of photographs into tokens, with a codebook or a mean that was learned on training images."""
 
 import dataclasses
 import functools
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from jaxtyping import Float
 
 from mmjax import _progress
@@ -13,9 +14,9 @@ from mmjax._arguments import feature_names, positive_integer
 from mmjax._data.arrays import pad_axis
 from mmjax._data.collection import Collection
 from mmjax._data.columns import TABLE_BLOCK
-from mmjax._data.corpus import Corpus, Origin, annotated
-from mmjax._data.digests import of_collection
-from mmjax._data.labels import positions
+from mmjax._data.encoder import Encoded, Encoder
+from mmjax._data.labels import encode_objects, positions
+from mmjax._data.packing import pack_counts, pack_regions
 from mmjax._data.places import NUM_CELLS, cells_at
 from mmjax._data.vectors import Bag, pack_vectors
 from mmjax._errors import InputError, check_limit
@@ -71,7 +72,7 @@ def _learn_codebook(sample: Collection, size: int, dino_source: str | None) -> n
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ImageEncoder:
+class ImageEncoder(Encoder, stored_as="images"):
     """`dino` names the weights whose patches give the codewords; without it they come from SIFT.
 
     With `patches`, the tokens are vectors of that kind, and the codebook's one entry is their mean.
@@ -112,6 +113,17 @@ class ImageEncoder:
         quantiser = Quantiser.learn(list(each_photo("Segmenting", Photo.regions, sample, None))) if regions else None
         return cls(codebook, names, quantiser, source, source and dinov2.weights_digest(source), patches)
 
+    def features(self) -> tuple[str, ...]:
+        return self.default_features
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"quantiser": self.quantiser and self.quantiser.centres}
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> "ImageEncoder":
+        arguments["quantiser"] = arguments.get("quantiser") and Quantiser(arguments["quantiser"])
+        return cls(**arguments)
+
     @functools.cached_property
     def _codebook_digest(self) -> str:
         return digest({f"codebook {self.dino_digest}": self.codebook})
@@ -140,7 +152,7 @@ class ImageEncoder:
         """As shares of the picture."""
         return grid_centres(self.side) if self.side else patch_geometry(self.dino is not None)[0] / SIDE
 
-    def encode(self, collection: Collection) -> Corpus:
+    def encode(self, collection: Collection) -> Encoded:
         if self.dino and dinov2.weights_digest(self.dino) != self.dino_digest:
             raise InputError(f"The weights at {self.dino} are not those that training used. Give those with --dino.")
         if self.quantiser or self.patches:
@@ -164,18 +176,15 @@ class ImageEncoder:
                     rows.append(row)
                 yield own
 
-        corpus = assemble(tokens(), collection).with_features(**{name: np.stack(rows) for name, rows in blocks.items()})
-        names, corpus = tuple(item.name for item in collection.items), corpus._known_by(of_collection(collection))
-        return dataclasses.replace(corpus, _origin=Origin(names, collection, self, corpus._origin.object_pixels))
+        return assemble(tokens(), collection)._replace(features={name: np.stack(rows) for name, rows in blocks.items()})
 
     def _placed_words(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
         entries, size = cells_at(self.centres()) * len(self.codebook) + self.words(photo), len(self.codebook)
         return np.bincount(entries, minlength=NUM_CELLS * size).reshape(NUM_CELLS, size).astype(np.float32)
 
-    def _of_words(self, images: Iterator[Any], collection: Collection) -> Corpus:
-        placed: Any = np.stack(list(images))
-        corpus = Corpus.from_counts(placed.sum(1), **collection.responses())
-        return dataclasses.replace(corpus, _data=dataclasses.replace(corpus._data, placed=placed))
+    def _of_words(self, images: Iterator[Any], collection: Collection) -> Encoded:
+        placed = np.stack(list(images))
+        return Encoded(pack_counts(sp.csr_array(placed.sum(1))), placed=placed)
 
     def _bag(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
         objects, size, centres = None, 0, self.centres()
@@ -184,7 +193,7 @@ class ImageEncoder:
             objects, size = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1), pixels.shape[1]
         return Bag(in_bytes(self.directions(photo)), cells_at(centres), objects), size
 
-    def _of_vectors(self, images: Iterator[Any], collection: Collection) -> Corpus:
+    def _of_vectors(self, images: Iterator[Any], collection: Collection) -> Encoded:
         sizes = [0]
 
         def bags() -> Iterator[Bag]:
@@ -196,7 +205,7 @@ class ImageEncoder:
         blocks = pack_vectors(bags(), [len(self.centres())] * len(collection), has_masks)
         blocks = dataclasses.replace(blocks, num_objects=max(sizes), objects=blocks.objects if max(sizes) else None)
         names = tuple(_object_name(column, collection.object_names) for column in range(max(sizes)))
-        return dataclasses.replace(annotated(blocks, len(collection), **collection.responses()), object_names=names)
+        return Encoded(blocks, object_names=names)
 
     def _regions(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
         regions, mask = photo.regions(), photo.item.mask
@@ -208,16 +217,16 @@ class ImageEncoder:
         counts = np.hstack([*flags, self._region_patches(photo, regions["map"])])
         return counts, None if mask is None else object_pixels(regions["map"], photo.item, object_names)
 
-    def _of_regions(self, images: Iterator[Any], collection: Collection) -> Corpus:
+    def _of_regions(self, images: Iterator[Any], collection: Collection) -> Encoded:
         rows, pixels = zip(*images, strict=True)
         sizes, names = list(map(len, rows)), collection.object_names
         objects = [_majority(counts, names) for counts in pixels] if any(each is not None for each in pixels) else None
         counts = np.stack([pad_axis(row, max(sizes)) for row in rows])
         segments = (*LEVELS.values(), counts.shape[-1] - sum(LEVELS.values()))
-        corpus = Corpus._of_regions(counts, segments, sizes, objects, bool(self.patches), **collection.responses())
-        return dataclasses.replace(
-            corpus, _origin=Origin(object_pixels=_pixel_table(pixels, names, corpus) if objects else None)
-        )
+        codes, found = encode_objects(objects, sizes, "regions") if objects else (None, ())
+        table = _pixel_table(pixels, names, found, max(sizes)) if objects else None
+        blocks = pack_regions(counts, segments, codes, len(found), bool(self.patches))
+        return Encoded(blocks, object_names=found, object_pixels=table)
 
     def _region_patches(self, photo: Photo, region_map: np.ndarray) -> np.ndarray:
         """Each region's codeword counts, or the sum of its unit vectors."""
@@ -259,12 +268,12 @@ def _majority(pixels: np.ndarray | None, names: tuple[str, ...]) -> list[Any] | 
     return None if pixels is None else [_object_name(int(row.argmax()), names) if row.any() else None for row in pixels]
 
 
-def _pixel_table(images: Sequence[Any], names: tuple[str, ...], corpus: Corpus) -> np.ndarray:
+def _pixel_table(images: Sequence[Any], names: tuple[str, ...], found: tuple[Any, ...], num_regions: int) -> np.ndarray:
     """Pixels by (image, region, object). A last column holds the objects that are no region's commonest."""
     width = max(pixels.shape[1] for pixels in images if pixels is not None)
-    column = positions([_object_name(index, names) for index in range(width)], corpus.object_names)
-    moving = np.eye(len(corpus.object_names) + 1, dtype=np.int32)[column]
-    table = np.zeros((len(images), corpus._data.blocks.counts.shape[2], moving.shape[1]), np.int32)
+    column = positions([_object_name(index, names) for index in range(width)], found)
+    moving = np.eye(len(found) + 1, dtype=np.int32)[column]
+    table = np.zeros((len(images), num_regions, moving.shape[1]), np.int32)
     for row, pixels in enumerate(images):
         if pixels is not None:
             table[row, : len(pixels)] = pad_axis(pixels, width, 1) @ moving

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpyro import handlers
 
-from mmjax._data.blocks import Blocks
+from mmjax._data.views import Views
+from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch, by_slot
-from mmjax.inference._updates import tracing
+from mmjax.inference._em import over_views
+from mmjax.inference._reading.program import Program
+from mmjax.inference._tracing import Sites, Trace
 from mmjax.inference._updates.ascent import Ascent, cosine
-from mmjax.inference._updates.program import Program
-from mmjax.inference._updates.tracing import Sites, Trace
 from mmjax.models._emissions import site_log_density
 from mmjax.models._parts import keyword
 from mmjax.models._tokens import Tokens
@@ -53,7 +54,8 @@ def infer_by_gradient(program: Program, params: Sites, batch: Batch) -> tuple[Es
 
     All documents draw the same random numbers, so that a document's result does not depend on its batch.
     """
-    model, updates = program.model, program.tokens(params)
+    model, views = program.model, {name: program.view(name) for name, _ in batch.views.items()}
+    updates = {name: view.updates(params) for name, view in views.items() if not view.recipe.own_marginal}
 
     def guide_trace(values: Sites, key: Array, seen: tuple[Any, Any]) -> Trace:
         with handlers.block(), handlers.trace() as trace, handlers.seed(rng_seed=key), handlers.substitute(data=values):
@@ -67,10 +69,11 @@ def infer_by_gradient(program: Program, params: Sites, batch: Batch) -> tuple[Es
         mix, trace = tracing.run(lambda: model._mix(jnp.zeros(1, int), 1, seen[1]), params | latents)
         return jnp.maximum(mix, 1e-15), _log_density(trace) - _log_density(proposal)
 
-    def visit(item: tuple[Blocks, Any]) -> tuple[Estimate, Sites]:
-        block, tokens = item[0], Tokens.of(item[0], model.num_topics)
-        counts = tokens.histograms() if keyword(model.prior.guide, "counts") else None
-        seen, kernel = jax.tree.map(lambda rows: rows[:, None], (counts, item[1])), updates.kernel(block)
+    def visit(item: tuple[Views, Any]) -> tuple[Estimate, Sites]:
+        block, tokens = item[0], {name: Tokens.of(own, model.num_topics) for name, own in item[0].items()}
+        counts = Tokens.of(block.main, model.num_topics).histograms() if keyword(model.prior.guide, "counts") else None
+        seen = jax.tree.map(lambda rows: rows[:, None], (counts, item[1]))
+        kernels = {name: own.kernel(block[name]) for name, own in updates.items()}
         keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), _STEPS + _FINAL_SAMPLES)
         maps = tracing.constraint_maps(guide_trace(params, keys[0], jax.tree.map(lambda rows: rows[0], seen)))
 
@@ -78,18 +81,22 @@ def infer_by_gradient(program: Program, params: Sites, batch: Batch) -> tuple[Es
             found = tracing.params_of(guide_trace(params, keys[0], seen))
             return tracing.unconstrain(maps, {name: value for name, value in found.items() if name not in params})
 
+        def summed_out(name: str, mix: Array) -> tuple[Array, Array]:
+            """One view's counts by topic, and its log likelihood."""
+            if name in kernels:
+                norms = kernels[name].norms(mix)
+                return kernels[name].topic_counts(mix, norms)[:, 0], kernels[name].log_norm(norms)
+            view, topics = views[name], views[name].topics(params)
+            density, phi = view.run(lambda: view.emission._marginal(topics, mix[:, 0], tokens[name]), params)[0]
+            return tokens[name].by_document(phi), tokens[name].by_document(density)[:, None]
+
         def estimate(free: Sites, key: Array) -> Estimate:
             each = jax.vmap(
                 lambda free, seen: draw(tracing.constrain(maps, free), seen, key), axis_size=len(block.document)
             )
             mix, log_ratio = each(free, seen)
-            if program.recipe.own_marginal:
-                topics = program.topics(params)
-                density, phi = tracing.run(lambda: model.emission.marginal(topics, mix[:, 0], tokens), params)[0]
-                return Estimate(tokens.by_document(phi), (tokens.by_document(density) + log_ratio)[:, None], mix[:, 0])
-            norms = kernel.norms(mix)
-            bounds = kernel.log_norm(norms) + log_ratio[:, None]
-            return Estimate(kernel.topic_counts(mix, norms)[:, 0], bounds, mix[:, 0])
+            counts, bounds = zip(*(summed_out(name, mix) for name in views), strict=True)
+            return Estimate(over_views(counts), over_views(bounds) + log_ratio[:, None], mix[:, 0])
 
         def step(taken: Array, ascent: Ascent) -> Ascent:
             gradient = jax.grad(lambda free: estimate(free, keys[taken]).bounds.sum())(ascent.free)
@@ -109,7 +116,6 @@ def infer_by_gradient(program: Program, params: Sites, batch: Batch) -> tuple[Es
             free, seen
         )
 
-    found, guide = by_slot(jax.lax.map(visit, (batch.blocks, batch.by_block(batch.covariates))))
-    return found._replace(
-        bounds=found.bounds + (0.0 if program.recipe.own_marginal else updates.offset(batch.blocks))
-    ), guide
+    found, guide = by_slot(jax.lax.map(visit, (batch.views, batch.by_block(batch.covariates))))
+    offset = sum(own.offset(batch.views[name]) for name, own in updates.items())
+    return found._replace(bounds=found.bounds + offset), guide

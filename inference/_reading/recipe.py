@@ -3,8 +3,10 @@
 import dataclasses
 from typing import Any, Literal
 
+from mmjax._data.views import main_view
+from mmjax.inference._tokens.interface import ViewRecipe
+
 MixKind = Literal["dirichlet", "normal", "other"]
-TokenKind = Literal["words", "vectors", "regions", "table", "density"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,38 +15,43 @@ class Recipe:
 
     Attributes:
         mix: The local step. "other" trains with SVI, and infers by gradient ascent on the guide.
-        tokens: "words", "vectors" and "regions" are our own likelihoods. "table" is any other that depends on a
-            word's id alone, and "density" any at all.
-        own_marginal: Whether the emission sums the tokens' topics out in a way of its own.
+        family: The local step that the distributions alone would allow.
         closed_prior: Whether the prior's parameters have a closed-form update.
-        closed_topics: Likewise for the emission's.
         prior_params: The parameters of the prior's `model`.
-        topic_params: Those of the emission.
         local_params: The guide's parameters that lead with the document axis.
         guide_names: For each closed-form parameter, its name in the guide, and the power to which the guide holds it.
-        num_covariates: How many covariates the prior reads.
-        sees_words: Whether code of the user's own sees the word axis, which then cannot be padded.
+        num_covariates: How many covariates the prior and the emissions read.
         shapes: The name, tree structure and shapes of each parameter that a fit keeps.
         sites: The name and the distribution of each sample site.
+        refusal: Why no new fit can honour the code. A stored model still opens.
     """
 
     mix: MixKind
-    tokens: TokenKind
-    own_marginal: bool
+    family: MixKind
+    views: tuple[ViewRecipe, ...]
     closed_prior: bool
-    closed_topics: bool
     prior_params: tuple[str, ...]
-    topic_params: tuple[str, ...]
     local_params: tuple[str, ...]
     guide_names: tuple[tuple[str, str, float], ...]
     num_covariates: int
-    sees_words: bool
     shapes: tuple[tuple[str, Any, tuple[tuple[int, ...], ...]], ...]
     sites: tuple[tuple[str, str], ...]
+    refusal: str | None = None
+
+    def view(self, name: str | None = None) -> ViewRecipe:
+        views = {view.name: view for view in self.views}
+        return views[main_view(views) if name is None else name]
+
+    def with_view(self, name: str, **fields: Any) -> "Recipe":
+        views = tuple(dataclasses.replace(view, **fields) if view.name == name else view for view in self.views)
+        return dataclasses.replace(self, views=views)
+
+    @property
+    def closed_topics(self) -> bool:
+        return all(view.closed_topics for view in self.views)
 
     @property
     def learned(self) -> tuple[str, ...]:
         """The parameters of the model that Optax must fit."""
-        return tuple(
-            dict.fromkeys(self.prior_params * (not self.closed_prior) + self.topic_params * (not self.closed_topics))
-        )
+        of_views = (name for view in self.views if not view.closed_topics for name in view.params)
+        return tuple(dict.fromkeys((*self.prior_params * (not self.closed_prior), *of_views)))

@@ -41,6 +41,11 @@ def run(function: Callable[[], Any], values: Sites, key: Array | None = None) ->
         return function(), trace
 
 
+def example_covariates(size: int, width: int) -> Array | None:
+    """Made-up values that differ in every row and column."""
+    return 0.3 + jnp.cos(jnp.arange(size * width)).reshape(size, width) / 4 if width else None
+
+
 def params_of(trace: Trace) -> Sites:
     sites = {name: site["value"] for name, site in trace.items() if site["type"] == "param"}
     return jax.tree.map(lambda value: jnp.array(value, float), sites)

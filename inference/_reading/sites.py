@@ -7,12 +7,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpyro
-from jaxtyping import Array
 
+from mmjax._data.views import main_view
 from mmjax._errors import InputError
-from mmjax.inference._updates import tracing
-from mmjax.inference._updates.program import made_up_tokens
-from mmjax.inference._updates.tracing import Sites, Trace
+from mmjax.inference import _tracing as tracing
+from mmjax.inference._tokens import TokenKind, kind_of
+from mmjax.inference._tokens.interface import ViewRecipe
+from mmjax.inference._tracing import Sites, Trace
 from mmjax.models import TopicModel
 from mmjax.models._parts import keyword, overrides
 from mmjax.models._program import RESERVED_SITES
@@ -20,12 +21,25 @@ from mmjax.models._program import RESERVED_SITES
 _AS_PARAMETER = "Make it a numpyro.param, and add its log density with numpyro.factor in {}."
 
 
-class Facts(NamedTuple):
+class Sizes(NamedTuple):
     """What a program's shapes depend on."""
 
-    segments: tuple[int, ...]
+    segments: tuple[tuple[str, tuple[int, ...]], ...]
     num_categories: int
     num_covariates: int
+
+    @property
+    def num_words(self) -> int:
+        """Of the view whose counts a guide may read."""
+        return sum(dict(self.segments)[main_view(dict(self.segments))])
+
+    def views(self, model: TopicModel) -> dict[str, TokenKind]:
+        """Before their traces are read."""
+        recipes = (ViewRecipe(name, kind_of(model._emissions[name]), segments) for name, segments in self.segments)
+        return {
+            own.name: own.kind(model._emissions[own.name], own, model.num_topics, self.num_covariates)
+            for own in recipes
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +60,17 @@ Outline = dict[str, Site]
 class Outlines(NamedTuple):
     prior: Outline
     guide: Outline
-    emission: Outline
+    views: dict[str, Outline]
     local_params: tuple[str, ...]
+
+    @property
+    def emission(self) -> Outline:
+        return {name: site for view in self.views.values() for name, site in view.items()}
+
+
+def is_changed(view: TokenKind, *methods: str) -> bool:
+    """Whether its emission has these methods from another class than the one that its kind knows."""
+    return overrides(view.emission, *methods, since=view.emission_type)
 
 
 def _site(site: dict[str, Any]) -> Site:
@@ -83,19 +106,15 @@ class _Latents(numpyro.primitives.Messenger):
             raise InputError(self.complaint.replace("SITE", f"'{msg['name']}'"))
 
 
-def covariates_for(facts: Facts, size: int) -> Array | None:
-    """Made-up values that differ in every row and column."""
-    shape = (size, facts.num_covariates)
-    return 0.3 + jnp.cos(jnp.arange(size * facts.num_covariates)).reshape(shape) / 4 if facts.num_covariates else None
+def run_guide(model: TopicModel, sizes: Sizes, size: int, values: Sites) -> Trace:
+    counts = jnp.ones((size, sizes.num_words))
+    return tracing.run(
+        lambda: model._mix_guide(size, lambda: counts, tracing.example_covariates(size, sizes.num_covariates)), values
+    )[1]
 
 
-def run_guide(model: TopicModel, facts: Facts, size: int, values: Sites) -> Trace:
-    counts = jnp.ones((size, sum(facts.segments)))
-    return tracing.run(lambda: model._mix_guide(size, lambda: counts, covariates_for(facts, size)), values)[1]
-
-
-def _trace_guide(model: TopicModel, facts: Facts, size: int) -> tuple[Outline, tuple[str, ...]]:
-    name, trace = type(model.prior).__name__, run_guide(model, facts, size, {})
+def _trace_guide(model: TopicModel, sizes: Sizes, size: int) -> tuple[Outline, tuple[str, ...]]:
+    name, trace = type(model.prior).__name__, run_guide(model, sizes, size, {})
     guide, latents = _outline(trace), tracing.latents_of(trace)
     for site in names(guide, "observed"):
         raise InputError(
@@ -109,7 +128,7 @@ def _trace_guide(model: TopicModel, facts: Facts, size: int) -> tuple[Outline, t
                 f"The latent site '{site}' of {name} is global, but a prior's sites are each document's own. "
                 + _AS_PARAMETER.format(f"{name}.factors")
             )
-    larger = _outline(run_guide(model, facts, size + 1, {})) if overrides(model.prior, "guide") else None
+    larger = _outline(run_guide(model, sizes, size + 1, {})) if overrides(model.prior, "guide") else None
     local = [site for site in names(guide, "param") if larger is None or larger[site] != guide[site]]
     for site in local:
         if any(shape[:1] != (size,) for shape in guide[site].shapes):
@@ -117,7 +136,7 @@ def _trace_guide(model: TopicModel, facts: Facts, size: int) -> tuple[Outline, t
     return guide, tuple(local)
 
 
-def _trace_prior(model: TopicModel, facts: Facts, guide: Outline, size: int) -> Outline:
+def _trace_prior(model: TopicModel, sizes: Sizes, guide: Outline, size: int) -> Outline:
     name, guided = type(model.prior).__name__, names(guide, "latent")
     complaint = (
         f"{name}.model samples SITE, but its guide has only {', '.join(map(repr, guided)) or 'no site'}. If it is each "
@@ -127,7 +146,9 @@ def _trace_prior(model: TopicModel, facts: Facts, guide: Outline, size: int) -> 
     def trace(size: int) -> tuple[Any, Trace]:
         def prior() -> Any:
             with _Latents(guided, complaint):
-                return model._mix(jnp.zeros(size, int), facts.num_categories, covariates_for(facts, size))
+                return model._mix(
+                    jnp.zeros(size, int), sizes.num_categories, tracing.example_covariates(size, sizes.num_covariates)
+                )
 
         return tracing.run(prior, {})
 
@@ -162,21 +183,21 @@ def _trace_prior(model: TopicModel, facts: Facts, guide: Outline, size: int) -> 
     return prior | {site: dataclasses.replace(once[site], kind="once") for site in names(once, "observed")}
 
 
-def _trace_emission(model: TopicModel, facts: Facts) -> Outline:
-    emission, name, tokens = model.emission, type(model.emission).__name__, made_up_tokens(model, facts.segments)
+def _trace_emission(view: TokenKind) -> Outline:
+    emission, name, tokens = view.emission, type(view.emission).__name__, view.example_tokens()
 
     def pieces() -> None:
         with _Latents((), f"{name}.topics samples SITE, a global latent site. {_AS_PARAMETER.format('`topics`')}"):
-            topics = emission.topics(model.num_topics, facts.segments)
-        if not overrides(emission, "model", "log_likelihood"):
-            if getattr(topics, "shape", None) != (model.num_topics, sum(facts.segments)):
+            topics = emission.topics(view.num_topics, tokens.segments)
+        if not is_changed(view, "model", "log_likelihood"):
+            if is_changed(view, "topics") and getattr(topics, "shape", None) != (view.num_topics, sum(tokens.segments)):
                 raise InputError(
                     f"{name}.topics returns the shape {getattr(topics, 'shape', None)}. Return topics × words."
                 )
             return
         complaint = f"{name}.model samples SITE, which has no guide. Give it obs, or declare a numpyro.param."
         with numpyro.handlers.trace() as observed, _Latents((), complaint):
-            emission.model(topics, jnp.zeros(tokens.counts.shape, int), tokens)
+            emission._observe(topics, jnp.zeros(tokens.counts.shape, int), tokens)
         densities = tracing.factors_of(observed)
         if not densities:
             raise InputError(f"{name}.model observes nothing. Call numpyro.sample with obs, or numpyro.factor.")
@@ -186,19 +207,35 @@ def _trace_emission(model: TopicModel, facts: Facts) -> Outline:
                     f"The site '{site}' of {name}.model does not have one log density for each token. Use "
                     "to_event(1) on a vector, and move a factor on parameters alone to `topics`."
                 )
-        emission.log_likelihood(topics, tokens)
+        emission._log_likelihood(topics, tokens)
 
-    return _outline(tracing.run(pieces, {})[1])
+    return _outline(view.run(pieces, {})[1])
 
 
-def _check_inputs(model: TopicModel, facts: Facts) -> None:
+def covariate_methods(model: TopicModel) -> list[Any]:
+    """Those that declare the keyword."""
+    of_views = (
+        getattr(each, name) for each in model._emissions.values() for name in ("model", "log_likelihood", "marginal")
+    )
+    methods: list[Any] = [model.prior.model, model.prior.guide, *of_views]
+    return [method for method in methods if keyword(method, "covariates")]
+
+
+def _check_inputs(model: TopicModel, sizes: Sizes) -> None:
     prior, name = model.prior, type(model.prior).__name__
     if keyword(prior.model, "counts"):
         raise InputError(f"{name}.model declares `counts`, but a prior comes before the words. Read them in the guide.")
-    for method in (prior.model, prior.guide):
+    for emission in model._emissions.values():
+        if keyword(emission.topics, "covariates"):
+            raise InputError(
+                f"{type(emission).__name__}.topics is shared by all documents. Read covariates in `model`."
+            )
+    for method in covariate_methods(model):
         wanted = keyword(method, "covariates")
-        if wanted and wanted.default is wanted.empty and not facts.num_covariates:
-            raise InputError(f"{name} reads covariates, and the data has none. Give them with `covariates=`.")
+        if wanted and wanted.default is wanted.empty and not sizes.num_covariates:
+            raise InputError(
+                f"{type(method.__self__).__name__} reads covariates, and the data has none. Give `covariates=`."
+            )
     for path, leaf in jax.tree.leaves_with_path(model):
         if not eqx.is_array_like(leaf):
             raise InputError(
@@ -208,7 +245,9 @@ def _check_inputs(model: TopicModel, facts: Facts) -> None:
 
 
 def _check_names(found: Outlines) -> None:
-    for site in {*found.prior, *found.guide, *found.emission} & set(RESERVED_SITES):
+    for site in {*found.prior, *found.guide, *(site.rpartition("/")[2] for site in found.emission)} & set(
+        RESERVED_SITES
+    ):
         raise InputError(f"The site name '{site}' is taken by the composed program. Choose another.")
     shared = {*names(found.prior, "param"), *names(found.emission, "param")}
     clashes = {site for site in found.emission if site in found.prior and found.emission[site] != found.prior[site]}
@@ -217,15 +256,18 @@ def _check_names(found: Outlines) -> None:
         raise InputError(f"Two parts of the model mean different things by the site '{site}'. Rename one.")
 
 
-def outline(model: TopicModel, facts: Facts) -> Outlines:
-    _check_inputs(model, facts)
+def outline(model: TopicModel, sizes: Sizes) -> Outlines:
+    _check_inputs(model, sizes)
     found: list[Outlines] = []
     # A number of documents that no other axis has, so that an array over topics cannot pass for one over documents.
-    size = min({2, 3, 5, 7, 11} - {model.num_topics, facts.num_categories, facts.num_covariates, sum(facts.segments)})
+    size = min({2, 3, 5, 7, 11} - {model.num_topics, sizes.num_categories, sizes.num_covariates, sizes.num_words})
 
     def trace(model: TopicModel) -> None:
-        guide, local = _trace_guide(model, facts, size)
-        found.append(Outlines(_trace_prior(model, facts, guide, size), guide, _trace_emission(model, facts), local))
+        guide, local = _trace_guide(model, sizes, size)
+        prior = _trace_prior(model, sizes, guide, size)
+        found.append(
+            Outlines(prior, guide, {name: _trace_emission(view) for name, view in sizes.views(model).items()}, local)
+        )
 
     try:
         jax.eval_shape(trace, model)

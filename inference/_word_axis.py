@@ -1,0 +1,53 @@
+"""Moves a view to other columns of words: to pad them, to reorder them, or to pick a few."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from mmjax._data.views import main_view
+from mmjax.inference._predict import Result
+from mmjax.inference._reading.program import Program
+from mmjax.inference._tokens.words import LOWEST_PROBABILITY
+from mmjax.inference._tracing import Sites
+from mmjax.models._heads.interface import is_own
+
+# Takes an array, its axis of words, and the value for a new word.
+Move = Callable[[Any, int, float], Any]
+
+
+def can_move(program: Program, view: str) -> bool:
+    """Only of our own parts is it known which axes run over words."""
+    model = program.model
+    return bool(program.view(view).word_sites()) and not (
+        "words" in (model.features or ()) and any(map(is_own, model.heads))
+    )
+
+
+def moved_params(program: Program, view: str, params: Sites, move: Move) -> Sites:
+    sites = params.keys() & program.view(view).word_sites()
+    return params | {site: move(params[site], 1, LOWEST_PROBABILITY) for site in sites}
+
+
+def moved_result(result: Result, view: str, move: Move) -> Result:
+    old, heads = result.preparation.views[view], result.heads
+    weighting = old.weighting and dataclasses.replace(old.weighting, idf=move(old.weighting.idf, 0, 1))
+    known = move(old.known_words, 0, 0)
+    preparation = result.preparation.with_view(view, known_words=known, weighting=weighting)
+    if preparation.idf is not None and view == main_view(preparation.views):
+        scaling = dataclasses.replace(
+            preparation.features["words"], mean=move(preparation.features["words"].mean, 0, 0)
+        )
+        features = preparation.features | {"words": scaling}
+        preparation = dataclasses.replace(preparation, idf=move(preparation.idf, 0, 0), features=features)
+        heads = tuple(
+            own | {"weights": own["weights"] | {"words": move(own["weights"]["words"], 0, 0)}} for own in heads
+        )
+    real = {name: move(own, 1, LOWEST_PROBABILITY) if name == view else own for name, own in result.real_topics.items()}
+    return dataclasses.replace(
+        result,
+        preparation=preparation,
+        params=moved_params(result.program, view, result.params, move),
+        heads=heads,
+        real_topics=real,
+        recipe=result.recipe.with_view(view, segments=(len(known),)),
+    )

@@ -1,0 +1,79 @@
+"""Encoders: from texts or photographs to the tokens of a view. One is learned on training data, and is stored."""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from mmjax._data.blocks import Blocks
+from mmjax._data.collection import Collection
+from mmjax._data.labels import Label
+
+
+class Encoded(NamedTuple):
+    """`object_pixels` counts the masks' pixels by (image, region, object). The others are a corpus's."""
+
+    blocks: Blocks
+    features: dict[str, Any] | None = None
+    placed: np.ndarray | None = None
+    object_names: tuple[Label, ...] = ()
+    object_pixels: np.ndarray | None = None
+
+
+class Encoder(abc.ABC):
+    """A subclass is a frozen dataclass, whose fields a model file keeps under the name that it is `stored_as`.
+
+    Attributes:
+        kind: That of the collections that it reads.
+        by_line: Whether its training texts were the lines of a file, so that a new file is read by line too.
+    """
+
+    kind: ClassVar[str]
+    by_line: ClassVar[bool] = False
+    stored_as: ClassVar[str]
+    _stored: ClassVar[dict[str, type["Encoder"]]] = {}
+
+    def __init_subclass__(cls, stored_as: str) -> None:
+        cls.stored_as, Encoder._stored[stored_as] = stored_as, cls
+
+    @classmethod
+    @abc.abstractmethod
+    def learn(cls, collection: Collection, *options: Any, **keywords: Any) -> Self:
+        """Its keywords are those of `mmjax.read` that it takes."""
+
+    @abc.abstractmethod
+    def encode(self, collection: Collection) -> Encoded: ...
+
+    @property
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """Equal for encoders that give equal tokens."""
+
+    def word_list(self) -> tuple[str, ...] | None:
+        """The vocabulary of its tokens."""
+        return None
+
+    def features(self) -> tuple[str, ...]:
+        """What heads see beside the topics, unless the model says otherwise."""
+        return ()
+
+    def arguments(self) -> dict[str, Any]:
+        own: Any = self
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(own)}
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Self:
+        return cls(**arguments)
+
+    def described(self) -> dict[str, Any]:
+        return {"kind": self.stored_as, "arguments": self.arguments()}
+
+    @staticmethod
+    def restored(kind: str, arguments: dict[str, Any]) -> "Encoder":
+        return Encoder._stored[kind].from_arguments(**arguments)
+
+    @staticmethod
+    def suited_to(collection: Collection) -> type["Encoder"]:
+        wanted = collection.kind, collection.by_line
+        return next(each for each in Encoder._stored.values() if (each.kind, each.by_line) == wanted)

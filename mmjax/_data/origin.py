@@ -1,0 +1,39 @@
+"""What a corpus knows of a view beside its arrays."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from mmjax._data.collection import Collection
+from mmjax._data.encoder import Encoder
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Origin:
+    """Where its tokens came from. `object_pixels` counts the mask's pixels by (image, region, object)."""
+
+    names: tuple[str, ...] | None = None
+    collection: Collection | None = None
+    encoder: Encoder | None = None
+    object_pixels: np.ndarray | None = None
+
+    def subset(self, rows: np.ndarray, size: int) -> "Origin":
+        return Origin(
+            names=tuple(self.names[row] if self.names else str(row % size) for row in rows),
+            collection=None if self.collection is None else self.collection.subset(rows),
+            encoder=self.encoder,
+            object_pixels=None if self.object_pixels is None else self.object_pixels[rows],
+        )
+
+
+class Source(NamedTuple):
+    vocabulary: tuple[str, ...] | None = None
+    origin: Origin = Origin()
+
+
+class Coding(NamedTuple):
+    """What a model keeps of a source, to bring new documents into the same tokens."""
+
+    vocabulary: tuple[str, ...] | None = None
+    encoder: Encoder | None = None
