@@ -14,10 +14,9 @@ from mmjax._data.views import Views
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._kernels.dense import PerTopic
 from mmjax.inference._reading.program import Known, Program
-from mmjax.inference._tokens.updates import Assignments
+from mmjax.inference._tokens.updates import Adjustment, Assignments
 from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.mix import MixUpdates
-from mmjax.models._confinement import Confinement
 
 # No topic's weight in φ falls below exp of this, so that no token is left without a topic.
 _LOWEST_LOGIT = -35.0
@@ -32,10 +31,11 @@ class Statistics(eqx.Module):
 
 
 class Expectations(eqx.Module):
-    """What Optax needs beside the sums. It stays with this shard's documents."""
+    """What stays with this shard's documents. With the parameters, `weighted_e` tells each one's part of the sums."""
 
     prior: Sites
     assignments: Mapping[str, Assignments | None]
+    weighted_e: PerTopic | None = None
 
 
 class Posterior(eqx.Module):
@@ -118,11 +118,11 @@ class Pass(NamedTuple):
 
     tilt: Float[Array, "documents topics"] | None = None
     weights: Float[Array, "documents categories"] | None = None
-    confinements: dict[str, Confinement] | None = None
+    adjustments: dict[str, Adjustment] | None = None
     second_moment: bool = False
 
 
-_PLAIN = Pass()
+PLAIN_PASS = Pass()
 
 
 def e_steps(
@@ -145,9 +145,11 @@ def e_steps(
     # Of a single step without a loop, compiled code keeps only what is read.
     length = 1 if isinstance(steps, int) and steps == 1 else unrolled
 
-    def infer(how: Pass, totals: Any, blocks: Views, rows: Any, guide: Sites) -> tuple[Any, Any]:
-        confined = {name: confinement(blocks[name]) for name, confinement in (how.confinements or {}).items()}
-        kernels = {name: view.kernel(blocks[name], confined.get(name)) for name, view in views.items()}
+    def infer(how: Pass, totals: Any, blocks: Views, rows: Any, guide: Sites, adjusted: Any) -> tuple[Any, Any]:
+        kernels = {
+            name: view.kernel(blocks[name]) if name not in adjusted else adjusted[name](view, blocks[name])
+            for name, view in views.items()
+        }
         tilt = 0.0 if how.tilt is None else how.tilt[:, None]
         guide, logits, e, norms, counts = _settle(mix.at(rows), kernels, guide, tilt, steps, tolerance, length)
         # E log p(w | z) + H(q(z)), since log φ = logits + log β - log norm.
@@ -155,24 +157,25 @@ def e_steps(
         moment = (
             over_views(kernels[name].second_moment(e, norms[name]) for name in views) if how.second_moment else None
         )
+        weighted: Any = None if how.weights is None else e * how.weights[..., None]
         totals, assignments = dict(totals), {}
-        for name, view in views.items() if how.weights is not None else ():
-            weighted = e * jnp.asarray(how.weights)[..., None]
+        for name, view in views.items() if weighted is not None else ():
             totals[name], assignments[name] = view.collect(
                 totals[name], blocks[name], kernels[name], weighted, norms[name]
             )
-        return totals, (Posterior(guide, counts, words, moment), assignments)
+        return totals, ((Posterior(guide, counts, words, moment), weighted), assignments)
 
     def visit(totals: tuple[Any, ...], item: Any) -> Any:
-        *shared, inputs = item
-        found = (
-            infer(how._replace(tilt=own[0], weights=own[1], confinements=own[2]), total, *shared)
-            for how, total, own in zip(passes, totals, inputs, strict=True)
-        )
+        (blocks, rows, guide, inputs), found = item, []
+        for how, total, (tilt, weights, own) in zip(passes, totals, inputs, strict=True):
+            adjusted = {
+                name: functools.partial(each.kernel, own[name]) for name, each in (how.adjustments or {}).items()
+            }
+            found.append(infer(how._replace(tilt=tilt, weights=weights), total, blocks, rows, guide, adjusted))
         return tuple(zip(*found, strict=True))
 
     def completed(how: Pass, totals: Any, found: Any) -> tuple[Posterior, Any]:
-        posterior, assignments = by_slot(found[0]), found[1]
+        (posterior, weighted_e), assignments = by_slot(found[0]), found[1]
         offset = over_views(view.offset(batch.views[name]) for name, view in views.items())
         bounds = posterior.bounds + mix.bound(posterior.guide, posterior.topic_counts) + offset
         posterior = eqx.tree_at(lambda p: p.bounds, posterior, bounds)
@@ -181,10 +184,11 @@ def e_steps(
         on_prior = mix.statistics(posterior.guide, how.weights) if program.recipe.prior_params else {}
         summed, kept = (on_prior, {}) if program.recipe.closed_prior else ({}, on_prior)
         on_views = {name: view.statistics(totals[name]) for name, view in views.items()}
-        return posterior, (Statistics(summed, on_views), Expectations(kept, assignments))
+        return posterior, (Statistics(summed, on_views), Expectations(kept, assignments, weighted_e))
 
     guide = mix.start(batch.lengths) if guide is None else guide
-    items = batch.views, *batch.by_block((mix.own_rows(), guide, [how[:3] for how in passes]))
+    inputs = [(*how[:2], {name: each.by_document for name, each in (how.adjustments or {}).items()}) for how in passes]
+    items = batch.views, *batch.by_block((mix.own_rows(), guide, inputs))
     totals = tuple({name: view.zero() for name, view in views.items() if how.weights is not None} for how in passes)
     return list(map(completed, passes, *jax.lax.scan(jax.checkpoint(visit) if unrolled else visit, totals, items)))
 
@@ -195,7 +199,7 @@ def e_step(
     batch: Batch,
     steps: Any,
     tolerance: ArrayLike | None = INNER_TOLERANCE,
-    how: Pass = _PLAIN,
+    how: Pass = PLAIN_PASS,
     **options: Any,
 ) -> tuple[Posterior, Any]:
     """One pass, with the keywords of `e_steps`."""

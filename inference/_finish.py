@@ -4,22 +4,25 @@ import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from mmjax._data.views import ONLY
 from mmjax.inference._batch import Batch
+from mmjax.inference._em import Pass
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.calibration import calibrate_tags, fit_temperature, growth
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.online import remember
 from mmjax.inference._predict import Inferred, Result, infer, with_places
-from mmjax.inference._state import State, Status, Task, all_finite
+from mmjax.inference._state import State, Status, Task, all_finite, select
 from mmjax.inference._tokens.words import WordUpdates, best_topics
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, Head
 from mmjax.models._heads.documents import Scaling
+from mmjax.models._parts import updated
 
 CROSS_FIT_FOLDS = 4
 _CALIBRATION_FOLDS = 3
@@ -33,11 +36,14 @@ _REAL_SMOOTHING = 0.05
 class Solved(NamedTuple):
     """`class_scores` are those of the documents as the heads saw them, and empty without a head for classes.
 
-    The `result` lacks its `params`, which a program would have to copy in order to return them.
+    The `result` lacks its `params`, which a program would have to copy in order to return them. `solvers` and `duals`
+    start another solve.
     """
 
     result: Result
     class_scores: Float[Array, "documents classes"]
+    solvers: tuple[Any, ...]
+    duals: tuple[Any, ...]
 
 
 class CrossFitted(NamedTuple):
@@ -50,9 +56,14 @@ class CrossFitted(NamedTuple):
         return jnp.where(self.usable[:, None], self.bounds, bounds)
 
 
-def label_free(task: Task, method: Method, params: Sites) -> tuple[Array, Array, Array | None]:
-    """The training documents' z̄, bounds and z̄ by place, as they would be for new ones."""
-    inferred = infer(task.program, params, task.batch, method.inference_steps)
+def label_free(task: Task, method: Method, state: State) -> tuple[Array, Array, Array | None]:
+    """The training documents' z̄, bounds and z̄ by place, as they would be for new ones.
+
+    Topics learn their documents' words by heart, and with them the labels. So where the method can, each document is
+    inferred against the topics less its own part of them.
+    """
+    how = Pass(adjustments=method.leaving_out(task, state))
+    inferred = infer(task.program, state.shared.params, task.batch, method.inference_steps, how=how)
     # Without categories no head may read the bounds, and compiled code leaves out what is not returned.
     bounds = inferred.bounds if task.model.prior.has_categories else jnp.zeros_like(inferred.bounds)
     return inferred.topics, bounds, inferred.places
@@ -103,38 +114,80 @@ def _real_topics(task: Task, params: Sites, topics: Array, name: str) -> Array |
     return jnp.where(own.is_tfidf, real, view.topic_matrix(params, own.known_words))
 
 
-def _tag_calibration(head: Head, documents: Documents, batch: Batch, steps: int) -> tuple[Scaling, Array]:
+def _seen(task: Task, result: Result, inferred: tuple[Any, ...], by_fold: CrossFitted | None) -> Documents:
+    topics, bounds, places = inferred
+    return result.documents(
+        task.batch, Inferred(topics, by_fold.over(bounds) if by_fold else bounds, topics, topics, {}, places)
+    )
+
+
+def tag_calibration(
+    task: Task, method: Method, result: Result, inferred: tuple[Any, ...], by_fold: CrossFitted | None
+) -> tuple[Scaling, Array]:
+    batch, head, documents = (
+        task.batch,
+        result.model.heads[result.head_index("tags")],
+        _seen(task, result, inferred, by_fold),
+    )
     folds = batch.folds(_CALIBRATION_FOLDS)
 
     def fill(fold: int, scores: Array) -> Array:
         rest = batch.keeping(folds != fold)
-        fit = heads.fit_head(head, heads.start_head(head, documents, rest), documents, rest, steps, _TAG_FOLD_GAP)
+        start = heads.start_head(head, documents, rest)
+        fit = heads.fit_head(head, start, documents, rest, method.final_dual_steps, _TAG_FOLD_GAP)
         return jnp.where((folds == fold)[:, None], trace_head(head, fit.params, documents)[0], scores)
 
     scores = jax.lax.fori_loop(0, _CALIBRATION_FOLDS, fill, jnp.zeros_like(documents.tags))
     return calibrate_tags(scores, documents.tags > 0, batch)
 
 
-def holding_out(task: Task, state: State) -> tuple[Array, Array, Array]:
-    """The documents that calibrate, the weights without them, and a `converged` that lets the state go on."""
+def holding_out(task: Task, state: State) -> tuple[Array, Array, Array, Array]:
+    """The documents that choose C and calibrate, the others' weights, a `converged` to go on with, and a key."""
     held = task.batch.folds(_HELD_OUT_ONE_IN, state.shared.key_data[1]) == 0
-    return held, task.batch.keeping(~held).weight, jnp.array(False)
+    return held, task.batch.keeping(~held).weight, jnp.array(False), state.key(4)
 
 
-def refit_without(task: Task, state: State) -> Sites:
-    """The parameters from this task's documents alone, at their last guides."""
-    return remember(task, state).params
+def best_candidate(
+    task: Task,
+    held: Array,
+    tried: list[Solved],
+    factors: Float[Array, "candidates heads"],
+    inferred: tuple[Any, ...],
+    by_fold: CrossFitted | None,
+) -> tuple[Solved, Float[Array, "heads"]]:
+    """By the hinges' loss on the held-out documents, which varies far less than their mistakes do."""
+
+    def loss(result: Result) -> Array:
+        documents, batch = _seen(task, result, inferred, by_fold), task.batch.keeping(held)
+        problems = [
+            (heads.hinge_problem(head, documents, batch), own["weights"], head.C)
+            for head, own in zip(task.model.heads, result.heads, strict=True)
+            if heads.has_duals(head)
+        ]
+        return jnp.stack([each.loss(each.violations(weights)).sum() / C for each, weights, C in problems]).sum()
+
+    # Without a held-out document, the middle one.
+    off_centre = jnp.abs(jnp.arange(len(tried)) - len(tried) // 2)
+    index = (jnp.stack([loss(each.result) for each in tried]) + 1e-6 * off_centre).argmin()
+    best = tried[0]
+    for place, each in enumerate(tried[1:], 1):
+        best = select(index == place, each, best)
+    return best, factors[index]
 
 
 def temperature(
     task: Task, held: Array, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: CrossFitted | None
-) -> tuple[Array, Array]:
+) -> dict[str, Array]:
     """For the `whole` fit, from the scores that the fit of the `rest` gives the held-out documents."""
-    topics, bounds, places = inferred
-    result, batch = rest.result, task.batch
-    bounds = by_fold.over(bounds) if by_fold else bounds
-    scores = result.scores(result.documents(batch, Inferred(topics, bounds, topics, topics, {}, places)))["labels"]
-    return fit_temperature(scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held)
+    batch, scores = task.batch, rest.result.scores(_seen(task, rest.result, inferred, by_fold))["labels"]
+    factor, power = fit_temperature(
+        scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held
+    )
+    shares = batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels")
+    found = {"inverse_temperature": factor, "spread_power": power, "class_shares": shares}
+    if ONLY in task.totals and task.program.view().is_one_word:
+        found["usual_coverage"] = task.totals[ONLY].coverage()
+    return found
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
@@ -165,13 +218,19 @@ def conclude(
     bounds: Array,
     places: Array | None,
     by_fold: CrossFitted | None,
+    factors: Float[Array, "heads"],
 ) -> Solved:
-    """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave.
+    """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave, at C times `factors`.
 
     The tilt leaks labels into the training documents' topics, which new documents never get. So by default
     the heads are fitted again on label-free topics. As those are fixed numbers by then, the heads can take
     their square roots, which suit proportions better.
     """
+    scaled = tuple(
+        updated(head, {"C": head.C * factor}) if heads.has_duals(head) else head
+        for head, factor in zip(task.model.heads, factors, strict=True)
+    )
+    task = eqx.tree_at(lambda task: task.program.model, task, updated(task.model, {"heads": scaled}))
     model, batch, shared = task.model, task.batch, state.shared
     bounds = by_fold.over(bounds) if by_fold else bounds
     scaling = heads.topic_scaling(topics, task, model.refit)
@@ -180,28 +239,31 @@ def conclude(
     if places is not None:
         state = state.with_shared(heads=tuple(map(partial(_widened, documents, batch), model.heads, shared.heads)))
     fits = heads.fit_heads(task, state, documents, method.final_dual_steps, method.gap)
-    calibration = cut = None
-    for head in model.heads:
-        if head.predicts == "tags":
-            calibration, cut = _tag_calibration(head, documents, batch, method.final_dual_steps)
+    params = tuple(
+        {"weights": head._concluded(fit.params["weights"], documents, partial(batch.mean, response=head.predicts))}
+        if heads.has_duals(head)
+        else fit.params
+        for head, fit in zip(model.heads, fits, strict=True)
+    )
     result = Result(
         model=model,
         preparation=task.preparation,
         params={},
-        heads=jax.tree.map(jnp.nan_to_num, tuple(fit.params for fit in fits)),
+        heads=jax.tree.map(jnp.nan_to_num, params),
         topic_scaling=scaling,
-        tag_calibration=calibration,
+        tag_calibration=None,
         history=shared.history,
         iterations=shared.iteration,
         status=shared.iteration,
         num_classes=batch.num_classes,
         num_tags=batch.tags.shape[1],
         inference_steps=method.inference_steps,
+        transform_steps=method.transform_steps,
         unrolled_steps=task.program.unrolled_steps,
         recipe=task.program.recipe,
-        tag_cut=cut,
         place_scaling=place_scaling,
     )
     scores = result.scores(documents)
     status = _status(state, fits, scores, batch).astype(jnp.int32)
-    return Solved(dataclasses.replace(result, status=status), scores.get("labels", topics[:, :0]))
+    solvers, duals = tuple(fit.solver for fit in fits), tuple(fit.duals for fit in fits)
+    return Solved(dataclasses.replace(result, status=status), scores.get("labels", topics[:, :0]), solvers, duals)

@@ -42,9 +42,11 @@ class Inferred(NamedTuple):
     places: Float[Array, "documents _"] | None = None
 
 
-def infer(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None = None) -> Inferred:
+def infer(
+    program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None = None, how: em.Pass = em.PLAIN_PASS
+) -> Inferred:
     """Each document from its tokens and covariates alone. A place without tokens has the document's own z̄."""
-    found = _whole(program, params, batch, steps, unrolled)
+    found = _whole(program, params, batch, steps, unrolled, how)
     if program.model.places == "none":
         return found
     e = jnp.exp(found.log_mix - found.log_mix.max(-1, keepdims=True))
@@ -60,13 +62,13 @@ def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> 
     return dataclasses.replace(batch, features=batch.features | {BY_PLACE: scaling(topic_features(places, True))})
 
 
-def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None) -> Inferred:
+def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None, how: em.Pass) -> Inferred:
     if program.recipe.mix == "other":
         (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
         lengths = counts.sum(-1, keepdims=True)
         topics = jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), mean)
         return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide)
-    posterior = em.e_step(program, params, batch, steps, unrolled=unrolled)[0]
+    posterior = em.e_step(program, params, batch, steps, how=how, unrolled=unrolled)[0]
     mix = program.mix(params, batch.covariates)
     return Inferred(
         topics=heads.mean_assignment(posterior, mix.mean_mix(mix.start(jnp.zeros(1)))),
@@ -83,8 +85,10 @@ class Result(eqx.Module):
     Attributes:
         real_topics: For each view whose β is over weighted words, the topics' distributions over the real ones.
         chosen: The values that were not given.
+        transform_steps: Those behind the mixes that users read, as `inference_steps` are behind what heads see.
         inverse_temperature: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
         tag_cut: The log-odds of a tag whose score is 0.
+        usual_coverage: The share of a new document's tokens that are known, if it is like the training documents.
     """
 
     model: TopicModel
@@ -99,6 +103,7 @@ class Result(eqx.Module):
     num_classes: int = eqx.field(static=True)
     num_tags: int = eqx.field(static=True)
     inference_steps: Any
+    transform_steps: Any
     unrolled_steps: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
     real_topics: dict[str, Float[Array, "topics words"]] = eqx.field(default_factory=dict)
@@ -107,6 +112,8 @@ class Result(eqx.Module):
     inverse_temperature: Float[Array, ""] | None = None
     spread_power: Float[Array, ""] | None = None
     tag_cut: Float[Array, ""] | None = None
+    class_shares: Float[Array, "classes"] | None = None
+    usual_coverage: Float[Array, ""] | None = None
 
     @property
     def program(self) -> Program:

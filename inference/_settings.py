@@ -1,13 +1,14 @@
 """Merges the defaults for the data with what the user gave. Concrete values stay on the host, and compile nothing."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.views import site_name
+from mmjax.inference._heads.solving import has_duals
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._preparation import Preparation, Totals
 from mmjax.inference._reading.program import Program
@@ -19,6 +20,13 @@ from mmjax.models._parts import updated
 from mmjax.models._settings import PLAIN, Settings
 
 Chosen = dict[str, Any]
+
+
+class Candidates(NamedTuple):
+    """The `factors` to try on the C of those `heads` that leave it open."""
+
+    factors: tuple[float, ...]
+    heads: tuple[int, ...]
 
 
 def _filled(
@@ -53,8 +61,8 @@ def _unit(preparation: Preparation) -> Any:
 
 def settled(
     program: Program, method: Method, preparation: Preparation, totals: Totals, num_classes: int
-) -> tuple[TopicModel, Method, Chosen]:
-    """The model, in raw tokens, and the method with every value set; and the values that were open."""
+) -> tuple[TopicModel, Method, Chosen, Candidates]:
+    """The model, in raw tokens, and the method with every value set; the open values; and what to try for C."""
     preparation, totals = own if is_traced(own := (preparation, totals)) else jax.device_get(own)
     model, rows = program.model, {}
     for name, view in program.views.items():
@@ -64,16 +72,21 @@ def settled(
     lead = program.leading_view.recipe.name
     length = sum(view.length / view.unit for view in preparation.views.values())
     stated, chosen = _filled(model, rows[lead], rows, length)
-    values = method._defaults(model, rows[lead], preparation.views[lead].is_tfidf).for_open(method)
+    row = method._defaults(model, rows[lead], preparation.views[lead].is_tfidf)
+    steps = row.settling_steps() if method.inference_steps is None else method.inference_steps
+    values = row._replace(transform_steps=steps).for_open(method)
+    open_heads = tuple(index for index, head in enumerate(model.heads) if has_duals(head) and head.C is None)
+    candidates = Candidates(rows[lead].C_factors if open_heads else (1.0,), open_heads)
     chosen = {name: value if is_traced(value) else np.asarray(value) for name, value in (chosen | values).items()}
-    return stated, dataclasses.replace(method, **values), chosen
+    return stated, dataclasses.replace(method, **values), chosen, candidates
 
 
 def upper_bound(name: str, given: Method, method: Method, model: TopicModel) -> int | None:
     """On one of the settled `method`'s counts, known even under `jit`. No row asks for more than the plain one."""
     value = getattr(method, name)
     if is_traced(value) and getattr(given, name) is None:
-        return getattr(given._defaults(model, TopicModel._defaults(model, Settings), False), name)
+        row = given._defaults(model, TopicModel._defaults(model, Settings), False)
+        return getattr(row._replace(transform_steps=row.settling_steps()), name)
     return None if is_traced(value) else value
 
 

@@ -15,12 +15,13 @@ from mmjax.inference._methods import online
 from mmjax.inference._methods.coordinate import CoordinateAscent
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
+from mmjax.inference._settings import Candidates
 from mmjax.inference._state import Earlier, State, Task
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._parts import updated
 
 TASK = Task(program=WHOLE, preparation=WHOLE, batch=SPLIT, totals=WHOLE, topic_trust=WHOLE, memory=WHOLE, share=WHOLE)
-_SOLVED = _finish.Solved(result=WHOLE, class_scores=SPLIT)
+_SOLVED = _finish.Solved(result=WHOLE, class_scores=SPLIT, solvers=WHOLE, duals=SPLIT)
 STATE: Any = State(shared=WHOLE, local=SPLIT)
 # A history has room for at least this many iterations, so that their number is no part of its shape.
 _HISTORY = 1_024
@@ -30,7 +31,6 @@ _FOLD_SETTINGS: dict[str, Any] = {"iterations": 4, "inner_steps": 2, "dual_steps
 _FORGETTING_SETTINGS: dict[str, Any] = {"dual_steps": 1}
 # Up to these, running a stage unoptimised loses far less time than optimising it takes.
 _FEW_NUMBERS, _FEW_NUMBERS_TO_SEED, _FEW_DOCUMENTS = 2**24, 2**20, 2**15
-_LEAST_DOCUMENTS_TO_FORGET_APART = 4_096
 
 
 def _few_numbers(*arguments: Any, most: int = _FEW_NUMBERS) -> bool:
@@ -59,13 +59,21 @@ _init = Stage(
 )
 run = Stage(_loop.run, (TASK, WHOLE, STATE, WHOLE), STATE, is_many_small_steps=True)
 remember = Stage(online.remember, (TASK, STATE), WHOLE)
-label_free = Stage(_finish.label_free, (TASK, WHOLE, WHOLE), SPLIT, is_many_small_steps=True)
+label_free = Stage(_finish.label_free, (TASK, WHOLE, STATE), SPLIT, is_many_small_steps=True)
 without_fold = Stage(_finish.without_fold, (TASK, STATE, WHOLE), (SPLIT, WHOLE), skip_optimisation=_few_documents)
 cross_fitted = Stage(_finish.cross_fitted, (TASK, STATE, SPLIT), SPLIT, skip_optimisation=_few_documents)
-conclude = Stage(_finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT), _SOLVED, is_many_small_steps=True)
+conclude = Stage(
+    _finish.conclude, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, SPLIT, WHOLE), _SOLVED, is_many_small_steps=True
+)
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
-holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE), skip_optimisation=_few_documents)
-refit_without = Stage(_finish.refit_without, (TASK, STATE), WHOLE, is_many_small_steps=True)
+holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE, WHOLE), skip_optimisation=_few_documents)
+best_candidate = Stage(
+    _finish.best_candidate,
+    (TASK, SPLIT, _SOLVED, WHOLE, SPLIT, SPLIT),
+    (_SOLVED, WHOLE),
+    skip_optimisation=_few_documents,
+)
+tag_calibration = Stage(_finish.tag_calibration, (TASK, WHOLE, WHOLE, SPLIT, SPLIT), WHOLE, is_many_small_steps=True)
 temperature = Stage(
     _finish.temperature, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, skip_optimisation=_few_documents
 )
@@ -74,6 +82,13 @@ temperature = Stage(
 def init(task: Task, method: Method, key: Array, earlier: Earlier | None = None, devices: Devices = None) -> State:
     capacity = _HISTORY if is_traced(method.iterations) else max(_HISTORY, power_of_two(method.iterations))
     return _init(task, method, key, earlier, devices=devices, capacity=capacity)
+
+
+def _fitted_anew(task: Task, method: Method, key: Array, devices: Devices) -> State:
+    # A key that lies on the shards would have `init` compiled again.
+    key = jax.device_get(key) if isinstance(key, jax.Array) and not is_traced(key) else key
+    steps = method.iterations if is_traced(method.iterations) else np.int32(method.iterations)
+    return run(task, method, init(task, method, key, None, devices), steps, devices=devices)
 
 
 def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) -> _finish.CrossFitted:
@@ -89,64 +104,71 @@ def _bounds_by_fold(task: Task, method: Method, state: State, devices: Devices) 
     def bounds(fold: Any) -> Array:
         weight, key = without_fold(task, state, fold, devices=devices)
         rest = eqx.tree_at(lambda task: (task.batch.weight, task.program.model.heads), task, (weight, untilted))
-        # A key that lies on the shards would have `init` compiled again.
-        key = jax.device_get(key) if isinstance(key, jax.Array) and not is_traced(key) else key
-        end = run(rest, short, init(rest, short, key, None, devices), np.int32(short.iterations), devices=devices)
-        return label_free(task, method, end.shared.params, devices=devices)[1]
+        return label_free(task, method, _fitted_anew(rest, short, key, devices), devices=devices)[1]
 
     folds = np.arange(_finish.CROSS_FIT_FOLDS, dtype=np.int32)
     by_fold = list(jax.lax.map(bounds, folds) if is_traced(state) else map(bounds, folds))
     return cross_fitted(task, state, by_fold, devices=devices)
 
 
-def _temperature(
-    task: Task,
-    method: Method,
-    state: State,
-    whole: _finish.Solved,
-    inferred: Any,
-    by_fold: _finish.CrossFitted | None,
-    devices: Devices,
-) -> tuple[Array, Array]:
-    """Solves the heads without a quarter of the documents, and calibrates on those.
+def _without_held(
+    task: Task, method: Method, state: State, inferred: Any, forgets: bool, devices: Devices
+) -> tuple[Array, Task, State, Any]:
+    """A quarter of the documents, the task and state without them, and all documents as that state infers them.
 
-    Topics remember their documents' words, so one iteration first takes that quarter out of them. Bounds by fold
-    are new to their models already, and a stream's earlier batches cannot be taken out.
+    Unless they were inferred as strangers already, the topics must forget them: by an iteration on the others where
+    that does it, and else by a whole fit.
     """
-    held, weight, converged = holding_out(task, state, devices=devices)
+    held, weight, converged, key = holding_out(task, state, devices=devices)
     rest, other = eqx.tree_at(lambda task: task.batch.weight, task, weight), state.with_shared(converged=converged)
-    forgets = by_fold is None and task.memory is None
-    if (
-        forgets
-        and task.model.refit
-        and _is_plain_em(task, method)
-        and len(task.batch) >= _LEAST_DOCUMENTS_TO_FORGET_APART
-    ):
-        # Half the work of an iteration, and one more program to compile.
-        other = other.with_shared(params=refit_without(rest, other, devices=devices))
-    elif forgets:
+    if forgets and method.forgets_at_once(task):
         other = run(rest, dataclasses.replace(method, **_FORGETTING_SETTINGS), other, np.int32(1), devices=devices)
+    elif forgets:
+        rest = dataclasses.replace(rest, memory=jax.tree.map(lambda sums: 0 * sums, rest.memory), share=rest.share**0)
+        other = _fitted_anew(rest, method, key, devices)
     if forgets or not task.model.refit:
-        inferred = label_free(task, method, other.shared.params, devices=devices)
-    seen = inferred if task.model.refit else (other.local.topics, other.local.bounds, None)
-    loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
-    partial = conclude(rest, loose, other, *seen, by_fold, devices=devices)
-    return temperature(task, held, partial, whole, inferred, by_fold, devices=devices)
+        inferred = label_free(task, method, other, devices=devices)
+    return held, rest, other, inferred
 
 
-def finish(task: Task, method: Method, state: State, devices: Devices, calibrate: bool) -> Result:
+def _solved_again(state: State, solved: _finish.Solved) -> State:
+    return state.with_shared(heads=solved.result.heads, solvers=solved.solvers).with_local(duals=solved.duals)
+
+
+def finish(
+    task: Task, method: Method, state: State, devices: Devices, calibrate: bool, candidates: Candidates, forgets: bool
+) -> Result:
+    """Heads that are solved without a quarter of the documents choose C on those, and calibrate."""
     model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), None
     if model.refit and model.heads:
-        inferred = label_free(task, method, state.shared.params, devices=devices)
+        inferred = label_free(task, method, state, devices=devices)
         if any(isinstance(head, Hinge) and head.needs_bounds for head in model.heads):
             by_fold = _bounds_by_fold(task, method, state, devices)
-    solved = conclude(task, method, state, *inferred, by_fold, devices=devices)
-    result = dataclasses.replace(solved.result, params=state.shared.params)
-    if any(is_traced(view.is_tfidf) or view.is_tfidf for view in task.preparation.views.values()):
-        result = dataclasses.replace(
-            result, real_topics=real_topics(task, state.shared.params, inferred[0], devices=devices)
+    is_open = np.isin(np.arange(len(model.heads)), candidates.heads)
+    factors = np.where(is_open, np.array(candidates.factors)[:, None], 1).astype(task.share.dtype)
+    calibrate, chosen = calibrate and "labels" in model._responses(), factors[0]
+    tried: list[_finish.Solved] = []
+    if calibrate or len(factors) > 1:
+        forgets = forgets and by_fold is None and not method.leaves_out(task)
+        held, rest, other, unseen = _without_held(task, method, state, inferred, forgets, devices)
+        seen = unseen if model.refit else (other.local.topics, other.local.bounds, None)
+        loose = dataclasses.replace(method, gap=_HELD_OUT_GAP)
+        for each in factors:
+            start = _solved_again(other, tried[-1]) if tried and model.places == "none" else other
+            tried.append(conclude(rest, loose, start, *seen, by_fold, each, devices=devices))
+        best = tried[0]
+    if len(factors) > 1:
+        best, chosen = best_candidate(task, held, tried, factors, unseen, by_fold, devices=devices)
+        chosen = jax.device_get(chosen) if isinstance(chosen, jax.Array) and not is_traced(chosen) else chosen
+        state = state if forgets or model.places != "none" else _solved_again(state, best)
+    solved = conclude(task, method, state, *inferred, by_fold, chosen, devices=devices)
+    found: dict[str, Any] = {"params": state.shared.params}
+    if "tags" in model._responses():
+        found["tag_calibration"], found["tag_cut"] = tag_calibration(
+            task, method, solved.result, inferred, by_fold, devices=devices
         )
-    if calibrate and "labels" in model._responses():
-        factor, power = _temperature(task, method, state, solved, inferred, by_fold, devices)
-        result = dataclasses.replace(result, inverse_temperature=factor, spread_power=power)
-    return result
+    if any(is_traced(view.is_tfidf) or view.is_tfidf for view in task.preparation.views.values()):
+        found["real_topics"] = real_topics(task, state.shared.params, inferred[0], devices=devices)
+    if calibrate:
+        found |= temperature(task, held, best, solved, unseen, by_fold, devices=devices)
+    return dataclasses.replace(solved.result, **found)

@@ -1,5 +1,6 @@
 """scikit-learn estimators. They take matrices of counts, as CountVectorizer gives them, or data frames."""
 
+import contextlib
 import dataclasses
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from sklearn.base import (
     RegressorMixin,
     TransformerMixin,
 )
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -76,6 +78,9 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return hasattr(self, "_fitted")
 
     def __getstate__(self) -> dict[str, Any]:
+        # The heads are solved now, so that a later release need not solve them as this one does.
+        with contextlib.suppress(InputError, NotFittedError):
+            self.model_  # noqa: B018
         state = dict(super().__getstate__())
         stored: dict[str, Any] = {"version": migrations.VERSION}
         if state.get("_fitted") is not None:

@@ -41,7 +41,7 @@ def history(fitted: Fitted) -> Figure:
 
 def words(fitted: Fitted, count: int = 8, ranking: str = "plain") -> Figure:
     """Each topic's top words with their probabilities. `ranking` is that of `Fitted.top_words`."""
-    top, ids = fitted.top_words(count, ranking), top_word_ids(fitted.view()._result, count, ranking, fitted.vocabulary)
+    top, ids = fitted.top_words(count, ranking), top_word_ids(fitted.view()._result, count, ranking, fitted._coding)
     probabilities = np.take_along_axis(word_probabilities(fitted.view()._result), ids, 1)
     figure, axes = panels(-(-len(top) // 5), 5, 2.2, 0.4 + 0.2 * count)
     for topic, axis in enumerate(axes.flat):

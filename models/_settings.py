@@ -15,6 +15,8 @@ class Settings(NamedTuple):
     """The values here are those of a part that is constructed by hand. Each kind of token has a row for named models.
 
     `tau` is in mean document lengths, and `smoothing` in weighted tokens. Under `jit` any number may be traced.
+    An open C is multiplied, for the final solve, by the one of `C_factors` that does best on held-out documents.
+    `transform_steps` are at least the `inference_steps`.
     """
 
     num_topics: Any = 40
@@ -27,10 +29,12 @@ class Settings(NamedTuple):
     tau: Any = 2.0
     margin: Any = 256.0
     sees_topics: Any = False
+    C_factors: tuple[float, ...] = (1.0,)
 
     iterations: Any = 30
     tolerance: Any = 1e-3
     inference_steps: Any = 30
+    transform_steps: Any = 1
     gap: Any = 1e-3
     final_dual_steps: Any = 2000
     inner_steps: Any = 8
@@ -40,6 +44,11 @@ class Settings(NamedTuple):
     learning_rate: Any = 0.05
     warm_up: Any = 10
     dropout: Any = 0.0
+
+    def settling_steps(self) -> Any:
+        return self.inference_steps + (self.transform_steps - self.inference_steps) * (
+            self.transform_steps > self.inference_steps
+        )
 
     def for_open(self, part: Any) -> dict[str, Any]:
         """The values that a part or a method has left open."""

@@ -76,7 +76,11 @@ class _Supervised(_Named):
         return [Words(None, "auto"), Vectors(None)]
 
     def _defaults(self, row: Callable[[], Settings]) -> Settings:
-        return row() if self.heads else super()._defaults(row)
+        if not self.heads:
+            return super()._defaults(row)
+        # Heads that are not refitted have learned from settled mixes.
+        settings = row()
+        return settings if self.refit else settings._replace(inference_steps=settings.settling_steps())
 
 
 class _Upstream(_Supervised):

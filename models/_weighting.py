@@ -10,9 +10,9 @@ from mmjax._data.arrays import module_for
 from mmjax._data.blocks import Blocks
 
 WEIGHTINGS = ("auto", "tfidf", "length", "none")
-# Data is sparse if a word of one document stands in less than this share of the others. Texts have 0.05 to 0.3
-# even with their stop words, and the codewords of dense SIFT 0.8 or more. There, rarity says nothing.
-_SPARSE_OVERLAP = 0.4
+# A matrix is sparse if a word of one document stands in less than this share of the others, on average over the words.
+# Texts have under 0.05, to which a few universal words add little. In dense SIFT, over 0.6, rarity says nothing.
+_SPARSE_SHARE = 0.25
 # Every document's length under "tfidf". Only its ratio to α, τ and the smoothing matters.
 _TFIDF_LENGTH = 150.0
 # Rows that were scaled down have lost their length, and get this many tokens for each distinct word.
@@ -44,9 +44,15 @@ class WordTotals(NamedTuple):
         """Distinct ones."""
         return self.frequencies.sum() / self.documents
 
+    def coverage(self) -> Float[Array, ""]:
+        """The share of a new document's words that training has seen, by Good and Turing's estimate."""
+        is_alone = (self.frequencies > 0) & (self.frequencies < 1.5)
+        return 1 - (self.frequencies * is_alone).sum() / self.frequencies.sum().clip(1e-30)
+
     def is_sparse(self) -> Bool[Array, ""]:
-        shares = self.frequencies / self.documents
-        return (shares**2).sum() < _SPARSE_OVERLAP * shares.sum()
+        return (self.frequencies - 1).clip(0).sum() < _SPARSE_SHARE * (self.documents - 1) * (
+            self.frequencies > 0
+        ).sum()
 
 
 def root(values: Any) -> Any:

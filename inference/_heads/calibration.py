@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from mmjax._data.arrays import module_for
 from mmjax.inference._batch import Batch
 from mmjax.models._heads.documents import Scaling
 
@@ -14,6 +15,7 @@ _TEMPERATURE_STEPS, _TEMPERATURE_TOLERANCE = 12, 0.005
 # Larger powers validated no better, and are too sure of documents that are unlike the training ones.
 _MAX_POWER = 0.5
 _MAX_GROWTH = 2.0
+_LEAST_USUAL_COVERAGE = 0.8
 # Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
 _TEMPERATURE_PRIOR = (0.5, 4.0)
 
@@ -83,6 +85,18 @@ def tempered(scores: Any, factor: Any, power: Any) -> Any:
     A document whose scores all lie close is still often right, which one factor for all documents cannot say.
     """
     return factor * (scores - scores.mean(-1, keepdims=True)) / _spreads(scores) ** power
+
+
+def towards_shares(probabilities: Any, shares: Any, coverage: Any) -> Any:
+    """A document with far fewer known words than is usual, a `coverage` of 1, is unlike those that calibrated.
+
+    Its probabilities move towards the classes' shares, as far as leaves its best class first.
+    """
+    xp = module_for(probabilities, shares, coverage)
+    deficit = (shares - xp.asarray(shares)[probabilities.argmax(-1), None]).clip(0)
+    least = (deficit / (deficit + probabilities.max(-1, keepdims=True) - probabilities + 1e-30)).max(-1)
+    trust = xp.maximum((coverage / _LEAST_USUAL_COVERAGE) ** 2, least + 1e-3).clip(max=1)[:, None]
+    return trust * probabilities + (1 - trust) * shares / shares.sum()
 
 
 def growth(

@@ -64,12 +64,6 @@ def solve_dual(
     add_up, half_norm, paid = problem.add_up, problem.half_norm, problem.paid
     transpose = jax.vjp(problem.violations, problem.zero_weights)[1]
 
-    def primal(point: _Point) -> Array:
-        violations = point.violations
-        sharp = violations.max(-1, keepdims=True) if problem.on_simplex else jnp.maximum(violations, 0)
-        soft = paid(problem.best_offsets(violations), violations)
-        return half_norm(point.weights) + problem.total(jnp.where(softness > 0, soft, add_up(cost * sharp)))
-
     def evaluate(offsets: Duals, also: Any) -> tuple[_Point, Array, Any]:
         """The point and its dual value. `also` is summed over the shards in the same exchange as the weights."""
         weights, linear, also = problem.total((transpose(-cost * offsets)[0], paid(offsets, at_zero), also))
@@ -99,7 +93,7 @@ def solve_dual(
     def search(old: _Search) -> _Search:
         until = jnp.minimum(old.steps + _STEPS_PER_GAP_CHECK, steps)
         new = jax.lax.fori_loop(old.steps, until, step, old.iterate)
-        value = primal(new.point)
+        value = half_norm(new.point.weights) + problem.loss(new.point.violations)
         best_weights = select(value < old.best_primal, new.point.weights, old.best_weights)
         return _Search(new, best_weights, jnp.fmin(value, old.best_primal), until)
 

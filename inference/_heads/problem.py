@@ -48,3 +48,9 @@ class Problem(NamedTuple):
     def paid(self, offsets: Duals, violations: Duals) -> Array:
         """This shard's loss at these duals."""
         return self.add_up(self.cost[:, None] * offsets * (violations - self.softness / 2 * offsets))
+
+    def loss(self, violations: Duals) -> Array:
+        """Of all shards."""
+        sharp = violations.max(-1, keepdims=True) if self.on_simplex else jnp.maximum(violations, 0)
+        soft = self.paid(self.best_offsets(violations), violations)
+        return self.total(jnp.where(self.softness > 0, soft, self.add_up(self.cost[:, None] * sharp)))

@@ -24,7 +24,7 @@ class RowKernel(eqx.Module):
     def _by_row(self, values: Array) -> Array:
         return values if self.slot is None else values.at[self.slot].get(mode="promise_in_bounds")
 
-    def _by_slot(self, rows: Array) -> Array:
+    def by_slot(self, rows: Array) -> Array:
         return rows if self.slot is None else sum_by_slot(rows, self.slot, self.num_slots)
 
     def norms(self, e: PerTopic) -> Float[Array, "rows categories width"]:
@@ -35,15 +35,15 @@ class RowKernel(eqx.Module):
 
     def topic_counts(self, e: PerTopic, norms: Array) -> PerTopic:
         if e.shape[1] == 1:
-            return e * self._by_slot(jnp.einsum("rw,rwk->rk", self.counts / norms[:, 0], self.likelihood))[:, None]
-        return e * self._by_slot(jnp.einsum("rcw,rwk->rck", self.counts[:, None] / norms, self.likelihood))
+            return e * self.by_slot(jnp.einsum("rw,rwk->rk", self.counts / norms[:, 0], self.likelihood))[:, None]
+        return e * self.by_slot(jnp.einsum("rcw,rwk->rck", self.counts[:, None] / norms, self.likelihood))
 
     def log_norm(self, norms: Array) -> Float[Array, "slots categories"]:
-        return self._by_slot(jnp.einsum("rw,rcw->rc", self.counts, apart(jnp.log(norms))))
+        return self.by_slot(jnp.einsum("rw,rcw->rc", self.counts, apart(jnp.log(norms))))
 
     def second_moment(self, e: PerTopic, norms: Array) -> Float[Array, "slots categories topics topics"]:
         phi = self._by_row(e)[:, :, None] * self.likelihood[:, None] / norms[..., None]
-        return self._by_slot(jnp.einsum("rcwk,rcwl->rckl", phi * self.counts[:, None, :, None], phi))
+        return self.by_slot(jnp.einsum("rcwk,rcwl->rckl", phi * self.counts[:, None, :, None], phi))
 
     def _token_weights(self, weighted_e: PerTopic, norms: Array) -> Float[Array, "rows width topics"]:
         if weighted_e.shape[1] == 1:
@@ -77,7 +77,7 @@ class DensityKernel(RowKernel):
         return cls(counts, likelihood, getattr(block, "slot", None), len(block.document), peak)
 
     def log_norm(self, norms: Array) -> Float[Array, "slots categories"]:
-        return super().log_norm(norms) + self._by_slot((self.counts * self.peak).sum(-1, keepdims=True))
+        return super().log_norm(norms) + self.by_slot((self.counts * self.peak).sum(-1, keepdims=True))
 
     def assignments(self, weighted_e: PerTopic, norms: Array) -> Float[Array, "rows width topics"]:
         """φ, times each token's count and its document's weights."""

@@ -45,6 +45,9 @@ class Collapsed(CoordinateAscent):
                 "Fix alpha, or use another method."
             )
 
+    def leaves_out(self, task: Task) -> bool:
+        return False
+
     def start(self, task: Task, state: State) -> State:
         blocks, num_topics = task.batch.blocks, task.model.num_topics
         table = _table(task, state)

@@ -18,17 +18,22 @@ from mmjax.inference._methods.interface import Info, Method, Number, count_field
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.reading import read_program
 from mmjax.inference._state import Local, State, Task, select
+from mmjax.inference._tokens.interface import OwnPart
+from mmjax.inference._tokens.updates import Adjustment
 from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.ascent import Ascent
 from mmjax.models import Dirichlet, TopicModel
+from mmjax.models._confinement import Confinement
 from mmjax.models._settings import Settings
 
 
 class _Kept(NamedTuple):
-    """`warm` says whether each document continues from its last guide."""
+    """`warm` says whether each document continues from its last guide. `before` and `sizes` undo the last M-step."""
 
     warm: Bool[Array, ""]
     ascent: Ascent
+    before: Sites
+    sizes: dict[str, Any]
 
 
 def own_category(model: TopicModel, batch: Batch, bounds: Array) -> Float[Array, "documents categories"]:
@@ -45,6 +50,10 @@ def _limited(own: Array, dual: Array, batch: Batch) -> Float[Array, "documents c
     return jnp.where(dual < 0, dual * jnp.minimum(1, positive / (2 * negative + 1e-30)), dual)
 
 
+def _confined(confinement: Confinement, updates: Any, block: Any) -> Any:
+    return updates.kernel(block, confinement(block))
+
+
 def weighted_e_step(
     task: Task, params: Sites, local: Local, guide: Sites, steps: Any
 ) -> tuple[em.Posterior, Any, Array]:
@@ -58,7 +67,8 @@ def weighted_e_step(
     if confinements := task.program.confinements(batch):
         # As in the program, the heads see the documents without the confinement, which new ones will not have.
         free = em.Pass(local.tilt, dual if model.prior.has_categories else None, second_moment=second_moment)
-        (posterior, of_heads), (confined, gathered) = infer([free, em.Pass(local.tilt, own, confinements)])
+        adjustments = {name: Adjustment(confinement, _confined) for name, confinement in confinements.items()}
+        (posterior, of_heads), (confined, gathered) = infer([free, em.Pass(local.tilt, own, adjustments)])
         gathered, bounds = gathered if of_heads is None else jax.tree.map(jnp.add, gathered, of_heads), confined.bounds
     else:
         ((posterior, gathered),) = infer([em.Pass(local.tilt, own + dual, second_moment=second_moment)])
@@ -131,11 +141,32 @@ class CoordinateAscent(Method):
 
     def start(self, task: Task, state: State) -> State:
         warm = jnp.asarray(task.program.leading_view.continues_guides(task.batch, task.leading_preparation.is_tfidf))
-        return state.with_shared(kept=_Kept(warm, start_ascent(task, state.shared.params)))
+        params, views = state.shared.params, task.program.views if self.leaves_out(task) else {}
+        before = {site: params[site] for view in views.values() for site in view.recipe.params}
+        kept = _Kept(warm, start_ascent(task, params), before, dict.fromkeys(views, jnp.ones(task.model.num_topics)))
+        return state.with_shared(kept=kept).with_local(kept=0 * state.local.topics[:, None] if views else None)
 
-    def step(self, task: Task, state: State[_Kept, None]) -> tuple[State, Info]:
+    def forgets_at_once(self, task: Task) -> bool:
+        return task.program.recipe.closed_topics and not task.program.recipe.learned and task.memory is None
+
+    def leaves_out(self, task: Task) -> bool:
+        model, are_able = task.model, all(view.can_leave_out for view in task.program.views.values())
+        is_refitted = model.refit and bool(model.heads) and not model.prior.has_categories
+        return are_able and is_refitted and task.memory is None and not task.program.confinements(task.batch)
+
+    def leaving_out(self, task: Task, state: State[_Kept, Any]) -> dict[str, Adjustment]:
+        """Equal documents leave together."""
+        batch, kept, params = task.batch, state.shared.kept, state.shared.params
+        copies = batch.total(jnp.zeros(len(batch) * batch.num_shards()).at[batch.group].add(batch.weight))
+        own = OwnPart(state.local.kept, copies[batch.group])
+        return {
+            name: task.program.view(name).leaving_out(params | kept.before, params, sizes, own)
+            for name, sizes in kept.sizes.items()
+        }
+
+    def step(self, task: Task, state: State[_Kept, Any]) -> tuple[State, Info]:
         program, batch, shared, local = task.program, task.batch, state.shared, state.local
-        known, (warm, ascent) = task.preparation.known_words, shared.kept
+        known, (warm, ascent, before, sizes) = task.preparation.known_words, shared.kept
         mix = program.mix(shared.params, batch.covariates)
         guide = select(warm, local.guide, mix.start(batch.lengths))
         posterior, (statistics, expectations), bound = weighted_e_step(
@@ -148,7 +179,10 @@ class CoordinateAscent(Method):
         params = em.m_step(program, shared.params, statistics, known)
         gathered = statistics, expectations
         params, ascent = ascend(task, params, ascent, gathered, taken, self.gradient_steps, self.learning_rate)
-        new = state.with_shared(params=params, kept=_Kept(warm, ascent))
+        before = {site: shared.params[site] for site in before}
+        sizes = {name: program.view(name).sizes(statistics.views[name], known[name]) for name in sizes}
+        new = state.with_shared(params=params, kept=_Kept(warm, ascent, before, sizes))
+        new = new.with_local(kept=expectations.weighted_e) if sizes else new
         new, loss = self.dual_step(task, new, posterior, mix.mean_mix(posterior.guide))
 
         # Without a tilt this is plain EM. If restarting lost ground, continue from the last guides instead,

@@ -12,6 +12,7 @@ from mmjax._arguments import hyperparameter, step_count
 from mmjax._data.views import Views
 from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
+from mmjax.inference._tokens.updates import Adjustment
 from mmjax.inference._tracing import Sites
 from mmjax.models import TopicModel
 from mmjax.models._settings import Settings
@@ -19,9 +20,13 @@ from mmjax.models._settings import Settings
 Number = Float[Array, ""] | float
 
 
+def _count(name: str, value: Any) -> Any:
+    return value if value is None else step_count(name, value)
+
+
 def count_field(name: str) -> int:
     """A bound on a loop. Compiled code takes it as an argument, so another value compiles nothing."""
-    return eqx.field(default=None, converter=lambda value: value if value is None else step_count(name, value))
+    return eqx.field(default=None, converter=partial(_count, name))
 
 
 def number_field(name: str) -> Number:
@@ -42,6 +47,7 @@ class Method(eqx.Module):
         iterations: The most iterations.
         tolerance: The fit stops once the topic mixes move by less than this (`History.movement`).
         inference_steps: The most inner steps of label-free inference, in the refit and at prediction.
+        transform_steps: The same for the mixes that `transform` gives. Given `inference_steps`, the default is those.
         gap: The relative duality gap at which a hinge's final solve stops.
         final_dual_steps: The most steps of that solve.
     """
@@ -51,6 +57,7 @@ class Method(eqx.Module):
     inference_steps: int = count_field("inference_steps")
     gap: Number = number_field("gap")
     final_dual_steps: int = count_field("final_dual_steps")
+    transform_steps: int = eqx.field(default=None, converter=partial(_count, "transform_steps"), kw_only=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from before a setting existed gets its default."""
@@ -75,6 +82,17 @@ class Method(eqx.Module):
 
     @abc.abstractmethod
     def step(self, task: Task, state: State) -> tuple[State, Info]: ...
+
+    def leaves_out(self, task: Task) -> bool:
+        """Whether `leaving_out` can take each document out of the topics."""
+        return False
+
+    def leaving_out(self, task: Task, state: State) -> dict[str, Adjustment]:
+        return {}
+
+    def forgets_at_once(self, task: Task) -> bool:
+        """Whether one iteration on other documents leaves next to nothing of a document in the parameters."""
+        return False
 
     def guide_params(self, task: Task, state: State) -> Sites:
         return task.program.as_declared(state.local.guide)

@@ -17,7 +17,7 @@ from mmjax._errors import InputError
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
 from mmjax.inference._tokens.seeds import document_weights
-from mmjax.inference._tokens.updates import Assignments, DensityUpdates, TokenUpdates
+from mmjax.inference._tokens.updates import Adjustment, Assignments, DensityUpdates, TokenUpdates
 from mmjax.inference._tracing import Sites
 from mmjax.models import Emission, TopicModel
 from mmjax.models._program import in_view
@@ -88,6 +88,13 @@ class Situation(NamedTuple):
     num_classes: int
 
 
+class OwnPart(NamedTuple):
+    """A document gave the statistics `copies` times its φ, which is in proportion to `e` times the likelihood."""
+
+    e: Float[Array, "documents 1 topics"]
+    copies: Float[Array, "documents"]
+
+
 class TokenKind(eqx.Module):
     """A subclass gives `example`, `statistics` and `m_step`, and is registered with `kind_of`. The rest has defaults
     that run the emission's NumPyro code.
@@ -111,6 +118,7 @@ class TokenKind(eqx.Module):
     is_one_word: ClassVar[bool] = False
     has_places: ClassVar[bool] = False
     can_stream: ClassVar[bool] = True
+    can_leave_out: ClassVar[bool] = False
 
     @staticmethod
     @abc.abstractmethod
@@ -127,7 +135,7 @@ class TokenKind(eqx.Module):
 
     @classmethod
     def default_topics(cls, num_classes: int, num_tags: int) -> int:
-        return max(PLAIN.num_topics, 2 * num_classes)
+        return max(PLAIN.num_topics, 2 * num_classes) + num_tags
 
     def defaults(self, situation: Situation) -> Settings:
         return PLAIN
@@ -169,6 +177,14 @@ class TokenKind(eqx.Module):
         blocks = self.blocks(batch)
         entries = batch.total(batch.weight @ blocks.by_document((blocks.counts > 0).astype(float)))
         return (batch.num_tokens() >= _WARM_TOKENS_PER_ENTRY * entries) & ~jnp.asarray(is_tfidf)
+
+    def sizes(self, statistics: Any, known: Bool[Array, "words"]) -> Any:
+        """What the M-step drops of the statistics, so that they can be had back from the parameters."""
+        return None
+
+    def leaving_out(self, before: Sites, after: Sites, sizes: Any, own: OwnPart) -> Adjustment:
+        """Each document meets the topics that the last M-step, from `before` to `after`, would have made without it."""
+        raise NotImplementedError
 
     def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +18,19 @@ from mmjax.models._tokens import Tokens
 Assignments = Float[Array, "... rows width topics"]
 
 
+class Adjustment(NamedTuple):
+    """Changes a view's likelihoods for each document. `kernel` takes a block's rows of `by_document`, the view's
+    updates and the block."""
+
+    by_document: Any
+    kernel: Callable[[Any, "TokenUpdates", Any], Any]
+
+
 class TokenUpdates(abc.ABC):
     """Sufficient statistics are summed over all documents. Without any, each token's assignment is kept."""
 
     @abc.abstractmethod
-    def kernel(self, block: Any, log_weights: Array | None = None) -> Any:
-        """`log_weights` are added to each token's log likelihood."""
+    def kernel(self, block: Any) -> Any: ...
 
     @abc.abstractmethod
     def zero(self) -> Any:
@@ -64,6 +71,7 @@ class DensityUpdates(TokenUpdates):
         return jnp.where(tokens.counts[..., None] > 0, self.density(tokens), 0)
 
     def kernel(self, block: Any, log_weights: Array | None = None) -> DensityKernel:
+        """`log_weights` are added to each token's log likelihood."""
         logs = self.log_likelihood(block)
         return DensityKernel.of(block, self.tokens(block).counts, logs if log_weights is None else logs + log_weights)
 

@@ -1,5 +1,6 @@
 """Tokens that are single words. The statistics are expected counts of words by topics."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -14,14 +15,13 @@ from mmjax._data.blocks import Blocks, SparseBlocks
 from mmjax._data.corpus import Corpus
 from mmjax.inference._batch import Batch
 from mmjax.inference._kernels.dense import DenseKernel, PerTopic, WordTopic
-from mmjax.inference._kernels.rows import SparseKernel
-from mmjax.inference._tokens.interface import Situation, TokenKind, Transform, ViewPreparation, kind_of
+from mmjax.inference._kernels.rows import RowKernel, SparseKernel
+from mmjax.inference._tokens.interface import OwnPart, Situation, TokenKind, Transform, ViewPreparation, kind_of
 from mmjax.inference._tokens.seeds import document_weights
-from mmjax.inference._tokens.updates import Assignments, TokenUpdates
-from mmjax.inference._tokens.word_defaults import word_defaults
+from mmjax.inference._tokens.updates import Adjustment, Assignments, TokenUpdates
 from mmjax.inference._tracing import Sites
 from mmjax.models import Emission, Words
-from mmjax.models._settings import Settings
+from mmjax.models._settings import Settings, either
 from mmjax.models._tokens import Tokens
 from mmjax.models._weighting import Weighting, WordTotals
 
@@ -30,6 +30,17 @@ LOWEST_PROBABILITY = 1e-15
 SIMPLEX: Transform = jnp.log, lambda free: jnp.maximum(jax.nn.softmax(free), LOWEST_PROBABILITY)
 _MOST_TOPIC_TRUST, _TOKENS_FOR_HALF_TRUST = 0.6, 4
 _SMOOTHING_OF_AN_UNUSED_TOPIC = 0.95
+
+# A strong tilt settles in few steps. Heads decide best from each word's own topics, which is the first step's z̄;
+# later steps sharpen the mix for a reader.
+_SPARSE = Settings(alpha=2.0, tau=300.0, iterations=5, inner_steps=2, dual_steps=10, damping=0.3, gap=0.02)._replace(
+    inference_steps=1, transform_steps=4, C_factors=(0.5, 2.0, 8.0)
+)
+_DENSE = Settings(tau=4.0, inner_steps=4, dual_steps=5, damping=0.2, gap=0.01, C_factors=_SPARSE.C_factors)
+# All pseudo-counts together, as a share of the weighted tokens.
+_SPARSE_SMOOTHING = 0.6
+# As a share of a document's tokens, which in dense data mostly repeat each other.
+_DENSE_ALPHA = 0.004
 
 
 class WordUpdates(TokenUpdates):
@@ -43,8 +54,7 @@ class WordUpdates(TokenUpdates):
         peak = jax.lax.stop_gradient(jnp.maximum(log_likelihood.max(-1, keepdims=True), -1e30))
         return cls(jnp.maximum(jnp.exp(log_likelihood - peak), LOWEST_PROBABILITY), peak, log_likelihood)
 
-    def kernel(self, block: Any, log_weights: Array | None = None) -> DenseKernel | SparseKernel:
-        assert log_weights is None
+    def kernel(self, block: Any) -> DenseKernel | SparseKernel:
         is_sparse = isinstance(block, SparseBlocks)
         return SparseKernel.of(block, self.table) if is_sparse else DenseKernel(block.counts, self.table)
 
@@ -93,12 +103,19 @@ class WordKind(TokenKind):
     def has_places(self) -> bool:  # type: ignore[override]
         return self.recipe.likelihood != "density"
 
+    @property
+    def can_leave_out(self) -> bool:  # type: ignore[override]
+        return self.recipe.likelihood == "closed" and self.recipe.closed_topics
+
     @staticmethod
     def example(ids: Array, segments: tuple[int, ...]) -> Array:
         return ids % sum(segments)
 
     def defaults(self, situation: Situation) -> Settings:
-        return word_defaults(situation)
+        totals, preparation = situation.totals, situation.preparation
+        tokens_per_entry = totals.documents * preparation.length / (self.num_topics * (totals.frequencies > 0).sum())
+        sparse = _SPARSE._replace(smoothing=_SPARSE_SMOOTHING * tokens_per_entry)
+        return either(preparation.is_tfidf, sparse, _DENSE._replace(alpha=_DENSE_ALPHA * preparation.length))
 
     def statistics(self, tokens: Tokens, assignments: Assignments) -> WordTopic:
         return jnp.zeros((sum(tokens.segments), self.num_topics)).at[tokens.observed].add(assignments)
@@ -127,6 +144,26 @@ class WordKind(TokenKind):
         if self.recipe.likelihood != "closed":
             return WordUpdates.of_density(self._of_each_word(params)).table
         return jnp.maximum(self.topics(params).T, LOWEST_PROBABILITY)
+
+    def sizes(self, statistics: WordTopic, known: Bool[Array, "words"]) -> Float[Array, "topics"]:
+        return column_sums(jnp.maximum(statistics, 0)).ravel() + self.emission.smoothing * known.sum()
+
+    def leaving_out(self, before: Sites, after: Sites, sizes: Array, own: OwnPart) -> Adjustment:
+        """As in CVB0, but less a whole document."""
+        smoothing, old, new = self.emission.smoothing + LOWEST_PROBABILITY, self.table(before), self.table(after)
+
+        def kernel(own: OwnPart, _: TokenUpdates, block: Blocks) -> RowKernel:
+            tokens = Tokens.of(block, self.num_topics)
+            phi = own.e[tokens.document] * old[tokens.observed]
+            added = phi * (tokens.counts * own.copies[tokens.document, None] / (phi.sum(-1) + 1e-30))[..., None]
+            rows = RowKernel(tokens.counts, added, getattr(block, "slot", None), len(block.document))
+            rest = jnp.maximum(sizes - rows.by_slot(added.sum(1)), smoothing)[tokens.document, None]
+            whole = new[tokens.observed] * sizes
+            return dataclasses.replace(
+                rows, likelihood=jnp.maximum(whole - added, jnp.minimum(whole, smoothing)) / rest
+            )
+
+        return Adjustment(own, kernel)
 
     def _frequencies(self, batch: Batch) -> Float[Array, "words"]:
         return document_frequencies(self.blocks(batch), batch)

@@ -82,7 +82,7 @@ def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None, proba: bool
             columns[f"{singular}_{rank}"] = [names[index] for index in chosen]
             columns[f"{singular}_{rank}_score"] = scores[np.arange(len(scores)), chosen].tolist()
     for response in [fitted._response(None), *(each for each in responses[1:] if each != "targets")] if proba else ():
-        probabilities = fitted._probabilities(response)(measured[response]).T.tolist()
+        probabilities = fitted._probabilities(response, corpus)(measured[response]).T.tolist()
         prefix = "p_" if response == responses[0] else "p_tag_"
         columns |= {
             f"{prefix}{name}": column for name, column in zip(fitted._names(response), probabilities, strict=True)

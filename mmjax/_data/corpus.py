@@ -129,7 +129,9 @@ class Corpus(eqx.Module):
     def _encoded(cls, collection: Collection, encoder: Encoder, **columns: Any) -> "Corpus":
         tokens = encoder.encode(collection)
         corpus = annotated(tokens.blocks, len(collection), digests.of_collection(collection), **columns)
-        origin = Origin(tuple(item.name for item in collection.items), collection, encoder, tokens.object_pixels)
+        origin = Origin(
+            tuple(item.name for item in collection.items), collection, encoder, tokens.object_pixels, tokens.coverage
+        )
         corpus = corpus.with_features(**tokens.features or {})._with_data(placed=tokens.placed)
         corpus = corpus._with_source(vocabulary=encoder.word_list(), origin=origin)
         return dataclasses.replace(corpus, object_names=tokens.object_names)

@@ -12,13 +12,14 @@ from mmjax._data.labels import Label
 
 
 class Encoded(NamedTuple):
-    """`object_pixels` counts the masks' pixels by (image, region, object). The others are a corpus's."""
+    """`object_pixels` and `coverage` are an origin's, and the others a corpus's."""
 
     blocks: Blocks
     features: dict[str, Any] | None = None
     placed: np.ndarray | None = None
     object_names: tuple[Label, ...] = ()
     object_pixels: np.ndarray | None = None
+    coverage: np.ndarray | None = None
 
 
 class Encoder(abc.ABC):
@@ -53,6 +54,14 @@ class Encoder(abc.ABC):
     def word_list(self) -> tuple[str, ...] | None:
         """The vocabulary of its tokens."""
         return None
+
+    def words_of(self, text: str) -> dict[str, list[tuple[str, tuple[int, int]]]]:
+        """For each token of a text, the words that it stands for, each time with their place."""
+        return {}
+
+    def repeats(self, token: str, other: str) -> bool:
+        """Whether a list of tokens would show a word twice with both."""
+        return False
 
     def features(self) -> tuple[str, ...]:
         """What heads see beside the topics, unless the model says otherwise."""

@@ -11,12 +11,18 @@ from mmjax._data.encoder import Encoder
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Origin:
-    """Where its tokens came from. `object_pixels` counts the mask's pixels by (image, region, object)."""
+    """Where its tokens came from.
+
+    Attributes:
+        object_pixels: Counts the mask's pixels by (image, region, object).
+        coverage: The share of each text's tokens that the encoder knows.
+    """
 
     names: tuple[str, ...] | None = None
     collection: Collection | None = None
     encoder: Encoder | None = None
     object_pixels: np.ndarray | None = None
+    coverage: np.ndarray | None = None
 
     def subset(self, rows: np.ndarray, size: int) -> "Origin":
         return Origin(
@@ -24,6 +30,7 @@ class Origin:
             collection=None if self.collection is None else self.collection.subset(rows),
             encoder=self.encoder,
             object_pixels=None if self.object_pixels is None else self.object_pixels[rows],
+            coverage=None if self.coverage is None else self.coverage[rows],
         )
 
 

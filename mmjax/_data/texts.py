@@ -12,11 +12,21 @@ from typing import Any, Self
 import numpy as np
 
 from mmjax._data.checks import checked_counts
-from mmjax._data.collection import Collection
+from mmjax._data.collection import Collection, Item
 from mmjax._data.columns import is_missing
 from mmjax._data.encoder import Encoded, Encoder
 from mmjax._data.packing import pack_counts
-from mmjax._data.tokeniser import STEM_MARK, stem, stop_list, tokenise
+from mmjax._data.tokeniser import (
+    STEM_MARK,
+    Span,
+    bare,
+    normalised,
+    share_a_word,
+    stem,
+    stop_list,
+    token_spans,
+    tokenise,
+)
 from mmjax._errors import InputError
 
 _MOST_WORDS = 100_000
@@ -130,13 +140,31 @@ class TextEncoder(Encoder, stored_as="texts"):
 
     @functools.cached_property
     def _counter(self) -> Any:
-        return _vectoriser(analyzer=self._analyser, vocabulary=self.vocabulary)
+        return _vectoriser(analyzer=iter, vocabulary=self.vocabulary)
 
     def word_list(self) -> tuple[str, ...]:
         return self.vocabulary
 
     def encode(self, collection: Collection) -> Encoded:
-        return Encoded(pack_counts(checked_counts(self._counter.transform(item.content for item in collection.items))))
+        analyse, sizes = self._analyser, []
+
+        def analysed(item: Item) -> list[str]:
+            sizes.append(len(tokens := analyse(item.content)))
+            return tokens
+
+        counts = checked_counts(self._counter.transform(map(analysed, collection.items)))
+        return Encoded(pack_counts(counts), coverage=counts.sum(1) / np.maximum(sizes, 1))
+
+    def words_of(self, text: str) -> dict[str, list[tuple[str, Span]]]:
+        found: dict[str, list[tuple[str, Span]]] = collections.defaultdict(list)
+        for token, spans in token_spans(text, self.ngrams, self.stem_length, frozenset(self.stop_words)):
+            # Without spaces, a run of characters is the nearest thing to a word.
+            is_spaced = " " in token or token.endswith(STEM_MARK)
+            found[token] += [(normalised(text[slice(*span)]) if is_spaced else bare(token), span) for span in spans]
+        return found
+
+    def repeats(self, token: str, other: str) -> bool:
+        return share_a_word(token, other, self.stem_length)
 
 
 def _folded(text: str) -> str:

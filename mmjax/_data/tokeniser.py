@@ -100,6 +100,19 @@ def token_spans(
             yield start, spans
 
 
+def bare(token: str) -> str:
+    return token.strip(_START + _END)
+
+
+def share_a_word(token: str, other: str, stem_length: int) -> bool:
+    """Or in a script without spaces, whether one is part of the other."""
+    if _compiled(_RUN).match(first := bare(token)):
+        return first in (second := bare(other)) or second in first
+    words, others = token.split(), other.split()
+    stems = [{stem(word, stem_length) for word in each} if stem_length else set() for each in (words, others)]
+    return bool(set(words) & set(others)) or token in stems[1] or other in stems[0]
+
+
 def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:
     """From a language's ISO 639-1 code, or from the words themselves. English has scikit-learn's list."""
     if isinstance(stop_words, str) and stop_words.lower() in ("en", "english"):

@@ -4,9 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
+from mmjax._data.arrays import is_traced, pad_axis
 from mmjax._data.blocks import Blocks
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
@@ -17,6 +20,7 @@ from mmjax._data.packing import pack_counts
 from mmjax._data.views import ONLY, Views
 from mmjax._errors import InputError, warn
 from mmjax._io.read import encode
+from mmjax.inference._batch import in_corpus_order
 
 
 def in_terms_of(corpus: Corpus, codings: Mapping[str, Coding], columns: Columns) -> Corpus:
@@ -57,6 +61,19 @@ def _in_words_of(corpus: Corpus, vocabulary: tuple[str, ...] | None, encoder: En
     counts = sp.csr_array((entries.data, (entries.row, words)), shape=(len(corpus), len(vocabulary) + 1))
     digests = corpus._data.digests if encoder and corpus.texts else of_counts(counts)
     return corpus._with_data(views=Views({ONLY: pack_counts(counts)}), digests=digests)._with_source(vocabulary=None)
+
+
+def known_shares(corpus: Corpus, known: Any) -> Any:
+    """Of each document's tokens."""
+    blocks, kept = corpus._data.blocks, corpus._origin.coverage
+    known = pad_axis(known, max(blocks.num_words, len(known)), 0)[: blocks.num_words]
+    if is_traced((blocks, known)):
+        blocks = jax.tree.map(jnp.asarray, blocks)
+        sums = jnp.stack([blocks.restricted(jnp.asarray(known)).lengths(), blocks.lengths()], 1)
+        sums = in_corpus_order(sums, blocks.document.ravel(), len(corpus))
+    else:
+        sums = corpus.counts @ np.stack([known, np.ones(len(known))], 1)
+    return sums[:, 0] / (sums[:, 1] + (sums[:, 1] == 0)) * (1 if kept is None else kept)
 
 
 def warn_of_unknown(blocks: Blocks, known: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Shares a prediction's margin among the document's words."""
 
+import collections
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,27 @@ class WordEvidence(NamedTuple):
     """One word's part of a margin: positive if it spoke for the prediction.
 
     Attributes:
-        word: The word, or its id where there is no vocabulary.
+        word: The word, or its id where there is no vocabulary. A text's word includes its pairs and its stem.
         topic: The topic through which it said most; None if it said more through the feature block "words".
     """
 
     word: Any
     margin: float
     topic: int | None
+
+
+def by_word(tokens: list[WordEvidence], words_of: dict[str, list[tuple[str, Any]]]) -> list[WordEvidence]:
+    """A token's part goes to the words that it stands for, in equal shares."""
+    parts: dict[Any, list[tuple[float, int | None]]] = collections.defaultdict(list)
+    for token in tokens:
+        for word, _ in (words := words_of.get(token.word) or [(token.word, None)]):
+            parts[word].append((token.margin / len(words), token.topic))
+
+    def summed(word: Any) -> WordEvidence:
+        total = sum(margin for margin, _ in parts[word])
+        return WordEvidence(word, total, max(parts[word], key=lambda part: part[0] * total)[1])
+
+    return list(map(summed, parts))
 
 
 @Stage

@@ -14,16 +14,20 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.labels import Label
 from mmjax._data.origin import Coding
 from mmjax._data.places import BY_PLACE, PLACES
+from mmjax._data.views import main_view
 from mmjax._errors import InputError
-from mmjax._fitted.evidence import WordEvidence, WordShares
+from mmjax._fitted.evidence import WordEvidence, WordShares, by_word
 from mmjax._fitted.inferring import Measure
 from mmjax._fitted.scoring import SCORINGS, Scoring
-from mmjax._fitted.topics import topic_weights, word_counts
+from mmjax._fitted.topics import topic_weights, unused_topics, word_counts
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._heads.solving import predictions
 from mmjax.inference._predict import Inferred, Result
 from mmjax.models import Documents
 from mmjax.models._heads.interface import is_own
+
+# A topic's part, as a share of the largest.
+_NEGLIGIBLE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +70,10 @@ class Explanation:
         return {name: part / size for name, part in self.blocks.items()}
 
     def main_topics(self, count: int = 3) -> list[int]:
-        """The topics that helped by being there: the most helpful first, and in the scene model the largest."""
+        """The topics that helped notably by being there: the most helpful first, in the scene model the largest."""
         sizes = self.topics if "topics" in self.blocks else self.mix
-        helped = np.flatnonzero((sizes > 0) & self._is_evidence)
+        sizes = sizes * self._is_evidence
+        helped = np.flatnonzero(sizes > max(_NEGLIGIBLE * sizes.max(), 0))
         return helped[np.argsort(-sizes[helped], kind="stable")][:count].tolist()
 
     def where(self, topic: int) -> str | None:
@@ -138,11 +143,7 @@ def _parts(response: str) -> Measure:
             topics += about["places"].sum(1)
             blocks["topics"] += blocks.pop(BY_PLACE)
         parts = {"blocks": blocks, "topics": topics, "views": _shares_of_views(result, batch, inferred)}
-        return (
-            about
-            | parts
-            | {"contrast": contrast, "is_present": is_present, "log_mix": inferred.log_mix, "mix": documents.topics}
-        )
+        return about | parts | {"contrast": contrast, "is_present": is_present, "log_mix": inferred.log_mix}
 
     return measure
 
@@ -152,7 +153,7 @@ def explain(
     scoring: Scoring,
     codings: Mapping[str, Coding],
     corpus: Corpus,
-    run: Callable[[Corpus, Measure], Any],
+    run: Callable[..., Any],
 ) -> list[Explanation]:
     index, names = result.head_index(scoring.response), scoring.names
     weights = result.heads[index].get("weights")
@@ -168,6 +169,8 @@ def explain(
         for name, (view, blocks) in views.items()
         if view.is_one_word and view.recipe.likelihood != "density"
     }
+    texts: Any = {name: (corpus.view(name) if name else corpus).texts for name in of_words}
+    mixes, is_used = run(corpus, settled=True)["topics"], ~unused_topics(result.view(main_view(codings)))
     # In the scene model, a topic helps if the predicted category expects more of it than its rival does.
     expected = topic_weights(result, scoring.response) if "bounds" in measured["blocks"] else None
 
@@ -186,10 +189,12 @@ def explain(
             {"topics": sum(by_view.values()), "words": 0.0},
         )
         if expected is not None:
-            is_evidence = (expected[best] > expected[rival]) & (own["mix"] >= own["mix"].mean())
+            is_evidence = (expected[best] > expected[rival]) & (mixes[row] >= mixes[row].mean())
         for name, (shares, counts) in of_words.items():
             entries = slice(*counts.indptr[row : row + 2])
             found, direct = shares(counts.indices[entries], counts.data[entries], own["log_mix"], terms[name], slope)
+            if texts[name] and (encoder := codings[name].encoder):
+                found = by_word(found, encoder.words_of(texts[name][row]))
             words, shared_out["words"] = words + found, shared_out["words"] + direct
         if of_words:
             remainder |= {
@@ -202,12 +207,12 @@ def explain(
             float(margin),
             blocks,
             own["topics"],
-            own["mix"],
+            mixes[row],
             tuple(sorted(words, key=lambda each: -each.margin)),
             remainder,
             dict(zip(PLACES[result.model.places], own.get("places", ()), strict=True)),
             by_view if corpus.views else {},
-            is_evidence,
+            is_evidence & is_used,
             own.get("is_there", True),
         )
 

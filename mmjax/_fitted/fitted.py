@@ -184,14 +184,14 @@ class Fitted(eqx.Module):
 
     def transform(self, data: Any) -> Float[Array, "documents topics"]:
         """Each document's topic mix: the mean z̄ of its tokens' assignments."""
-        return self._measure(self._corpus(data))["topics"]
+        return self._measure(self._corpus(data), settled=True)["topics"]
 
     def variational_params(self, data: Any) -> dict[str, Array]:
         """The guide's parameters for each document, such as "gamma". A prior per category gives them an axis for it.
 
         An amortised guide has none of its own, so the arguments of its distributions stand in, as "site/loc".
         """
-        return self._measure(self._corpus(data), inferring.variational_params)["guide"]
+        return self._measure(self._corpus(data), inferring.variational_params, settled=True)["guide"]
 
     def decision_function(self, data: Any, response: str | None = None) -> Float[Array, "documents outputs"]:
         """Scores for `classes`, or for `tag_names` with 0 as the threshold. `response` picks among several heads."""
@@ -207,16 +207,16 @@ class Fitted(eqx.Module):
 
     def predict_proba(self, data: Any, response: str | None = None) -> Float[Array, "documents outputs"]:
         """The probability of each of `classes`, or of each of `tag_names` apart. It can be traced."""
-        response = self._response(response)
-        return self._probabilities(response)(self.decision_function(data, response))
+        response, corpus = self._response(response), self._corpus(data)
+        return self._probabilities(response, corpus)(self._measure(corpus)[response])
 
-    def _probabilities(self, response: str) -> Callable[[Any], Any]:
+    def _probabilities(self, response: str, corpus: Corpus) -> Callable[[Any], Any]:
         if self._scoring(response).noun and not self._is_calibrated(response):
             raise InputError(
                 "This model has no calibration: it was fitted with calibrate=False, or by an earlier release. Fit it "
                 "again, or continue it with mmjax.fit(model, corpus, start=fitted)."
             )
-        return functools.partial(self._scoring(response).probabilities, result=self._result)
+        return functools.partial(self._scoring(response).probabilities, result=self._result, corpus=corpus)
 
     def _is_calibrated(self, response: str) -> bool:
         return self._scoring(response).is_calibrated(self._result)
@@ -271,7 +271,7 @@ class Fitted(eqx.Module):
                 A topic that training left unused has no distinctive words.
         """
         own = self.view(view)
-        ids = _topics.top_word_ids(own._result, count, ranking, own.vocabulary).tolist()
+        ids = _topics.top_word_ids(own._result, count, ranking, own._coding).tolist()
         if ranking == "distinctive":
             ids = [[] if unused else row for row, unused in zip(ids, _topics.unused_topics(own._result), strict=True)]
         return own._as_words(ids)
@@ -317,7 +317,7 @@ class Fitted(eqx.Module):
     def coherence(self, data: Any, count: int = 10, ranking: str = "plain") -> Float[np.ndarray, "topics"]:
         """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
         result, corpus = self._alone(data)
-        return _topics.npmi(_topics.top_word_ids(result, count, ranking, self.vocabulary), corpus._data.blocks)
+        return _topics.npmi(_topics.top_word_ids(result, count, ranking, self._coding), corpus._data.blocks)
 
     def explain(self, data: Any, response: str | None = None) -> list[Explanation]:
         """Why each document got its prediction: each block's, topic's and word's part of the margin."""
@@ -494,9 +494,11 @@ class Fitted(eqx.Module):
             )
         return fitting[0]
 
-    def _measure(self, corpus: Corpus, measure: inferring.Measure = inferring.outputs) -> dict[str, Any]:
+    def _measure(
+        self, corpus: Corpus, measure: inferring.Measure = inferring.outputs, settled: bool = False
+    ) -> dict[str, Any]:
         result, views = self._result, corpus._data.views
-        measured = inferring.measure_documents(measure, result, inputs_for(result, corpus), len(corpus))
+        measured = inferring.measure_documents(measure, result, inputs_for(result, corpus), len(corpus), settled)
         if not is_traced((measured, views)):
             for name, blocks in views.items():
                 warn_of_unknown(blocks, np.asarray(result.preparation.known_words[name]))

@@ -67,13 +67,24 @@ def _intercepts(result: Result) -> tuple[Any, ...]:
     return _INTERCEPTS[id(result)]
 
 
-def measure_documents(measure: Measure, result: Result, data: Data, size: int) -> dict[str, Any]:
-    """What `measure` gives for each document, in corpus order. It can be traced and differentiated."""
-    given = result
+def measure_documents(measure: Measure, result: Result, data: Data, size: int, settled: bool = False) -> dict[str, Any]:
+    """What `measure` gives for each document, in corpus order. It can be traced and differentiated.
+
+    It sees the mixes that the heads do, or the `settled` ones that users read.
+    """
+    given, steps = result, result.transform_steps if settled else result.inference_steps
     # What inference does not read would only be more shapes to compile for, and more arrays to move.
     history, model = jax.tree.map(lambda _: None, result.history), result.model.replace(calibrate=True)
+    for_probabilities: Any = dict.fromkeys(("inverse_temperature", "spread_power", "class_shares", "usual_coverage"))
     result = dataclasses.replace(
-        result, history=history, model=model, inverse_temperature=None, spread_power=None, chosen={}, real_topics={}
+        result,
+        history=history,
+        model=model,
+        **for_probabilities,
+        chosen={},
+        real_topics={},
+        inference_steps=steps,
+        transform_steps=None,
     )
     if is_traced((result, data)) or under_trace():
         return _measured_under_trace(result, data, measure=measure, size=size)

@@ -17,7 +17,8 @@ from mmjax._data.labels import Label, label_array, positions
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError, warn
-from mmjax.inference._heads.calibration import tempered
+from mmjax._fitted.alignment import known_shares
+from mmjax.inference._heads.calibration import tempered, towards_shares
 from mmjax.inference._predict import Result
 
 Names = tuple[Label, ...]
@@ -79,7 +80,7 @@ class Scoring(abc.ABC):
     def is_calibrated(self, result: Result) -> bool:
         return False
 
-    def probabilities(self, scores: Any, result: Result) -> Any:
+    def probabilities(self, scores: Any, result: Result, corpus: Corpus) -> Any:
         raise InputError("A number has no probabilities. Use predict.")
 
     def flags(self, compared: Comparison) -> tuple[Any, Any] | None:
@@ -117,9 +118,13 @@ class Labels(Scoring):
     def is_calibrated(self, result: Result) -> bool:
         return result.inverse_temperature is not None
 
-    def probabilities(self, scores: Any, result: Result) -> Any:
+    def probabilities(self, scores: Any, result: Result, corpus: Corpus) -> Any:
         logits = tempered(scores, result.inverse_temperature, 0 if result.spread_power is None else result.spread_power)
-        return jax.nn.softmax(logits) if is_traced(logits) else special.softmax(np.asarray(logits, np.float64), -1)
+        found = jax.nn.softmax(logits) if is_traced(logits) else special.softmax(np.asarray(logits, np.float64), -1)
+        if result.usual_coverage is None or result.class_shares is None:
+            return found
+        coverage = known_shares(corpus, result.preparation.main.known_words) / (result.usual_coverage + 1e-30)
+        return towards_shares(found, result.class_shares + np.zeros(1), coverage)
 
     def flags(self, compared: Comparison) -> tuple[Any, Any]:
         codes = np.arange(len(compared.names))
@@ -186,7 +191,7 @@ class Tags(Scoring):
         truth, scores = compared[:2]
         return np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
 
-    def probabilities(self, scores: Any, result: Result) -> Any:
+    def probabilities(self, scores: Any, result: Result, corpus: Corpus) -> Any:
         logits = scores + result.tag_cut
         return jax.nn.sigmoid(logits) if is_traced(logits) else special.expit(np.asarray(logits, np.float64))
 

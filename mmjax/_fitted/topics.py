@@ -14,6 +14,7 @@ from mmjax._data.arrays import module_for
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
+from mmjax._data.origin import Coding
 from mmjax._data.packing import pack_counts
 from mmjax._data.places import BY_PLACE
 from mmjax._data.tokeniser import STEM_MARK
@@ -31,6 +32,7 @@ from mmjax.inference._tracing import Sites
 _ENTRIES_AT_ONCE = 200_000
 # A word is distinctive only of the topics where it scores highest: one in so many.
 _TOPICS_FOR_EACH_USE = 5
+_CANDIDATES_PER_WORD, _LONGEST_LIST_TO_READ = 20, 100
 
 _topics = Stage(TokenKind.topics)
 
@@ -82,14 +84,25 @@ def unused_topics(result: Result) -> Bool[np.ndarray, "topics"]:
     return result.program.view().unused(result.params, result.preparation.main.known_words)
 
 
-def top_word_ids(
-    result: Result, count: int, ranking: str, vocabulary: tuple[str, ...] | None
-) -> Int[np.ndarray, "topics count"]:
+def top_word_ids(result: Result, count: int, ranking: str, coding: Coding) -> Int[np.ndarray, "topics count"]:
     if ranking not in ("plain", "distinctive"):
         raise InputError(f"ranking is {ranking!r}. Use 'plain' or 'distinctive'.")
-    scores = word_probabilities(result) if ranking == "plain" else _distinctiveness(result, vocabulary)
+    scores = word_probabilities(result) if ranking == "plain" else _distinctiveness(result, coding.vocabulary)
     num_known = int(np.sum(result.preparation.main.known_words[-scores.shape[1] :]))
-    return np.argsort(-scores, axis=1, kind="stable")[:, : min(positive_integer("count", count), num_known)]
+    count = min(positive_integer("count", count), num_known)
+    ranked = np.argsort(-scores, axis=1, kind="stable")[:, : min(_CANDIDATES_PER_WORD * count, num_known)]
+    return np.array([_without_repeats(row, count, coding) for row in ranked.tolist()])
+
+
+def _without_repeats(ranked: list[int], count: int, coding: Coding) -> list[int]:
+    """Those that repeat a word only fill the list up."""
+    (words, encoder), shown = coding, ranked[:1]
+    if words is None or encoder is None or count > _LONGEST_LIST_TO_READ:
+        return ranked[:count]
+    for word in ranked[1:]:
+        if len(shown) < count and not any(encoder.repeats(words[word], words[other]) for other in shown):
+            shown.append(word)
+    return (shown + [word for word in ranked if word not in shown])[:count]
 
 
 def likely_word_ids(result: Result, mixes: np.ndarray, count: int) -> list[list[int]]:
@@ -167,7 +180,7 @@ def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
     seen, held_out = split_tokens(sp.csr_array(word_counts(corpus._data.blocks, len(known)) * known), seed)
     # The heads play no part, so their features need not be there.
     data = Data(Views({ONLY: pack_counts(seen)}), covariates=covariates_for(result, corpus.covariates))
-    mixes = measure_documents(_mean_mix, result.on_real_words(), data, len(corpus))["mix"]
+    mixes = measure_documents(_mean_mix, result.on_real_words(), data, len(corpus), settled=True)["mix"]
     if corpus.weights is not None:
         held_out = sp.csr_array(held_out * np.asarray(corpus.weights)[:, None])
     return perplexity_of(mixes, word_probabilities(result), held_out)

@@ -56,14 +56,14 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
         "objects": scores.get("per_object_pixels", scores.get("per_object", {})),
         "objects_by": "pixel" if "per_object_pixels" in scores else "region",
         "pairs": verdict.confused_pairs(fitted, scores) if "labels" in given else [],
-        "calibration": main and verdict.calibration(fitted, *main),
+        "calibration": main and verdict.calibration(fitted, corpus, *main),
         "mistakes": mistakes.worst_mistakes(fitted, corpus, *main) if main else [],
     }
 
 
 def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
     measured = fitted._measure(corpus)
-    mixes, model, collection = np.asarray(measured["topics"]), fitted.model, corpus._origin.collection
+    mixes, model, collection = np.asarray(fitted.transform(corpus)), fitted.model, corpus._origin.collection
     has_photographs = collection is not None and collection.kind == "images"
     cards = topics.topic_cards(fitted, corpus, mixes, has_photographs)
     has_correlations = "covariance" in fitted.params and model.num_topics <= _MOST_CORRELATED_TOPICS

@@ -1,14 +1,15 @@
 """The report's worst mistakes, each with the words or the region that led to it."""
 
 import collections
+import itertools
 from typing import Any
 
 import numpy as np
 
 from mmjax import _pictures
 from mmjax._data.corpus import Corpus
-from mmjax._data.texts import TextEncoder
-from mmjax._data.tokeniser import Span, token_spans
+from mmjax._data.encoder import Encoder
+from mmjax._data.tokeniser import Span
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.scoring import Comparison, Scoring
@@ -26,11 +27,11 @@ def _right_answer(fitted: Fitted, scoring: Scoring, compared: Comparison, row: i
     return ", ".join(str(titles[index]) for index in np.flatnonzero(flags[0][row])) or "no tags"
 
 
-def _span_margins(text: str, encoder: TextEncoder, why: Explanation) -> dict[Span, float]:
-    """A token's part of the margin is shared among the words or characters where it stands."""
-    places: dict[str, list[Span]] = collections.defaultdict(list)
-    for token, spans in token_spans(text, encoder.ngrams, encoder.stem_length, frozenset(encoder.stop_words)):
-        places[token] += spans
+def _span_margins(text: str, encoder: Encoder, why: Explanation) -> dict[Span, float]:
+    """A word's part of the margin is shared among the places where it stands."""
+    places: dict[str, set[Span]] = collections.defaultdict(set)
+    for name, span in itertools.chain(*encoder.words_of(text).values()):
+        places[name].add(span)
     margins: dict[Span, float] = collections.defaultdict(float)
     for word in why.words:
         for span in places[word.word]:
@@ -38,7 +39,7 @@ def _span_margins(text: str, encoder: TextEncoder, why: Explanation) -> dict[Spa
     return margins
 
 
-def marked(text: str, encoder: TextEncoder, why: Explanation) -> list[tuple[str, float]]:
+def marked(text: str, encoder: Encoder, why: Explanation) -> list[tuple[str, float]]:
     """The passage that weighs most, in pieces. Each has its part of the margin as a share of the largest, or 0."""
     margins = _span_margins(text[:_CHARACTERS_SEARCHED], encoder, why)
     peak = max(map(abs, margins.values()), default=0) or 1

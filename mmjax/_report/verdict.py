@@ -85,15 +85,16 @@ def confused_pairs(fitted: Fitted, scores: dict[str, Any]) -> list[dict[str, Any
     ]
 
 
-def calibration(fitted: Fitted, response: str, compared: Comparison) -> dict[str, Any] | None:
+def calibration(fitted: Fitted, corpus: Corpus, response: str, compared: Comparison) -> dict[str, Any] | None:
     """Of the predicted class, or of each predicted tag."""
     if not fitted._is_calibrated(response):
         return None
     # The further columns are of names that only the data has.
     scoring, rows_known = fitted._scoring(response), compared.weights > 0
     flags: Any = scoring.flags(compared)
-    scores, truth, chosen = (np.asarray(each)[rows_known, : len(scoring.names)] for each in (compared.scores, *flags))
-    confidence, is_right = fitted._probabilities(response)(scores)[chosen], truth[chosen]
+    scores, truth, chosen = (np.asarray(each)[:, : len(scoring.names)] for each in (compared.scores, *flags))
+    chosen = chosen & rows_known[:, None]
+    confidence, is_right = fitted._probabilities(response, corpus)(scores)[chosen], truth[chosen]
     error, sizes, said, right = calibration_bins(confidence, is_right, _BINS)
     rows = [(int(size), a / size, b / size) for size, a, b in zip(sizes, said, right, strict=True) if size]
     return {"error": error, "rows": rows[::-1]}

@@ -146,6 +146,7 @@ def _from_version_2(stored: Description) -> Description:
         **stored,
         "model": _model_from_version_2(stored["model"]),
         "views": {ONLY: view},
+        "inference": inference | {"transform_steps": inference["steps"]},
         "codings": {ONLY: {name: stored[name] for name in ("vocabulary", "encoder")}},
         "idf": stored["words"]["idf"],
         "chosen": {name: value for name, value in stored["chosen"].items() if value == value},
@@ -162,6 +163,36 @@ def migrated(stored: Description, version: int) -> Description:
     return stored
 
 
+def _with_defaults_of_version_2(model: Description, stream: Description) -> Description:
+    """A stream's heads were not stored, so the values that decide them are fixed at what its rules gave."""
+    words, heads = model["emissions"][ONLY], model["heads"]
+    if not heads or stream["facts"] is None:
+        return model
+    documents, frequencies, tokens = stream["facts"][:3]
+    distinct, classes, features = frequencies.sum() / documents, len(stream["classes"]), bool(model["features"])
+    weighting, alpha, C = words["arguments"]["weighting"], 0.5, 1.0
+    if weighting == "auto":
+        weighting = "tfidf" if (frequencies**2).sum() < 0.4 * documents * frequencies.sum() else "length"
+    length = tokens / documents if weighting == "none" or tokens > 0.999 * frequencies.sum() else 16 * distinct
+    if weighting == "tfidf":
+        outcomes = classes or 2 * (not stream["tag_counts"])
+        few = max(5 / outcomes, 1) ** 2 if outcomes and not features else 1
+        alpha = 0.3 * min(few * np.clip(130 / distinct, 1, 8) ** 3.25, 8**3.25)
+        for_each, most, otherwise = (0.15, 2.0, 1.0) if features else (0.005, 1.0, 0.25)
+        C = np.clip(for_each * classes, 0.1, most) if classes else otherwise
+    elif classes and length >= 8 * distinct:
+        alpha, C = max(length / 2000, 0.5), 2.0
+
+    def fixed(part: Description, **values: Any) -> Description:
+        return part | {
+            "arguments": part["arguments"]
+            | {name: value for name, value in values.items() if part["arguments"][name] in (None, "auto")}
+        }
+
+    parts = {"prior": fixed(model["prior"], alpha=alpha), "heads": tuple(fixed(head, C=C) for head in heads)}
+    return model | parts | {"emissions": {ONLY: fixed(words, weighting=weighting)}}
+
+
 def migrated_stream(stored: Any, version: int) -> Description:
     """A streamed fit in a pickled estimator. Version 1 has the object itself."""
     if version == 1:
@@ -170,4 +201,9 @@ def migrated_stream(stored: Any, version: int) -> Description:
         stored |= {"tag_counts": tuple(own["tag_counts"].items()), "history": np.array(own["records"]), "facts": None}
         stored |= {"params": params, "word_topic": statistics.word_topic, "known_words": known, "documents": documents}
         stored |= {name: own[name] for name in ("classes", "diverged")}
-    return stored | {"model": _model_from_version_2(stored["model"])} if version < VERSION else stored
+    if version == VERSION:
+        return stored
+    return stored | {
+        "model": _with_defaults_of_version_2(_model_from_version_2(stored["model"]), stored),
+        "is_of_version_2": True,
+    }

@@ -79,7 +79,11 @@ def describe(result: Result) -> Description:
         "head_params": tuple(map(plain, result.heads)),
         # A model from version 1 may lack parameters that its code declares, and goes on without the list.
         "sites": dict(recipe.sites) or None,
-        "inference": {"steps": int(result.inference_steps), "mix": recipe.mix},
+        "inference": {
+            "steps": int(result.inference_steps),
+            "transform_steps": int(result.transform_steps),
+            "mix": recipe.mix,
+        },
         "views": {view.name: _view(result, view) for view in recipe.views},
         "idf": preparation.idf,
         "chosen": plain(result.chosen),
@@ -87,6 +91,8 @@ def describe(result: Result) -> Description:
             "inverse_temperature": result.inverse_temperature,
             "spread_power": result.spread_power,
             "tag_cut": result.tag_cut,
+            "class_shares": result.class_shares,
+            "usual_coverage": result.usual_coverage,
         },
         "scalings": {
             "topics": _scaling(result.topic_scaling),
@@ -214,6 +220,7 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         num_classes=sizes["classes"],
         num_tags=sizes["tags"],
         inference_steps=steps,
-        unrolled_steps=steps,
+        transform_steps=stored["inference"]["transform_steps"],
+        unrolled_steps=max(steps, stored["inference"]["transform_steps"]),
         recipe=_as_it_inferred(recipe, stored),
     )

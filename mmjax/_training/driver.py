@@ -78,7 +78,7 @@ def _run_in_chunks(plan: Plan, state: State, checkpoint: Checkpoint | None) -> R
                 if checkpoint and (not by_clock or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
                     checkpoint.save(state)
                     saved_at = time.monotonic()
-            result = jax.device_get(_stages.finish(task, method, state, devices, plan.model.calibrate))
+            result = jax.device_get(plan.finish(state))
         except KeyboardInterrupt:
             if checkpoint:
                 checkpoint.save(state)
@@ -95,12 +95,12 @@ def drive(plan: Plan, begin: Callable[[], State], inputs: Any, folder: Path | No
         with planning():
             arguments = task, method, begin(), np.int32(1)
             if not _stages.run.executable(*arguments, devices=devices).compiling:
-                _stages.finish(task, method, _stages.run(*arguments, devices=devices), devices, plan.model.calibrate)
+                plan.finish(_stages.run(*arguments, devices=devices))
         state = begin()
         result = _run_in_chunks(plan, state, _checkpoint(folder, plan, inputs, state) if folder else None)
     elif folder is not None:
         raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
     else:
         state = _stages.run(task, method, begin(), method.iterations, devices=devices)
-        result = _stages.finish(task, method, state, devices, plan.model.calibrate)
+        result = plan.finish(state)
     return dataclasses.replace(result, history=jax.tree.map(lambda row: row[: plan.most_iterations], result.history))

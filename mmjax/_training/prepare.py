@@ -30,12 +30,14 @@ from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import Devices
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._methods.named import resolve_method
+from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Totals
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.recipe import Recipe
-from mmjax.inference._settings import Chosen, in_weighted_tokens, settled, upper_bound, with_placeholders
-from mmjax.inference._state import Task
+from mmjax.inference._settings import Candidates, Chosen, in_weighted_tokens, settled, upper_bound, with_placeholders
+from mmjax.inference._state import State, Task
 from mmjax.models import TopicModel
+from mmjax.models._parts import updated
 
 _PRODUCTS_FOR_A_SHARD = 2**22
 
@@ -48,6 +50,7 @@ class Plan(eqx.Module):
         chosen: The values that were not given.
         with_objects: The corpus, if it has objects or tags to learn to annotate from.
         digests: Those of the documents that count.
+        coverage: The mean share of a text's tokens that the encoder kept.
         most_iterations: A bound on the method's that is known even under `jit`, if there is one.
     """
 
@@ -55,8 +58,10 @@ class Plan(eqx.Module):
     method: Method
     model: TopicModel
     chosen: dict[str, Any]
+    candidates: Candidates = eqx.field(static=True)
     with_objects: Corpus | None
     digests: Digests | None
+    coverage: np.float32
     most_iterations: int | None = eqx.field(static=True)
     size: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
@@ -66,6 +71,11 @@ class Plan(eqx.Module):
     tag_names: tuple[Label, ...] = eqx.field(static=True)
     codings: tuple[tuple[str, Coding], ...] = eqx.field(static=True)
     columns: Columns = eqx.field(static=True)
+
+    def finish(self, state: State, forgets: bool = True) -> Result:
+        return _stages.finish(
+            self.task, self.method, state, self.devices, self.model.calibrate, self.candidates, forgets
+        )
 
 
 def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus:
@@ -115,15 +125,27 @@ def _most_shards(views: Views, num_topics: int) -> int:
 
 def make_task(
     program: Program, given: Method, batch: Batch, earlier: Totals | None = None, devices: Devices = None
-) -> tuple[Task, Method, TopicModel, Chosen]:
-    """Also gives the method with all its settings, the model with all its values in raw tokens, and the open ones."""
+) -> tuple[Task, Method, TopicModel, Chosen, Candidates]:
+    """Also gives the method with all its settings, and the rest of what `settled` does."""
     plain = dataclasses.replace(program, model=with_placeholders(program.model))
     preparation, batch, totals, trust = _stages.prepared(plain, batch, earlier, devices=devices)
-    stated, method, chosen = settled(program, given, preparation, totals, batch.num_classes)
-    if (steps := upper_bound("inference_steps", given, method, stated)) is None:
-        raise InputError("inference_steps is traced. Give a whole number, fixed outside jit and vmap.")
-    program = dataclasses.replace(program, model=in_weighted_tokens(stated, preparation), unrolled_steps=steps)
-    return Task(program, preparation, batch, totals, trust, None, np.ones((), trust.dtype)), method, stated, chosen  # type: ignore[arg-type]
+    stated, method, chosen, candidates = settled(program, given, preparation, totals, batch.num_classes)
+    steps: Any = [upper_bound(name, given, method, stated) for name in ("inference_steps", "transform_steps")]
+    if None in steps:
+        raise InputError(
+            "inference_steps or transform_steps is traced. Give a whole number, fixed outside jit and vmap."
+        )
+    program = dataclasses.replace(program, model=in_weighted_tokens(stated, preparation), unrolled_steps=max(steps))
+    task = Task(program, preparation, batch, totals, trust, None, np.ones((), trust.dtype))  # type: ignore[arg-type]
+    return task, method, stated, chosen, candidates
+
+
+def _with_texts_sparse(model: TopicModel, corpus: Corpus) -> TopicModel:
+    emissions = model._emissions
+    for name, coding in corpus._codings():
+        if getattr(coding.encoder, "kind", None) == "texts" and emissions[name]._weighting == "auto":
+            emissions[name] = updated(emissions[name], {"weighting": "tfidf"})
+    return model._with_emissions(emissions)
 
 
 def moved_totals(totals: Totals, padding: Padding, inward: bool) -> Totals:
@@ -152,6 +174,7 @@ def prepare(
     given = resolve_method(method, program, data.views, iterations)
     if is_part or is_distributed:
         refuse_renumbering(program, "streams and processes")
+    program = dataclasses.replace(program, model=_with_texts_sparse(program.model, corpus))
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
     shards = resolve_devices(devices, _most_shards(data.views, padded.model.num_topics))
@@ -160,7 +183,7 @@ def prepare(
         distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
     )
     padded, given, batch = without_gradients((padded, given, batch))
-    task, method, stated, chosen = make_task(
+    task, method, stated, chosen, candidates = make_task(
         padded, given, batch, earlier and moved_totals(earlier, padding, True), shards
     )
     if model.num_topics is None:
@@ -170,9 +193,11 @@ def prepare(
         method=method,
         model=stated.replace(calibrate=model.calibrate),
         chosen=chosen,
+        candidates=candidates,
         most_iterations=upper_bound("iterations", given, method, stated),
         with_objects=corpus if data.views.has_objects() or stated._tied_views() else None,
         digests=digests,
+        coverage=np.float32(1 if corpus._origin.coverage is None else corpus._origin.coverage.mean()),
         size=len(corpus),
         recipe=program.recipe,
         padding=padding,

@@ -36,9 +36,7 @@ from mmjax.models import TopicModel
 from mmjax.models._weighting import WordTotals
 
 # A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
-_METHOD = CoordinateAscent(
-    iterations=15, dual_steps=50, damping=0.3, tolerance=0.0, inner_steps=8, inference_steps=30, gap=1e-3
-)
+_METHOD = CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0)
 _LATER_ITERATIONS = 3
 # SVI starts each batch's guides from nothing too, so later batches take as many steps as the first.
 _METHOD_WITHOUT_CLOSED_FORM = SVI(iterations=8, dual_steps=50, tolerance=0.0)
@@ -60,7 +58,10 @@ def _moved(earlier: Earlier, plan: Plan, inward: bool) -> Earlier:
 
 @dataclasses.dataclass
 class StreamedFit:
-    """A fit in progress. `tag_counts` and `classes` are those of the whole stream."""
+    """A fit in progress. `tag_counts` and `classes` are those of the whole stream.
+
+    Pickles up to version 2 kept no heads, so until its next batch such a fit is finished as it then would have been.
+    """
 
     model: TopicModel
     num_words: int
@@ -70,6 +71,7 @@ class StreamedFit:
     earlier: Earlier | None = None
     records: list[Any] = dataclasses.field(default_factory=list)
     diverged: bool = False
+    is_of_version_2: bool = False
 
     def __post_init__(self) -> None:
         if not can_stream(self.model):
@@ -107,7 +109,12 @@ class StreamedFit:
         earlier = earlier._replace(totals=stored["facts"] and {ONLY: WordTotals(*stored["facts"])})
         about = stored["words"], stored["classes"], dict(stored["tag_counts"]), stored["key"]
         return cls(
-            restore_model(stored["model"], None), *about, earlier, stored["history"].tolist(), stored["diverged"]
+            restore_model(stored["model"], None),
+            *about,
+            earlier,
+            stored["history"].tolist(),
+            stored["diverged"],
+            stored.get("is_of_version_2", False),
         )
 
     def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Plan, State]:
@@ -115,6 +122,7 @@ class StreamedFit:
         corpus = recoded(dataclasses.replace(corpus, _data=data), self.classes, self.tag_counts)
         has_closed_form = checked(self.model, corpus).program.recipe.mix != "other"
         method = _METHOD if has_closed_form else _METHOD_WITHOUT_CLOSED_FORM
+        method = dataclasses.replace(method, inference_steps=30, gap=1e-3) if self.is_of_version_2 else method
         own = prepare(self.model, corpus, method, is_part=True, earlier=earlier and earlier.totals)
         if earlier is not None:
             earlier = _moved(earlier, own, inward=True)
@@ -134,7 +142,7 @@ class StreamedFit:
         self.records = [[np.asarray(row)[-1] for row in jax.tree.leaves(fitted.history)]] * batches
 
     def update(self, corpus: Corpus) -> None:
-        earlier, seen = self.earlier, len(self.records)
+        earlier, seen, self.is_of_version_2 = self.earlier, len(self.records), False
         if earlier is not None:
             # Batch t keeps a weight in proportion to t, so the poor first topics are forgotten.
             sums = jax.tree.map(lambda sums: sums * (seen / (seen + 1)), (earlier.statistics, earlier.documents))
@@ -152,7 +160,8 @@ class StreamedFit:
     def finish(self, sample: Corpus) -> Fitted:
         """Fits the heads on a sample of the documents. The history has an entry for each batch."""
         own, state = self._start(sample, self.earlier)
-        result = jax.device_get(_stages.finish(own.task, own.method, state, own.devices, own.model.calibrate))
+        result = jax.device_get(own.finish(state, forgets=not self.is_of_version_2))
+        result = dataclasses.replace(result, usual_coverage=None) if self.is_of_version_2 else result
         history: Any = np.array(self.records, np.float32).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
         batches = np.int32(len(self.records))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from mmjax._errors import InputError, MmjaxWarning
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import count_trained_on
+from mmjax._fitted.topics import has_perplexity, unused_topics
 from mmjax._training.checks import checked, refuse_renumbering
 from mmjax._training.driver import drive
 from mmjax._training.fit import fit
@@ -46,6 +48,7 @@ class Sweep:
         statuses: The `Status` of each run.
         best_setting: The setting with the best mean score, among those that never diverged.
         best: That setting's model, fitted on the whole corpus; None with `refit=False`.
+        coherences: For models of words without heads, each run's mean coherence on the validation documents.
     """
 
     settings: list[dict[str, Any]]
@@ -53,17 +56,24 @@ class Sweep:
     statuses: Int[np.ndarray, "settings runs"]
     best_setting: dict[str, Any]
     best: Fitted | None
+    coherences: Float[np.ndarray, "settings runs"] | None = None
 
     @property
     def table(self) -> list[dict[str, Any]]:
-        """A row for each setting, with its mean `score`, their `spread` and its worst `status`."""
+        """A row for each setting, with its mean `score`, their `spread` and its worst `status`.
+
+        Models of words without heads also have their `perplexity` and `coherence`.
+        """
         unset = dict.fromkeys(name for setting in self.settings for name in setting)
-        return [
+        rows: list[dict[str, Any]] = [
             unset
             | setting
             | {"score": float(scores.mean()), "spread": float(scores.std()), "status": Status(statuses.max()).name}
             for setting, scores, statuses in zip(self.settings, self.scores, self.statuses, strict=True)
         ]
+        for row, coherences in zip(rows, () if self.coherences is None else self.coherences, strict=False):
+            row |= {"perplexity": float(np.exp(-row["score"])), "coherence": float(coherences.mean())}
+        return rows
 
     def plot(self) -> Any:
         """A matplotlib figure of the scores against each hyperparameter."""
@@ -79,15 +89,22 @@ class _Member(NamedTuple):
     key_data: Any
 
 
-def _outcome(train: Corpus, held: Corpus, method: Any, iterations: int | None, member: _Member) -> tuple[Any, Any]:
-    """The ordinary fit, on one device: the mean of its heads' scores or its bound per token, and its status."""
+def _fitted(train: Corpus, method: Any, iterations: int | None, member: _Member) -> Fitted:
+    """The ordinary fit, on one device."""
     plan = dataclasses.replace(
         prepare(member.model.replace(calibrate=False), train, method, iterations, devices=()), with_objects=None
     )
     key = jax.random.wrap_key_data(member.key_data, impl=THREEFRY)
-    fitted = as_fitted(plan, drive(plan, lambda: _stages.init(plan.task, plan.method, key), key))
-    scores = fitted._scores(held)
-    return sum(scores) / len(scores), fitted._result.status
+    return as_fitted(plan, drive(plan, lambda: _stages.init(plan.task, plan.method, key), key))
+
+
+def _outcome(held: Corpus, fitted: Fitted) -> tuple[Any, Any, float]:
+    """The score, the status and the coherence. Bounds do not compare between priors or numbers of topics."""
+    result = fitted._result
+    if fitted.model._responses() or not has_perplexity(result.program.view()):
+        return np.mean(fitted._scores(held)), result.status, np.nan
+    coherence = fitted.coherence(held)[~unused_topics(fitted.view()._result)]
+    return -np.log(fitted.perplexity(held)), result.status, float(coherence.mean()) if len(coherence) else -1.0
 
 
 def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
@@ -100,22 +117,27 @@ def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
     return max(1, _MEMORY_FOR_MEMBERS // (4 * floats + 2 * sum(array.nbytes for array in jax.tree.leaves(views))))
 
 
-def _vectorised(run: Callable[[_Member], Any], members: list[_Member], size: int, advance: Any) -> list[Any]:
+def _vectorised(
+    run: Callable[[_Member], Fitted], judge: Any, members: list[_Member], size: int, advance: Any
+) -> list[Any]:
     """Chunks of one size, so that they compile once."""
     outcomes: list[Any] = []
     for start in range(0, len(members), size):
         chunk = members[start : start + size]
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *chunk, *chunk[-1:] * (size - len(chunk)))
-        outcomes += list(np.array(jax.vmap(run)(stacked)).T[: len(chunk)])
+        fits = jax.device_get(jax.vmap(run)(stacked))
+        outcomes += [judge(jax.tree.map(operator.itemgetter(index), fits)) for index in range(len(chunk))]
         advance(len(chunk))
     return outcomes
 
 
-def _side_by_side(run: Callable[[_Member], Any], members: list[_Member], size: int, advance: Any) -> list[Any]:
+def _side_by_side(
+    run: Callable[[_Member], Fitted], judge: Any, members: list[_Member], size: int, advance: Any
+) -> list[Any]:
     """Whole fits side by side use the cores better than each fit spread over them."""
 
     def counted(member: _Member) -> Any:
-        outcome = run(member)
+        outcome = judge(run(member))
         advance(1)
         return outcome
 
@@ -171,6 +193,8 @@ def sweep(
 ) -> Sweep:
     """Fits every point of a grid and scores it as `Fitted.score` does (with several heads, by their mean).
 
+    A model of words without heads scores minus the logarithm of its held-out perplexity.
+
     Each run is `fit` on the rest of the corpus, and the first seed's key is `key` itself. Continuous hyperparameters
     and seeds share their compiled code, and folds mostly do. Each value of `num_topics`, `features` or `method` is
     compiled apart.
@@ -217,7 +241,7 @@ def sweep(
         validation = in_terms_of(validation, dict(corpus._codings()), corpus._columns)
         count_trained_on(validation, counted(corpus._data.digests, corpus.weights))
     vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
-    outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 2))
+    outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 3))
     with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, warnings.catch_warnings():
         # What matters of these is in the statuses, and the whole corpus has had its own warnings.
         warnings.simplefilter("ignore", MmjaxWarning)
@@ -226,14 +250,25 @@ def sweep(
             runs = [_Member(members[index][0], each) for index in indices for each in keys]
             size = min(len(runs), chunk_size or _most_at_once(runs[0].model, corpus))
             found = (_vectorised if vectorise else _side_by_side)(
-                partial(_outcome, train, judged_on, members[indices[0]][1], iterations), runs, size, advance
+                partial(_fitted, train, members[indices[0]][1], iterations),
+                partial(_outcome, judged_on),
+                runs,
+                size,
+                advance,
             )
-            outcomes[indices, :, fold] = np.reshape(found, (len(indices), len(keys), 2))
-    outcomes = outcomes.reshape(len(settings), -1, 2)
+            outcomes[indices, :, fold] = np.reshape(found, (len(indices), len(keys), 3))
+    outcomes = outcomes.reshape(len(settings), -1, 3)
     scores, statuses = outcomes[..., 0], outcomes[..., 1].astype(int)
     usable = (statuses < Status.DIVERGED).all(1) & np.isfinite(scores).all(1)
     if not usable.any():
         raise InputError("Every setting diverged. Try lower values of tau and C.")
     best = int(np.where(usable, scores.mean(1), -np.inf).argmax())
     refitted = fit(members[best][0], corpus, key, method=members[best][1], iterations=iterations) if refit else None
-    return Sweep(settings, scores, statuses, settings[best], refitted)
+    return Sweep(
+        settings,
+        scores,
+        statuses,
+        settings[best],
+        refitted,
+        None if np.isnan(outcomes[..., 2]).all() else outcomes[..., 2],
+    )

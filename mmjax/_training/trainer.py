@@ -27,6 +27,7 @@ from mmjax.inference._reading.reading import confirm_prior
 from mmjax.inference._state import State
 from mmjax.models import TopicModel
 from mmjax.models._confinement import owners
+from mmjax.models._parts import updated
 
 _STATUS_WARNINGS = {
     Status.GAP_OPEN: "A head stopped with its duality gap open. Lower C, or raise final_dual_steps.",
@@ -88,10 +89,7 @@ class Trainer(eqx.Module):
 
     def finish(self, state: State) -> Fitted:
         """Solves the heads on the state's topics. The state can go on afterwards."""
-        own = self._plan
-        return as_fitted(
-            own, _stages.finish(own.task, own.method, without_gradients(state), own.devices, own.model.calibrate)
-        )
+        return as_fitted(self._plan, self._plan.finish(without_gradients(state)))
 
     def variational_params(self, state: State) -> dict[str, Array]:
         """The guide's parameters for each training document, with the heads' tilt in them."""
@@ -102,10 +100,17 @@ class Trainer(eqx.Module):
 
 def as_fitted(plan: Plan, result: Result) -> Fitted:
     """Adds to the arrays what turns them into the user's words."""
-    result = dataclasses.replace(result, model=plan.model, chosen=plan.chosen)
     # On the host, the model belongs to no mesh and can be used on any.
-    result = plan.padding.undo(result if is_traced(result) else jax.device_get(result))
-    result, annotator = dataclasses.replace(result, recipe=plan.recipe), None
+    result = result if is_traced(result) else jax.device_get(result)
+    heads, chosen = list(plan.model.heads), dict(plan.chosen)
+    for index in plan.candidates.heads:
+        chosen["C"] = result.model.heads[index].C  # type: ignore[union-attr]
+        heads[index] = updated(heads[index], {"C": chosen["C"]})
+    result = plan.padding.undo(
+        dataclasses.replace(result, model=updated(plan.model, {"heads": tuple(heads)}), chosen=chosen)
+    )
+    coverage = None if result.usual_coverage is None else result.usual_coverage * plan.coverage
+    result, annotator = dataclasses.replace(result, recipe=plan.recipe, usual_coverage=coverage), None
     tags, lead = plan.tag_names, result.program.leading_view.recipe.name
     is_named, has_masks = lead in plan.model._tied_views(), plan.task.batch.views[lead].has_objects()
     if not is_traced(result):

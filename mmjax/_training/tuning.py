@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
 from mmjax._data.corpus import Corpus
 from mmjax._training.prepare import prepare
 from mmjax.models import Dirichlet, LogisticNormal, SceneHinge, TopicModel, Words
@@ -13,15 +11,13 @@ from mmjax.models._heads.likelihoods import Likelihood
 
 # A validation score on fewer documents than this is too noisy to choose by.
 _VALIDATION_DOCUMENTS = 2_000
-# τ is in document lengths.
+# τ is in document lengths, and the smoothing in multiples of the model's own.
 _FOR_COUNTS: dict[str, list[Any]] = {"C": [0.3, 1.0, 3.0], "tau": [2, 8, 32]}
-_END_TO_END_FOR_COUNTS: dict[str, list[Any]] = {"C": [1.0, 3.0], "tau": [2, 8]}
+_END_TO_END_FOR_COUNTS: dict[str, list[Any]] = {"tau": [2, 8]}
 # Under the weighting "tfidf".
-_FOR_TEXT: dict[str, list[Any]] = {"C": [0.1, 0.3, 1.0], "tau": [300, 2000]}
-_END_TO_END_FOR_TEXT: dict[str, list[Any]] = {"C": [0.3, 1.0], "tau": [60]}
-# The rules keep α small on long texts, so that mixes are easy to read. Flat mixes decide better, and best with more
-# smoothing, by this power of α's growth.
-_ALPHA_OF_FLAT_MIXES, _SMOOTHING_POWER = 16.0, 0.3
+_FOR_TEXT: dict[str, list[Any]] = {"C": [0.5, 2.0, 8.0], "tau": [300, 1500]}
+_END_TO_END_FOR_TEXT: dict[str, list[Any]] = {"tau": [60]}
+_SMOOTHING_FOR_TEXT = (1, 2)
 
 
 def default_folds(corpus: Corpus) -> int | float:
@@ -30,18 +26,6 @@ def default_folds(corpus: Corpus) -> int | float:
 
 def _rounded(value: Any) -> float:
     return float(f"{float(value):.2g}")
-
-
-def _priors_for_text(model: Any, by_rule: Collection[str]) -> list[dict[str, list[Any]]]:
-    """The model's own α, and last one that makes the mixes flat."""
-    own = float(np.mean(model.prior.alpha))
-    alphas = sorted({_rounded(own), _rounded(max(own, _ALPHA_OF_FLAT_MIXES))})
-    if not {"alpha", "smoothing"} <= set(by_rule):
-        return [{"alpha": [alpha]} for alpha in alphas]
-    return [
-        {"alpha": [alpha], "smoothing": [_rounded(model.emission.smoothing * (alpha / own) ** _SMOOTHING_POWER)]}
-        for alpha in alphas
-    ]
 
 
 def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ()) -> list[dict[str, list[Any]]]:
@@ -55,7 +39,6 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     def in_tokens(axes: dict[str, list[Any]]) -> dict[str, list[Any]]:
         return axes | {"tau": [_rounded(scale * length) for scale in axes["tau"]]}
 
-    priors: list[dict[str, list[Any]]] = [{}]
     if scenes := [head for head in model.heads if isinstance(head, SceneHinge)]:
         grid = {"C": [1.0, 3.0], "margin": [256.0, 2048.0] if scenes[0].sees_topics else [32.0, 256.0]}
     elif any(isinstance(head, Hinge) for head in model.heads):
@@ -64,18 +47,18 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
     if view.tuned:
         grid |= view.tuned | ({"tau": grid["tau"][:1]} if "tau" in grid else {})
-    elif isinstance(model.prior, Dirichlet) and is_text and "alpha" not in fixed:
-        by_rule = set(plan.chosen) - set(fixed)
-        priors = _priors_for_text(model, by_rule)
+    elif is_text and "smoothing" in plan.chosen:
+        grid["smoothing"] = [_rounded(times * plan.chosen["smoothing"]) for times in _SMOOTHING_FOR_TEXT]
     elif isinstance(model.prior, Dirichlet):
         grid["alpha"] = [0.5, 1.5] if model.heads else [0.03, 0.1, 0.3, 1.0]
     elif isinstance(model.prior, LogisticNormal):
         grid["shrinkage"] = [5.0, 100.0]
-    grids = [grid | prior for prior in priors]
+    # Where the fit chooses C itself, it does so far more cheaply.
+    grids, fixed = [grid], {*fixed, *["C"] * (len(plan.candidates.factors) > 1)}
     # End-to-end training takes several times as long, and on sparse counts without weights too long for a search.
     is_affordable = is_text or not plan.task.totals[view.recipe.name].is_sparse()
     is_plain = type(model.prior) is Dirichlet and type(model.emission) is Words
     if is_affordable and is_plain and "tau" in grid and "method" not in fixed:
         axes = in_tokens(_END_TO_END_FOR_TEXT if is_text else _END_TO_END_FOR_COUNTS)
-        grids.append({"method": ["end-to-end"]} | axes | priors[-1])
+        grids.append({"method": ["end-to-end"]} | axes)
     return [{name: values for name, values in each.items() if name not in fixed} for each in grids]

@@ -1,6 +1,7 @@
 """Max-margin heads. A hinge is the maximum over its duals μ of Σ μ · violation, which is linear in z̄."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -59,6 +60,10 @@ class Hinge(Head):
 
     def _for_tilt(self, weights: Weights) -> Weights:
         """The weights at which the factor's gradient shapes the topics."""
+        return weights
+
+    def _concluded(self, weights: Weights, documents: Documents, mean: Callable[[Array], Array]) -> Weights:
+        """The weights to predict with, from those of the final solve. `mean` is over the training documents."""
         return weights
 
     def factor_unit(self) -> Array | float:
@@ -177,7 +182,7 @@ class EpsilonInsensitive(Hinge):
         C: ArrayLike | None = PLAIN.C,
         tau: ArrayLike | None = None,
         epsilon: ArrayLike = 0.1,
-        softness: ArrayLike = 0.0,
+        softness: ArrayLike = 1.5,
     ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = hyperparameter("tau", tau)
@@ -189,6 +194,11 @@ class EpsilonInsensitive(Hinge):
 
     def violations(self, scores: Float[Array, "documents 1"], documents: Documents) -> Float[Array, "documents 2"]:
         return (documents.targets[:, None] - scores) * jnp.array([1.0, -1.0]) - self.epsilon
+
+    def _concluded(self, weights: Weights, documents: Documents, mean: Callable[[Array], Array]) -> Weights:
+        """The loss aims at the median, which on skewed targets is far from the mean. A sharp hinge is left to it."""
+        shift = mean(documents.targets[:, None] - self.scores(weights, documents))
+        return weights | {"intercept": weights["intercept"] + shift * (self.softness > 0)}
 
 
 class SceneHinge(MulticlassHinge):
