@@ -150,12 +150,16 @@ def holding_out(task: Task, state: State) -> tuple[Array, Array, Array, Array]:
 def best_candidate(
     task: Task,
     held: Array,
-    tried: list[Solved],
+    columns: Any,
     factors: Float[Array, "candidates heads"],
     inferred: tuple[Any, ...],
     by_fold: CrossFitted | None,
 ) -> tuple[Solved, Float[Array, "heads"]]:
-    """By the hinges' loss on the held-out documents, which varies far less than their mistakes do."""
+    """By the hinges' loss on the held-out documents, which varies far less than their mistakes do.
+
+    `columns` is a `Solved` whose fields have an entry for each candidate.
+    """
+    tried = [Solved(*each) for each in zip(*columns, strict=True)]
 
     def loss(result: Result) -> Array:
         documents, batch = _seen(task, result, inferred, by_fold), task.batch.keeping(held)
@@ -166,9 +170,7 @@ def best_candidate(
         ]
         return jnp.stack([each.loss(each.violations(weights)).sum() / C for each, weights, C in problems]).sum()
 
-    # Without a held-out document, the middle one.
-    off_centre = jnp.abs(jnp.arange(len(tried)) - len(tried) // 2)
-    index = (jnp.stack([loss(each.result) for each in tried]) + 1e-6 * off_centre).argmin()
+    index = jnp.stack([loss(each.result) for each in tried]).argmin()
     best = tried[0]
     for place, each in enumerate(tried[1:], 1):
         best = select(index == place, each, best)

@@ -67,12 +67,7 @@ conclude = Stage(
 )
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE, WHOLE), skip_optimisation=_few_documents)
-best_candidate = Stage(
-    _finish.best_candidate,
-    (TASK, SPLIT, _SOLVED, WHOLE, SPLIT, SPLIT),
-    (_SOLVED, WHOLE),
-    skip_optimisation=_few_documents,
-)
+best_candidate = Stage(_finish.best_candidate, (TASK, SPLIT, _SOLVED, WHOLE, SPLIT, SPLIT), (_SOLVED, WHOLE))
 tag_calibration = Stage(_finish.tag_calibration, (TASK, WHOLE, WHOLE, SPLIT, SPLIT), WHOLE, is_many_small_steps=True)
 temperature = Stage(
     _finish.temperature, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, skip_optimisation=_few_documents
@@ -158,7 +153,8 @@ def finish(
             tried.append(conclude(rest, loose, start, *seen, by_fold, each, devices=devices))
         best = tried[0]
     if len(factors) > 1:
-        best, chosen = best_candidate(task, held, tried, factors, unseen, by_fold, devices=devices)
+        columns = _finish.Solved._make(zip(*tried, strict=True))
+        best, chosen = best_candidate(task, held, columns, factors, unseen, by_fold, devices=devices)
         chosen = jax.device_get(chosen) if isinstance(chosen, jax.Array) and not is_traced(chosen) else chosen
         state = state if forgets or model.places != "none" else _solved_again(state, best)
     solved = conclude(task, method, state, *inferred, by_fold, chosen, devices=devices)

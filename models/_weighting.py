@@ -45,9 +45,12 @@ class WordTotals(NamedTuple):
         return self.frequencies.sum() / self.documents
 
     def coverage(self) -> Float[Array, ""]:
-        """The share of a new document's words that training has seen, by Good and Turing's estimate."""
-        is_alone = (self.frequencies > 0) & (self.frequencies < 1.5)
-        return 1 - (self.frequencies * is_alone).sum() / self.frequencies.sum().clip(1e-30)
+        """The share of a new document's words that training has seen, by Good and Turing's estimate.
+
+        With one document fewer, the rarest words would not have been kept.
+        """
+        is_rarest = self.frequencies < jnp.where(self.frequencies > 0, self.frequencies, jnp.inf).min().clip(1) + 0.5
+        return 1 - (self.frequencies * is_rarest).sum() / self.frequencies.sum().clip(1e-30)
 
     def is_sparse(self) -> Bool[Array, ""]:
         return (self.frequencies - 1).clip(0).sum() < _SPARSE_SHARE * (self.documents - 1) * (
