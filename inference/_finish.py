@@ -29,6 +29,8 @@ _CALIBRATION_FOLDS = 3
 _TAG_FOLD_GAP = 0.02
 _HELD_OUT_ONE_IN = 4
 _OPEN_GAP = 0.05
+# A larger C lowers the loss a little by the size of its scores alone, and fits noise. It must win by this factor.
+_CLEAR_GAIN = 1.05
 # The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
 _REAL_SMOOTHING = 0.05
 
@@ -170,7 +172,7 @@ def best_candidate(
         ]
         return jnp.stack([each.loss(each.violations(weights)).sum() / C for each, weights, C in problems]).sum()
 
-    index = jnp.stack([loss(each.result) for each in tried]).argmin()
+    index = (jnp.stack([loss(each.result) for each in tried]) * _CLEAR_GAIN ** jnp.arange(len(tried))).argmin()
     best = tried[0]
     for place, each in enumerate(tried[1:], 1):
         best = select(index == place, each, best)

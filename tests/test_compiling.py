@@ -54,17 +54,18 @@ def test_documents_of_one_length_meet_few_shapes_and_little_padding(seed, size, 
 # In StableHLO operations, about a quarter above what JAX 0.10 gives. XLA's time follows them closely.
 MOST_OPERATIONS = {
     "MMLDA": {
-        "make_task": 620,
+        "prepared": 620,
         "init": 850,
         "run": 1900,
         "label_free": 300,
         "conclude": 1200,
         "_measured": 490,
         "holding_out": 200,
-        "sharpness": 540,
+        "best_candidate": 400,
+        "temperature": 640,
     },
     "Scene": {
-        "make_task": 260,
+        "prepared": 260,
         "init": 950,
         "run": 2850,
         "label_free": 910,
@@ -72,7 +73,7 @@ MOST_OPERATIONS = {
         "cross_fitted": 330,
         "conclude": 1300,
         "holding_out": 200,
-        "sharpness": 560,
+        "temperature": 660,
         "_measured": 940,
     },
 }
@@ -80,14 +81,14 @@ MOST_OPERATIONS = {
 
 @pytest.mark.parametrize("name", MOST_OPERATIONS)
 def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compiled):
-    sizes, program = {}, _compiling.Stage.program
+    sizes, program = {}, _compiling.Stage.executable
 
     def measured(stage, *args, **static):
         found = program(stage, *args, **static)
         sizes[stage.function.__name__] = found.jitted.lower(*args).as_text().count("stablehlo.")
         return found
 
-    monkeypatch.setattr(_compiling.Stage, "program", measured)
+    monkeypatch.setattr(_compiling.Stage, "executable", measured)
     corpus = made.regions() if name == "Scene" else made.corpus(layout="sparse")
     mmjax.fit(getattr(mmjax, name)(7), corpus, iterations=2).predict(corpus)
     assert sizes.keys() == MOST_OPERATIONS[name].keys()
@@ -97,7 +98,7 @@ def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compil
 
 def test_old_programs_are_let_go():
     stage, client = _compiling.Stage(lambda values: values.sum()), jax.devices()[0].client
-    first = weakref.ref(stage.program(np.zeros(0)).jitted.__wrapped__)
+    first = weakref.ref(stage.executable(np.zeros(0)).jitted.__wrapped__)
     _compiling._executable.cache_clear()
     gc.collect()
     before = len(client.live_executables())

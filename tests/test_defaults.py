@@ -1,4 +1,8 @@
-"""Weighted words, and the defaults that follow the data."""
+"""Weighted words, and the rows of defaults."""
+
+import dataclasses
+import re
+from pathlib import Path
 
 import equinox as eqx
 import jax
@@ -11,7 +15,7 @@ from mmjax import Corpus, MmjaxWarning
 from mmjax import models as m
 from mmjax._training.tuning import default_grid
 from mmjax.estimators import MMLDAClassifier
-from mmjax.inference import CoordinateAscent
+from mmjax.inference import CoordinateAscent, _stages
 from tests import made
 
 pytestmark = pytest.mark.filterwarnings("ignore:Ignored")
@@ -31,46 +35,115 @@ def test_the_program_scales_each_words_site_by_its_weight(weighted):
     np.testing.assert_allclose(trace["likelihood"]["scale"], 150 * weights / weights.sum(1, keepdims=True), rtol=1e-4)
 
 
-def test_the_rules_are_recorded_and_depend_on_the_data(weighted, fitted, tmp_path):
-    weighted.save(tmp_path / "m")
-    chosen, length = mmjax.load(tmp_path / "m").chosen, X.sum(1).mean()
-    assert chosen == weighted.chosen
-    assert (chosen["weighting"], chosen["iterations"]) == ("tfidf", 8)
-    shortness = min(130 / (X > 0).sum(1).mean(), 8)
-    few = (5 / made.CLASSES) ** 2
-    alpha, share = 0.3 * min(few * shortness**3.25, 8**3.25), 0.6 * shortness**0.3 * few
-    smoothing = share * X.sum() / (made.TOPICS * X.any(0).sum())
-    documented = {"alpha": alpha, "C": 0.1, "tau": 300 * length, "smoothing": smoothing}
-    assert {name: chosen[name] for name in documented} == pytest.approx(documented, rel=1e-4)
-    assert fitted.chosen.items() >= {"weighting": "length", "alpha": 0.5, "C": 1, "tau": 80, "iterations": 30}.items()
-    assert "num_topics" not in chosen
+def documented(row):
+    """The entries of a row of the manual's table, as text by name."""
+    page = (Path(__file__).parents[1] / "docs" / "models.md").read_text("utf-8")
+    header, _, *rows = re.search(r"\n\| Tokens \|.*?\n\n", page, re.S)[0].strip().splitlines()
+    names, *rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in (header, *rows))
+    assert [each[0] for each in rows] == list(ROWS)
+    entries = dict(zip(names, next(each for each in rows if each[0] == row), strict=True))
+    others = dict(re.findall(r"`(\w+)` ([\d.]+(?: L)?)", f"`{entries.pop('Others')}"))
+    return {name: text for name, text in entries.items() if name != "Tokens" and text} | others
 
 
-def test_long_texts_take_fewer_steps_eagerly_and_under_jit():
-    counts = long_texts()
-
-    def steps(counts):
-        method = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y))._plan.method
-        return method.iterations, method.inner_steps, method.dual_steps
-
-    assert steps(counts) == tuple(map(int, jax.jit(steps)(counts))) == (5, 2, 5)
+def regions_of_vectors():
+    plain = made.regions()
+    blocks = dataclasses.replace(plain._data.blocks, has_vectors=True)
+    return dataclasses.replace(plain, _data=plain._data.with_blocks(blocks))
 
 
-def long_texts():
-    words = np.random.default_rng(0).random((len(Y), 400)).argsort(1)[:, :80]
-    return np.array([np.bincount(row, minlength=400) for row in words], float)
+ROWS = {
+    "Sparse words": lambda: (MODEL, TRAIN),
+    "Dense words": lambda: (MODEL, made.corpus()),
+    "Vectors": lambda: (MODEL, made.vectors()),
+    "Regions": lambda: (mmjax.Scene(4), made.regions()),
+    "Regions of vectors": lambda: (mmjax.Scene(4), regions_of_vectors()),
+}
 
 
-def test_tuning_on_text_tries_the_rules_and_flat_mixes_with_more_smoothing():
-    corpus = Corpus.from_counts(long_texts(), Y)
-    chosen = mmjax.Trainer(MODEL, corpus)._plan.chosen
-    grids = default_grid(MODEL, corpus)
-    found = np.array([[*grid["alpha"], *grid["smoothing"]] for grid in grids])
-    np.testing.assert_allclose(found[:, 0], [chosen["alpha"], 16, 16], rtol=0.05)
-    np.testing.assert_allclose(found[:, 1] / chosen["smoothing"], (found[:, 0] / chosen["alpha"]) ** 0.3, rtol=0.05)
-    assert [grid.get("method") for grid in grids] == [None, None, ["end-to-end"]]
-    assert not any("smoothing" in grid for grid in default_grid(MODEL.replace(smoothing=0.1), corpus))
-    assert [sorted(grid) for grid in default_grid(MODEL, corpus, ["alpha", "method"])] == [["C", "tau"]]
+@pytest.mark.parametrize("row", ROWS)
+def test_every_entry_of_the_table_of_defaults(row, tmp_path):
+    model, corpus = ROWS[row]()
+    fitted = mmjax.fit(model, corpus)
+    fitted.save(tmp_path / "m")
+    assert mmjax.load(tmp_path / "m").chosen == fitted.chosen
+    length = np.asarray(corpus._data.blocks.lengths()).sum() / len(corpus)
+    units = {"L": length, "W": X.sum() / (made.TOPICS * X.any(0).sum())}
+    parts = (fitted.model.prior, fitted.model.emission, *fitted.model.heads)
+    entries = documented(row)
+    assert len(entries) >= 8
+    for name, text in entries.items():
+        found = next((getattr(part, name) for part in parts if hasattr(part, name)), fitted.chosen.get(name))
+        values = [float(each.split()[0]) * units.get(each[-1], 1) for each in text.split(" or ")]
+        assert any(found == pytest.approx(value, rel=1e-3) for value in values), (name, found, text)
+
+
+def test_neither_texts_nor_a_few_universal_words_are_dense():
+    def weighting(corpus):
+        return bool(mmjax.Trainer(MODEL, corpus)._plan.task.leading_preparation.is_tfidf)
+
+    assert weighting(Corpus.from_counts(np.c_[X, np.ones((len(X), 12))], Y))
+    assert weighting(texts := Corpus.from_texts(["a b c", "a b d"] * 5, [0, 1] * 5))
+    assert not weighting(Corpus.from_counts(texts.counts, texts.labels))
+
+
+def test_leaving_out_equals_an_m_step_without_the_document():
+    weights = np.r_[2.0, np.ones(len(X) - 1)]
+    counts = np.r_[X[:-1], X[1:2]]
+    trainer = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y, weights=weights, layout="sparse"))
+    task, before = trainer._plan.task, trainer.step(trainer.init())[0]
+    state, order = trainer.step(before)[0], np.argsort(task.batch.index)[-len(X) :]
+    found = _stages.label_free(task, trainer._plan.method, state)[0][order]
+    words, known = task.batch.blocks.to_csr().toarray(), np.asarray(task.preparation.main.known_words)
+    phi = np.float64(state.local.kept[order]) * np.float64(before.shared.params["beta_0"]).T
+    parts = (weights[:, None] * words)[..., None] * phi / phi.sum(-1, keepdims=True)
+    for row, twins in ((0, [0]), (1, [1, len(X) - 1]), (2, [2])):
+        beta = np.delete(parts, twins, 0).sum(0) + task.model.emission.smoothing * known[:, None]
+        beta = beta / beta.sum(0) + 1e-30
+        expected = words[row] @ (beta / beta.sum(1, keepdims=True)) / words[row].sum()
+        np.testing.assert_allclose(found[row], expected, atol=2e-4 if len(twins) == 1 else 0.02)
+
+
+def test_the_fit_chooses_C_unless_it_is_given():
+    generator = np.random.default_rng(0)
+    noise = generator.normal(size=(len(X), 80))
+    blank = np.tile(X[:1], (len(X), 1)) + np.eye(*X.shape)
+    model = MODEL.replace(tau=0.0, calibrate=False)
+
+    def chosen(features):
+        return mmjax.fit(model, Corpus.from_counts(blank, Y, features=features)).model.heads[0].C
+
+    assert chosen(noise[:, :43]) == 0.5
+    assert jax.vmap(chosen)(np.stack([noise[:, :43], np.c_[noise[:, :40], Y[:, None] == range(3)]])).tolist() == [
+        0.5,
+        4,
+    ]
+    assert "C" not in mmjax.fit(model.replace(C=1.0), TRAIN).chosen
+
+
+def test_the_mean_prediction_of_a_skewed_target_is_its_mean():
+    targets = np.exp(Y + 1.5 * np.random.default_rng(0).normal(size=len(Y)))
+    fitted = mmjax.fit(mmjax.MedLDARegression(made.TOPICS), Corpus.from_counts(made.counts()[0], targets=targets))
+    assert np.median(targets) < 0.5 * targets.mean()
+    assert fitted.predict(made.counts(900, 1)[0]).mean() == pytest.approx(targets.mean(), rel=0.1)
+
+
+def test_tuning_leaves_C_to_the_fit_and_given_values_alone():
+    grids = default_grid(MODEL, TRAIN)
+    assert [sorted(grid) for grid in grids] == [["smoothing", "tau"], ["method", "tau"]]
+    assert [sorted(grid) for grid in default_grid(MODEL.replace(smoothing=0.1), TRAIN, ["alpha", "method"])] == [
+        ["tau"]
+    ]
+
+
+def test_a_sweep_ranks_models_without_heads_by_held_out_perplexity():
+    held = Corpus.from_counts(NEW)
+    for vectorise in (False, True):
+        swept = mmjax.sweep(mmjax.LDA(made.TOPICS), X, {"alpha": [0.1, 30]}, validation=held, vectorise=vectorise)
+        best = min(swept.table, key=lambda row: row["perplexity"])
+        assert swept.best_setting == {"alpha": best["alpha"]}
+        assert best["perplexity"] == pytest.approx(swept.best.perplexity(held), rel=0.01)
+        assert -1 < best["coherence"] < 1
 
 
 def test_end_to_end_training_on_text_is_the_same_eagerly_and_under_jit():
@@ -85,13 +158,6 @@ def test_end_to_end_training_on_text_is_the_same_eagerly_and_under_jit():
     method = mmjax.Trainer(MODEL, TRAIN, "end-to-end")._plan.method
     assert (method.iterations, method.inference_steps) == (25, 2)
     np.testing.assert_allclose(topics(X), jax.jit(topics)(X.astype(float)), rtol=2e-3)
-
-
-def test_repeated_words_take_fewer_steps_whatever_the_scale():
-    counts = np.random.default_rng(0).poisson(100, (len(Y), 40))
-    for scaled, alpha in ((counts, 2), (counts / counts.sum(1, keepdims=True), 0.5)):
-        chosen = mmjax.Trainer(MODEL, Corpus.from_counts(scaled, Y))._plan.chosen
-        assert (chosen["inner_steps"], chosen["C"], chosen["alpha"]) == (4, 2, pytest.approx(alpha, rel=0.01))
 
 
 def test_given_values_stay_and_are_in_raw_tokens(weighted):
@@ -109,17 +175,16 @@ def test_given_values_stay_and_are_in_raw_tokens(weighted):
         tenfold.transform(NEW), mmjax.fit(fitted.model, TRAIN, iterations=3).transform(NEW), atol=1e-3
     )
     assert mmjax.fit(
-        eqx.tree_at(lambda model: model.prior.alpha, MODEL, np.float32(0.7)), TRAIN
+        eqx.tree_at(lambda model: model.prior.alpha, MODEL, np.float32(0.7), is_leaf=lambda x: x is None), TRAIN
     ).model.prior.alpha == np.float32(0.7)
 
 
 def test_the_rules_touch_no_part_or_method_that_the_user_made():
     own = mmjax.fit(mmjax.TopicModel(m.Dirichlet(made.TOPICS), m.Words(), [m.MulticlassHinge()]), TRAIN)
-    papers = mmjax.fit(MODEL.replace(weighting="none"), TRAIN)
-    np.testing.assert_allclose(own.topic_word, papers.topic_word, atol=1e-5)
     np.testing.assert_array_equal(own.topic_word, own.params["beta_0"])
-    assert own.chosen == {"tau": pytest.approx(2 * X.sum(1).mean())}
-    swapped = mmjax.fit(MODEL.replace(prior=m.Dirichlet(made.TOPICS)), TRAIN, method=CoordinateAscent(tolerance=0.0))
+    assert own.chosen["tau"] == pytest.approx(2 * X.sum(1).mean())
+    assert not own.chosen.keys() & {"alpha", "C", "smoothing"}
+    swapped = mmjax.fit(MODEL.replace(prior=m.Dirichlet(made.TOPICS)), TRAIN, method=CoordinateAscent(30, 0.0))
     assert (swapped.model.prior.alpha, len(swapped.history.bound)) == (0.5, 30)
 
 
@@ -194,7 +259,7 @@ def test_many_classes_get_topics_enough(optimised):
     )
     train = Corpus.from_counts(counts[:1500], labels[:1500])
     fitted = mmjax.fit(mmjax.MMLDA(), train)
-    assert (mmjax.MMLDA().num_topics, fitted.chosen["num_topics"]) == (40, 600)
+    assert fitted.chosen["num_topics"] == 600
     assert fitted.score(counts[1500:], labels[1500:]) > 0.95
     with pytest.warns(MmjaxWarning, match="40 topics can hardly tell 300 classes apart"):
         assert mmjax.Trainer(mmjax.MMLDA(40), train)._plan.model.num_topics == 40

@@ -13,6 +13,7 @@ from scipy import optimize, special
 
 import mmjax
 from mmjax._data.packing import pack_counts
+from mmjax._data.views import Views
 from mmjax.inference import CoordinateAscent
 from mmjax.inference import _em as em
 from mmjax.inference._heads import solving as heads
@@ -145,5 +146,5 @@ def test_packing_loses_nothing(seed, size, words, layout):
     counts = generator.poisson(generator.exponential(0.3, (size, 1)) ** 2, (size, words)).astype(np.float32)
     blocks = pack_counts(sp.csr_array(counts), layout)
     np.testing.assert_array_equal(blocks.to_csr().toarray(), counts)
-    assert blocks.num_empty() == (counts.sum(1) == 0).sum()
+    assert Views({"": blocks}).num_empty() == (counts.sum(1) == 0).sum()
     np.testing.assert_array_equal(blocks.used_words(), np.flatnonzero(counts.sum(0)))

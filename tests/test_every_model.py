@@ -66,7 +66,11 @@ def test_awkward_counts(cli, name):
     fit = cli("fit", "train.svm", "--tags", "train.tags", "--model", name, "--topics", made.TOPICS, "--out", "m")
     assert fit.stderr.count("1 of the documents have no known words") == 1
     # Only a model that takes counts as they are is ruled by the giant document.
-    assert fit.stderr.count("Warning") - 2 == fit.stderr.count("will rule the topics") == (name in ("lda", "ctm"))
+    assert (
+        fit.stderr.count("Warning") - (1 if "regression" in name else 2)
+        == fit.stderr.count("will rule the topics")
+        == (name in ("lda", "ctm"))
+    )
     assert "Ignored 5 distinct words" in cli("predict", "m", "test.svm").stderr
     mixes, scores = use_every_command(cli, name, ["test.svm"], 90, ["--tags", "test.tags"])
     if "ctm" not in name:

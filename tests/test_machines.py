@@ -124,7 +124,9 @@ def test_a_few_documents_meet_only_their_own_words(monkeypatch):
     new = sp.hstack([new, np.ones((2, 1))], format="csr")
     seen, measured = [], inferring._measured
     monkeypatch.setattr(
-        inferring, "_measured", lambda result, *a, **k: seen.append(result.segments[0]) or measured(result, *a, **k)
+        inferring,
+        "_measured",
+        lambda result, *a, **k: seen.append(result.recipe.view().segments[0]) or measured(result, *a, **k),
     )
     narrow = fitted.decision_function(new)
     monkeypatch.setattr(inferring, "can_narrow", lambda *_: False)

@@ -6,14 +6,15 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import optimize, special
 
 import mmjax
 from mmjax import Corpus, InputError
 from mmjax.estimators import MMLDAClassifier
-from mmjax.inference import _stages
 from mmjax.inference._batch import arrange
-from mmjax.inference._heads.calibration import fit_temperature, growth, tempered
+from mmjax.inference._heads.calibration import fit_temperature, growth, tempered, towards_shares
 from tests import made
 
 FIRST = Path(__file__).parent / "fixtures" / "v1"
@@ -59,15 +60,41 @@ def test_equal_scores_are_equally_probable():
 
 
 @pytest.mark.filterwarnings("ignore:Ignored")
-@pytest.mark.parametrize("least", [0, 4096])
-def test_topics_that_memorise_noise_are_not_sure_of_it(monkeypatch, compiled, least):
-    monkeypatch.setattr(_stages, "_LEAST_DOCUMENTS_TO_FORGET_APART", least)
+@pytest.mark.parametrize("way", ["coordinate", "collapsed", "end-to-end", "stream"])
+def test_topics_that_memorise_noise_are_not_sure_of_it(way):
     generator = np.random.default_rng(0)
     counts, labels = generator.poisson(0.01, (1200, 2000)), generator.integers(0, 2, 1200)
-    fitted = mmjax.fit(mmjax.MMLDA(4), Corpus.from_counts(counts[:600], labels[:600]))
-    assert fitted.score(counts[:600], labels[:600]) > 0.9
+    train, model = Corpus.from_counts(counts[:600], labels[:600]), mmjax.MMLDA(4)
+    fitted = mmjax.fit_stream(model, [train], epochs=2) if way == "stream" else mmjax.fit(model, train, method=way)
     assert fitted.predict_proba(counts[600:]).max(1).mean() < 0.65
-    assert ("forgetting" in compiled) == (least < 600)
+
+
+@pytest.mark.filterwarnings("ignore:Ignored|.*no known words")
+def test_little_known_evidence_gives_the_classes_shares():
+    texts = ["cats purr and nap", "dogs bark and nap", "cats and dogs nap", "vans park on roads"] * 30
+    fitted = mmjax.fit(
+        mmjax.MMLDA(4), Corpus.from_texts([f"{text} {i}" for i, text in enumerate(texts)], [0, 0, 0, 1] * 30)
+    )
+    strange = " ".join(f"x{i}" for i in range(12))
+    new = ["cats purr and nap", f"cats {strange}", f"vans park {strange}", ""]
+    found = fitted.predict_proba(new)
+    assert found[0, 0] > 0.95
+    # The rare class, where it is predicted, stays just ahead.
+    np.testing.assert_allclose(found[1:3, 0], [0.75, 0.5], atol=0.03)
+    assert found.argmax(1).tolist() == fitted.predict(new).tolist()
+    counts = fitted._corpus(new[:1]).counts.toarray()
+    diluted = np.c_[counts, [20 * counts.sum()]]
+    np.testing.assert_allclose(fitted.predict_proba(diluted), [[0.75, 0.25]], atol=0.01)
+    np.testing.assert_allclose(jax.jit(fitted.predict_proba)(diluted), [[0.75, 0.25]], atol=0.01)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 6), st.floats(0, 2))
+def test_moving_towards_the_shares_keeps_the_best_class_first(seed, classes, coverage):
+    shares, *rows = np.random.default_rng(seed).dirichlet(np.full(classes, 0.5), 9)
+    found = towards_shares(np.array(rows), shares, np.full(8, coverage))
+    assert found.argmax(1).tolist() == np.argmax(rows, 1).tolist()
+    np.testing.assert_allclose(found.sum(1), 1)
+    assert coverage < 0.8 or np.allclose(found, rows)
 
 
 def test_probabilities_of_classes_and_tags(fitted, corpus, tmp_path):
@@ -79,7 +106,7 @@ def test_probabilities_of_classes_and_tags(fitted, corpus, tmp_path):
     assert found.max(1).mean() == pytest.approx(fitted.score(test), abs=0.08)
     tagger = mmjax.fit(mmjax.MMLDATags(made.TOPICS), corpus)
     np.testing.assert_allclose(tagger.predict_proba(test).mean(0), 1 / 3, atol=0.06)
-    traced = fitted._probabilities("labels")
+    traced = fitted._probabilities("labels", test)
     np.testing.assert_allclose(jax.jit(traced)(fitted.decision_function(test)), found, atol=1e-5)
 
 

@@ -22,7 +22,9 @@ def breaks(released, now):
 def test_the_released_surface_stands(path):
     released, now = json.loads(path.read_text()), surface()
     assert [name for name in released if name not in now] == []
-    assert {name: found for name, taken in released.items() if (found := breaks(taken, now[name]))} == {}
+    # These constructors have private arguments, so that only mmjax can call them.
+    called = released.keys() - {"mmjax.Corpus", "mmjax.Explanation", "mmjax.Fitted", "mmjax.models.Documents"}
+    assert {name: found for name in called if (found := breaks(released[name], now[name]))} == {}
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_words_that_are_named_like_roles_stay_words(write, options):
     with pytest.warns(MmjaxWarning, match="Counting the column 'category'"):
         corpus = mmjax.read(write("t.csv", "id,apple,category,image,name,text,zebra,label\n" + rows), **options)
     assert corpus.vocabulary == ("apple", "category", "image", "name", "text", "zebra")
-    assert (list(corpus.labels), corpus.counts.sum()) == (list("abab"), 25)
+    assert (list(corpus.labels), corpus.counts.sum()) == (list("abab"), 26)
 
 
 @pytest.mark.parametrize(

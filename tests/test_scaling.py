@@ -146,7 +146,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result_on_any_cores(tmp_path, mo
             raise KeyboardInterrupt
         return run(task, method, state, np.int32(1), devices=devices)
 
-    stopped, interrupted_once.program = [], run.program
+    stopped, interrupted_once.executable = [], run.executable
     monkeypatch.setattr(_stages, "run", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=tmp_path, devices=jax.devices()[:before])

@@ -149,7 +149,8 @@ def test_the_public_programs_hinge_has_a_gradient_in_the_topics():
 
     def gradient(tau):
         programs = mmjax.programs(mmjax.Scene(4, tau=tau), corpus)
-        start = {"mean": jnp.zeros((3, 4)), "beta_2": jax.nn.softmax(jnp.sin(jnp.arange(48.0)).reshape(4, 12))}
+        # Under equal priors the categories have equal bounds whatever β is.
+        start = {"mean": 2 * jnp.eye(3, 4), "beta_2": jax.nn.softmax(jnp.sin(jnp.arange(48.0)).reshape(4, 12))}
         return jax.jit(jax.grad(lambda values: Trace_ELBO().loss(jax.random.key(0), values, *programs)))(start)
 
     for name, change in jax.tree.map(jnp.subtract, gradient(1.0), gradient(0.0)).items():

@@ -235,3 +235,19 @@ def test_a_topic_that_is_all_smoothing_has_no_distinctive_words(reader):
     flat = eqx.tree_at(lambda fitted: fitted._result.params["beta_0"], reader, beta)
     assert flat.top_words(5, "distinctive")[2] == []
     assert len(flat.top_words(5)[2]) == 5
+
+
+@pytest.mark.filterwarnings("ignore:Ignored")
+def test_evidence_is_by_word_and_no_list_repeats_one():
+    texts = [f"{a} {b} number{i}" for i in range(30) for a in ("my cheque is", "cheques are") for b in ("late", "lost")]
+    fitted = mmjax.fit(mmjax.MMLDA(4), mmjax.Corpus.from_texts(texts, ["late" in text for text in texts]))
+    assert {"cheq…", "cheque is"} <= set(fitted.vocabulary)
+    (why,) = fitted.explain(["My cheque is late, chequebook"])
+    assert sorted(word.word for word in why.words) == ["cheque", "chequebook", "is", "late", "my"]
+    assert why.words[0].word == "late"
+    assert sum(word.margin for word in why.words) + sum(why.remainder.values()) == pytest.approx(why.margin, abs=1e-4)
+    np.testing.assert_allclose(why.mix, fitted.transform(["My cheque is late, chequebook"])[0])
+    for tokens in fitted.top_words(3) + fitted.top_words(3, "distinctive"):
+        words = " ".join(tokens).split()
+        assert len(set(words)) == len(words)
+        assert "cheq…" not in words or not {"cheque", "cheques"} & set(words)

@@ -19,7 +19,6 @@ from mmjax import Corpus, InputError, MmjaxWarning
 from mmjax import models as m
 from mmjax._data.recoding import with_truth
 from mmjax._fitted.segmentation import best_at_size
-from mmjax._training.checks import checked
 from mmjax.inference._heads import solving
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher
@@ -76,7 +75,7 @@ def test_bad_vectors_are_refused(vectors, options, message):
 def test_what_does_not_suit_vectors_is_refused(classifier, fitted):
     for call, message in (
         (lambda: mmjax.fit(mmjax.MMLDA(smoothing=0.2), TRAIN), "are for words"),
-        (lambda: mmjax.fit(mmjax.MMLDA(concentration=5), made.corpus()), "needs vectors"),
+        (lambda: mmjax.fit(mmjax.MMLDA(concentration=5), made.corpus()), "are for vectors"),
         (lambda: mmjax.fit(mmjax.MMLDA(places="bands"), made.corpus()), "no positions"),
         (lambda: mmjax.fit(mmjax.MMLDATags(), TRAIN, method="svi"), "named=False"),
         (lambda: classifier.predict(made.vectors(positions=None)), "no positions"),
@@ -229,7 +228,7 @@ def test_the_scene_model_on_vectors(photos):
     np.testing.assert_allclose(np.linalg.norm(fitted.params["directions"], axis=1), 1, rtol=1e-5)
     # The kernel's table gives what the NumPyro program does.
     program, block = fitted._result.program, jax.tree.map(lambda array: array[0, :2], train._data.blocks)
-    declared = program.log_likelihood(fitted.params, Tokens.of(block, 4))
+    declared = program.view().log_likelihood(fitted.params, Tokens.of(block, 4))
     found = program.view().updates(fitted.params).log_likelihood(block)
     np.testing.assert_allclose(found[block.occupied], declared[block.occupied], atol=1e-3)
     assert len(fitted.sample(2, 5)) == 2
@@ -239,7 +238,7 @@ def test_on_vectors_the_scene_hinge_sees_the_objects_unless_told_otherwise(photo
     train = mmjax.read(photos / "train", regions=True, patches="sift")
 
     def resolved(model, corpus=train):
-        model = checked(model, corpus).program.model
+        model = mmjax.Trainer(model, corpus)._plan.model
         return model.num_topics, model.heads[0]._sees_topics()
 
     many = with_truth(train, "labels", np.arange(len(train)) % 10)
