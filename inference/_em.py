@@ -39,12 +39,13 @@ class Expectations(eqx.Module):
 
 
 class Posterior(eqx.Module):
-    """Each document's guide, expected topic counts and bound under each category."""
+    """Each document's guide, expected topic counts and bound under each category. `logits` gave those counts."""
 
     guide: Sites
     topic_counts: Float[Array, "documents categories topics"]
     bounds: Float[Array, "documents categories"]
     second_moment: Float[Array, "documents categories topics topics"] | None = None
+    logits: PerTopic | None = None
 
     def averaged(self, values: PerTopic) -> Float[Array, "documents topics"]:
         """The mean over the categories, each weighted by the exponential of its bound."""
@@ -163,7 +164,7 @@ def e_steps(
             totals[name], assignments[name] = view.collect(
                 totals[name], blocks[name], kernels[name], weighted, norms[name]
             )
-        return totals, ((Posterior(guide, counts, words, moment), weighted), assignments)
+        return totals, ((Posterior(guide, counts, words, moment, logits), weighted), assignments)
 
     def visit(totals: tuple[Any, ...], item: Any) -> Any:
         (blocks, rows, guide, inputs), found = item, []

@@ -29,9 +29,10 @@ class Inferred(NamedTuple):
     Attributes:
         topics: z̄.
         mix: The mean of θ under the guide, which unlike z̄ gives every topic some weight.
-        log_mix: What φ takes from the document.
+        log_mix: What φ takes from the guide.
         guide: The variational parameters.
         places: z̄ in each place, if the heads see that.
+        last_log_mix: What the φ behind z̄ took from it, a step earlier.
     """
 
     topics: Float[Array, "documents topics"]
@@ -40,6 +41,7 @@ class Inferred(NamedTuple):
     log_mix: Float[Array, "documents topics"]
     guide: Sites
     places: Float[Array, "documents _"] | None = None
+    last_log_mix: Float[Array, "documents topics"] | None = None
 
 
 def infer(
@@ -67,7 +69,7 @@ def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: 
         (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
         lengths = counts.sum(-1, keepdims=True)
         topics = jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), mean)
-        return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide)
+        return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide, None, jnp.log(topics + 1e-10))
     posterior = em.e_step(program, params, batch, steps, how=how, unrolled=unrolled)[0]
     mix = program.mix(params, batch.covariates)
     return Inferred(
@@ -76,6 +78,7 @@ def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: 
         mix=posterior.averaged(mix.mean_mix(posterior.guide)),
         log_mix=posterior.averaged(em.clipped_logits(mix.logits(posterior.guide))),
         guide=program.as_declared(posterior.guide),
+        last_log_mix=posterior.averaged(posterior.logits),  # type: ignore[arg-type]
     )
 
 

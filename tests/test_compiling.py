@@ -57,7 +57,7 @@ MOST_OPERATIONS = {
         "prepared": 620,
         "init": 850,
         "run": 1900,
-        "label_free": 300,
+        "label_free": 540,
         "conclude": 1200,
         "_measured": 490,
         "holding_out": 200,

@@ -42,7 +42,7 @@ def documented(row):
     names, *rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in (header, *rows))
     assert [each[0] for each in rows] == list(ROWS)
     entries = dict(zip(names, next(each for each in rows if each[0] == row), strict=True))
-    others = dict(re.findall(r"`(\w+)` ([\d.]+(?: L)?)", f"`{entries.pop('Others')}"))
+    others = dict(re.findall(r"`(\w+)` ([\d.]+(?: [LW])?)", f"`{entries.pop('Others')}"))
     return {name: text for name, text in entries.items() if name != "Tokens" and text} | others
 
 
@@ -90,7 +90,7 @@ def test_neither_texts_nor_a_few_universal_words_are_dense():
 def test_leaving_out_equals_an_m_step_without_the_document():
     weights = np.r_[2.0, np.ones(len(X) - 1)]
     counts = np.r_[X[:-1], X[1:2]]
-    trainer = mmjax.Trainer(MODEL, Corpus.from_counts(counts, Y, weights=weights, layout="sparse"))
+    trainer = mmjax.Trainer(MODEL, Corpus.from_counts(counts, np.r_[Y[:-1], Y[1]], weights=weights, layout="sparse"))
     task, before = trainer._plan.task, trainer.step(trainer.init())[0]
     state, order = trainer.step(before)[0], np.argsort(task.batch.index)[-len(X) :]
     found = _stages.label_free(task, trainer._plan.method, state)[0][order]
@@ -98,10 +98,13 @@ def test_leaving_out_equals_an_m_step_without_the_document():
     phi = np.float64(state.local.kept[order]) * np.float64(before.shared.params["beta_0"]).T
     parts = (weights[:, None] * words)[..., None] * phi / phi.sum(-1, keepdims=True)
     for row, twins in ((0, [0]), (1, [1, len(X) - 1]), (2, [2])):
-        beta = np.delete(parts, twins, 0).sum(0) + task.model.emission.smoothing * known[:, None]
+        own = parts[twins].sum(0)
+        beta = (
+            parts.sum(0) - own * (1 - own.sum(0) / parts.sum((0, 1))) + task.model.emission.smoothing * known[:, None]
+        )
         beta = beta / beta.sum(0) + 1e-30
         expected = words[row] @ (beta / beta.sum(1, keepdims=True)) / words[row].sum()
-        np.testing.assert_allclose(found[row], expected, atol=2e-4 if len(twins) == 1 else 0.02)
+        np.testing.assert_allclose(found[row], expected, atol=2e-4)
 
 
 def test_the_fit_chooses_C_unless_it_is_given():

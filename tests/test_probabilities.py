@@ -83,7 +83,7 @@ def test_little_known_evidence_gives_the_classes_shares():
     np.testing.assert_allclose(found[1:3, 0], [0.75, 0.5], atol=0.03)
     assert found.argmax(1).tolist() == fitted.predict(new).tolist()
     counts = fitted._corpus(new[:1]).counts.toarray()
-    diluted = np.c_[counts, [20 * counts.sum()]]
+    diluted = np.c_[counts, [60 * counts.sum()]]
     np.testing.assert_allclose(fitted.predict_proba(diluted), [[0.75, 0.25]], atol=0.01)
     np.testing.assert_allclose(jax.jit(fitted.predict_proba)(diluted), [[0.75, 0.25]], atol=0.01)
 

@@ -108,7 +108,7 @@ def test_a_class_that_training_never_saw_is_a_miss_in_the_calibration():
     fitted = mmjax.load(STORED.with_name("v2") / "mmlda.mmjax")
     corpus = mmjax.Corpus.from_counts(made.counts(seed=1)[0][:20], [99] * 20)
     compared = fitted._scoring("labels").compare(fitted.decision_function(corpus), corpus)
-    error = verdict.calibration(fitted, "labels", compared)["error"]
+    error = verdict.calibration(fitted, corpus, "labels", compared)["error"]
     assert error == pytest.approx(fitted.predict_proba(corpus).max(1).mean())
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
 
 import mmjax
 from mmjax import Corpus, InputError
@@ -170,13 +169,16 @@ def test_a_topics_term_is_shared_by_weight_times_phi(reader):
     ids, counts = corpus.counts.indices, corpus.counts.data
     frequencies = (Corpus.from_texts(TEXTS).counts > 0).sum(0)[ids]
     weights = np.sqrt(counts) * (1 + np.log((1 + len(TEXTS)) / (1 + frequencies)))
-    phi = special.softmax(
-        special.digamma(reader.variational_params([text])["gamma"]) + np.log(reader.params["beta_0"].T[ids]), -1
-    )
+    # The head decides from the first step, in which the document's mix is still even.
+    beta = reader.params["beta_0"].T[ids]
+    phi = beta / beta.sum(1, keepdims=True)
     mass = (weights[:, None] * phi)[:, why._is_evidence]
-    expected = dict(
-        zip(np.array(reader.vocabulary)[ids], (mass / mass.sum(0)) @ why.topics[why._is_evidence], strict=True)
-    )
+    expected = dict.fromkeys(text.split(), 0.0)
+    for token, part in zip(
+        np.array(reader.vocabulary)[ids], (mass / mass.sum(0)) @ why.topics[why._is_evidence], strict=True
+    ):
+        for word in token.split():
+            expected[word] += part / len(token.split())
     assert {word.word: word.margin for word in why.words} == pytest.approx(expected, abs=1e-4)
     assert why.prediction == 0
     assert why.words_for(1)[0].word == "cat1"

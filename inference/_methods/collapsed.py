@@ -48,6 +48,9 @@ class Collapsed(CoordinateAscent):
     def leaves_out(self, task: Task) -> bool:
         return False
 
+    def leaving_out(self, task: Task, state: State) -> dict[str, Any]:
+        return {}
+
     def start(self, task: Task, state: State) -> State:
         blocks, num_topics = task.batch.blocks, task.model.num_topics
         table = _table(task, state)

@@ -160,7 +160,9 @@ class CoordinateAscent(Method):
         copies = batch.total(jnp.zeros(len(batch) * batch.num_shards()).at[batch.group].add(batch.weight))
         own = OwnPart(state.local.kept, copies[batch.group])
         return {
-            name: task.program.view(name).leaving_out(params | kept.before, params, sizes, own)
+            name: task.program.view(name).leaving_out(
+                params | kept.before, params, sizes, task.preparation.known_words[name], own
+            )
             for name, sizes in kept.sizes.items()
         }
 
@@ -180,7 +182,7 @@ class CoordinateAscent(Method):
         gathered = statistics, expectations
         params, ascent = ascend(task, params, ascent, gathered, taken, self.gradient_steps, self.learning_rate)
         before = {site: shared.params[site] for site in before}
-        sizes = {name: program.view(name).sizes(statistics.views[name], known[name]) for name in sizes}
+        sizes = {name: program.view(name).sizes(statistics.views[name]) for name in sizes}
         new = state.with_shared(params=params, kept=_Kept(warm, ascent, before, sizes))
         new = new.with_local(kept=expectations.weighted_e) if sizes else new
         new, loss = self.dual_step(task, new, posterior, mix.mean_mix(posterior.guide))

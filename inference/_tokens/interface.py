@@ -178,11 +178,11 @@ class TokenKind(eqx.Module):
         entries = batch.total(batch.weight @ blocks.by_document((blocks.counts > 0).astype(float)))
         return (batch.num_tokens() >= _WARM_TOKENS_PER_ENTRY * entries) & ~jnp.asarray(is_tfidf)
 
-    def sizes(self, statistics: Any, known: Bool[Array, "words"]) -> Any:
+    def sizes(self, statistics: Any) -> Any:
         """What the M-step drops of the statistics, so that they can be had back from the parameters."""
         return None
 
-    def leaving_out(self, before: Sites, after: Sites, sizes: Any, own: OwnPart) -> Adjustment:
+    def leaving_out(self, before: Sites, after: Sites, sizes: Any, known: Array, own: OwnPart) -> Adjustment:
         """Each document meets the topics that the last M-step, from `before` to `after`, would have made without it."""
         raise NotImplementedError
 

@@ -145,20 +145,27 @@ class WordKind(TokenKind):
             return WordUpdates.of_density(self._of_each_word(params)).table
         return jnp.maximum(self.topics(params).T, LOWEST_PROBABILITY)
 
-    def sizes(self, statistics: WordTopic, known: Bool[Array, "words"]) -> Float[Array, "topics"]:
-        return column_sums(jnp.maximum(statistics, 0)).ravel() + self.emission.smoothing * known.sum()
+    def sizes(self, statistics: WordTopic) -> Float[Array, "topics"]:
+        return column_sums(jnp.maximum(statistics, 0)).ravel()
 
-    def leaving_out(self, before: Sites, after: Sites, sizes: Array, own: OwnPart) -> Adjustment:
-        """As in CVB0, but less a whole document."""
+    def leaving_out(self, before: Sites, after: Sites, sizes: Array, known: Array, own: OwnPart) -> Adjustment:
+        """As in CVB0, but less a whole document.
+
+        A topic of a few documents would be lost without one. So a document that is a share s of a topic leaves s of its
+        counts there.
+        """
         smoothing, old, new = self.emission.smoothing + LOWEST_PROBABILITY, self.table(before), self.table(after)
+        totals = sizes + self.emission.smoothing * known.sum()
 
         def kernel(own: OwnPart, _: TokenUpdates, block: Blocks) -> RowKernel:
             tokens = Tokens.of(block, self.num_topics)
             phi = own.e[tokens.document] * old[tokens.observed]
             added = phi * (tokens.counts * own.copies[tokens.document, None] / (phi.sum(-1) + 1e-30))[..., None]
             rows = RowKernel(tokens.counts, added, getattr(block, "slot", None), len(block.document))
-            rest = jnp.maximum(sizes - rows.by_slot(added.sum(1)), smoothing)[tokens.document, None]
-            whole = new[tokens.observed] * sizes
+            given = rows.by_slot(added.sum(1))
+            taken = 1 - (given / (sizes + 1e-30)).clip(max=1)
+            rest = jnp.maximum(totals - taken * given, smoothing)[tokens.document, None]
+            added, whole = added * taken[tokens.document, None], new[tokens.observed] * totals
             return dataclasses.replace(
                 rows, likelihood=jnp.maximum(whole - added, jnp.minimum(whole, smoothing)) / rest
             )

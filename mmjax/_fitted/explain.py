@@ -92,7 +92,10 @@ def _shares_of_views(result: Result, batch: Batch, inferred: Inferred) -> dict[s
     """Of each topic's tokens."""
 
     def counts(name: str) -> Array:
-        updates, e = result.program.view(name).updates(result.params), jnp.exp(inferred.log_mix)[:, None]
+        updates, e = (
+            result.program.view(name).updates(result.params),
+            jnp.exp(jnp.asarray(inferred.last_log_mix))[:, None],
+        )
 
         def one_block(item: Any) -> Array:
             kernel = updates.kernel(item[0])
@@ -143,7 +146,7 @@ def _parts(response: str) -> Measure:
             topics += about["places"].sum(1)
             blocks["topics"] += blocks.pop(BY_PLACE)
         parts = {"blocks": blocks, "topics": topics, "views": _shares_of_views(result, batch, inferred)}
-        return about | parts | {"contrast": contrast, "is_present": is_present, "log_mix": inferred.log_mix}
+        return about | parts | {"contrast": contrast, "is_present": is_present, "log_mix": inferred.last_log_mix}
 
     return measure
 

@@ -174,6 +174,7 @@ def prepare(
     given = resolve_method(method, program, data.views, iterations)
     if is_part or is_distributed:
         refuse_renumbering(program, "streams and processes")
+    asked = program.model._emissions
     program = dataclasses.replace(program, model=_with_texts_sparse(program.model, corpus))
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
@@ -186,6 +187,8 @@ def prepare(
     task, method, stated, chosen, candidates = make_task(
         padded, given, batch, earlier and moved_totals(earlier, padding, True), shards
     )
+    as_asked = {name: updated(own, {"weighting": asked[name]._weighting}) for name, own in stated._emissions.items()}
+    stated = stated._with_emissions(as_asked)
     if model.num_topics is None:
         chosen["num_topics"] = np.int32(stated.num_topics)
     return Plan(
