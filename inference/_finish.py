@@ -18,7 +18,6 @@ from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Inferred, Result, infer, with_places
 from mmjax.inference._state import State, Status, Task, all_finite, select
-from mmjax.inference._tokens.words import WordUpdates, best_topics
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, Head
 from mmjax.models._heads.documents import Scaling
@@ -31,8 +30,6 @@ _HELD_OUT_ONE_IN = 4
 _OPEN_GAP = 0.05
 # A larger C lowers the loss a little by the size of its scores alone, and fits noise. It must win by this factor.
 _CLEAR_GAIN = 1.05
-# The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
-_REAL_SMOOTHING = 0.05
 
 
 class Solved(NamedTuple):
@@ -92,28 +89,11 @@ def cross_fitted(task: Task, state: State, by_fold: list[Array]) -> CrossFitted:
 
 
 def real_topics(task: Task, params: Sites, topics: Array) -> dict[str, Array]:
-    """Each real token is shared among the topics as its document's weighted words are, and equation 5 counts them."""
-    found = {name: _real_topics(task, params, topics, name) for name in task.batch.raw_counts}
+    found = {
+        name: view.real_topics(params, task.batch, topics, task.preparation.views[name], task.totals[name])
+        for name, view in task.program.views.items()
+    }
     return {name: real for name, real in found.items() if real is not None}
-
-
-def _real_topics(task: Task, params: Sites, topics: Array, name: str) -> Array | None:
-    batch, view, own = task.batch, task.program.view(name), task.preparation.views[name]
-    if not isinstance(updates := view.updates(params), WordUpdates):
-        return None
-    blocks = batch.views[name].with_counts(batch.raw_counts[name])
-
-    def add(total: Array, item: Any) -> tuple[Array, None]:
-        block, mix, weight = item
-        kernel, mix = updates.kernel(block), mix[:, None] + 1e-10
-        return kernel.add_statistics(total, mix * weight[:, None, None], kernel.norms(mix)), None
-
-    counts = jax.lax.scan(add, updates.zero(), (blocks, *batch.by_block((topics, batch.weight))))[0]
-    pseudo_count = _REAL_SMOOTHING * jnp.minimum(task.totals[name].tokens_per_word(), 1)
-    (real,) = best_topics(
-        batch.total(updates.statistics(counts)), pseudo_count, own.known_words, view.recipe.segments
-    ).values()
-    return jnp.where(own.is_tfidf, real, view.topic_matrix(params, own.known_words))
 
 
 def _seen(task: Task, result: Result, inferred: tuple[Any, ...], by_fold: CrossFitted | None) -> Documents:

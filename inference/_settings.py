@@ -8,6 +8,7 @@ import numpy as np
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.views import site_name
+from mmjax.inference._batch import Batch
 from mmjax.inference._heads.solving import has_duals
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._preparation import Preparation, Totals
@@ -60,13 +61,15 @@ def _unit(preparation: Preparation) -> Any:
 
 
 def settled(
-    program: Program, method: Method, preparation: Preparation, totals: Totals, num_classes: int
+    program: Program, method: Method, preparation: Preparation, totals: Totals, batch: Batch
 ) -> tuple[TopicModel, Method, Chosen, Candidates]:
     """The model, in raw tokens, and the method with every value set; the open values; and what to try for C."""
     preparation, totals = own if is_traced(own := (preparation, totals)) else jax.device_get(own)
     model, rows = program.model, {}
     for name, view in program.views.items():
-        situation = Situation(model, totals[name], preparation.views[name], num_classes)
+        situation = Situation(
+            model, totals[name], preparation.views[name], batch.num_classes, batch.views[name].has_spellings()
+        )
         row = model._defaults(lambda view=view, situation=situation: view.defaults(situation))  # type: ignore[misc]
         rows[name] = row._replace(smoothing=row.smoothing / situation.preparation.unit)
     lead = program.leading_view.recipe.name

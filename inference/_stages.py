@@ -163,7 +163,8 @@ def finish(
         found["tag_calibration"], found["tag_cut"] = tag_calibration(
             task, method, solved.result, inferred, by_fold, devices=devices
         )
-    if any(is_traced(view.is_tfidf) or view.is_tfidf for view in task.preparation.views.values()):
+    is_weighted = any(is_traced(view.is_tfidf) or view.is_tfidf for view in task.preparation.views.values())
+    if is_weighted or any(blocks.has_spellings() for _, blocks in task.batch.views.items()):
         found["real_topics"] = real_topics(task, state.shared.params, inferred[0], devices=devices)
     if calibrate:
         found |= temperature(task, held, best, solved, unseen, by_fold, devices=devices)

@@ -40,3 +40,8 @@ def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(
         f"{feature} needs the optional extra '{extra}'. In the mmjax checkout, run: pip install \".[{extra}]\""
     )
+
+
+def refuse_options(options: dict[str, object], reason: str) -> None:
+    if given := [name for name, value in options.items() if value is not None and value is not False]:
+        raise InputError(f"{reason}, so {', '.join(given)} would change nothing. Leave that out.")

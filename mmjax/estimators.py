@@ -1,4 +1,4 @@
-"""scikit-learn estimators. They take matrices of counts, as CountVectorizer gives them, or data frames."""
+"""scikit-learn estimators. They take matrices of counts or data frames, and with an `encoder` texts."""
 
 import contextlib
 import dataclasses
@@ -26,6 +26,7 @@ from mmjax._arguments import as_key
 from mmjax._data.checks import checked_weights
 from mmjax._data.columns import as_frame
 from mmjax._data.corpus import Corpus
+from mmjax._data.texts import as_texts
 from mmjax._errors import InputError, warn
 from mmjax._fitted.fitted import Fitted
 from mmjax._storage import migrations
@@ -37,7 +38,7 @@ __all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"
 
 # Counts, responses and weights.
 Batch = tuple[Any, np.ndarray, np.ndarray]
-_NOT_THE_MODELS = ("method", "iterations", "random_state", "class_weight")
+_NOT_THE_MODELS = ("method", "iterations", "random_state", "class_weight", "encoder")
 _DOCUMENTS_TO_EXPECT_A_CLASS = 5
 _REPLAYED_DOCUMENTS = 8_192
 
@@ -48,6 +49,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     It also holds the sample of training documents from which `partial_fit` goes on; `model_.save` writes none.
 
     The hyperparameters are those of the named models, and one that is None is left to the model and the data.
+    With an `encoder`, as in `Corpus.from_texts`, X is a sequence of texts.
 
     Attributes:
         model_: The `mmjax.Fitted` underneath.
@@ -63,6 +65,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     method: Any = None
     iterations: int | None = None
     random_state: Any = None
+    encoder: Any = None
 
     _variant: ClassVar[Any]
     _response: ClassVar[str | None] = None
@@ -70,7 +73,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.input_tags.sparse = tags.input_tags.positive_only = tags.input_tags.two_d_array = self.encoder is None
+        tags.input_tags.string = self.encoder is not None
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
@@ -107,6 +111,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             raise InputError(f"This estimator was pickled in format version {stored['version']}. Upgrade mmjax.")
         if "fitted" in stored:
             state["_fitted"] = Fitted._restored(migrations.migrated(stored["fitted"], stored["version"]))
+            if callable(state.get("encoder")):
+                state["_fitted"] = state["_fitted"]._with_weights(None, state["encoder"])
         if "stream" in stored:
             state["_stream"] = StreamedFit.restored(migrations.migrated_stream(stored["stream"], stored["version"]))
         if "method" in stored:
@@ -119,7 +125,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self._fitted: Fitted | None = fit(self._model(*given[1:]), self._corpus(*given), self._key(), **how)
         self._stream: StreamedFit | None = None
         self._sample: Any = None
-        self._keep(given, [0])
+        if self.encoder is None:
+            self._keep(given, [0])
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -127,6 +134,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
         A random sample of up to 32,768 documents is kept, on which the head is fitted when it is next needed.
         """
+        if self.encoder is not None:
+            raise InputError("partial_fit takes counts. With an encoder use fit, which streams what outgrows memory.")
         given = self._training_data(X, y, sample_weight, reset=not self.__sklearn_is_fitted__())
         stream: Any = getattr(self, "_stream", None)
         if self.__sklearn_is_fitted__() and stream is None and getattr(self, "_sample", None) is None:
@@ -194,7 +203,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     @property
     def components_(self) -> np.ndarray:
-        return np.asarray(self.model_.topic_word)[:, : self.n_features_in_]
+        return np.asarray(self.model_.topic_word)[:, : getattr(self, "n_features_in_", None)]
 
     @property
     def _n_features_out(self) -> int:
@@ -221,11 +230,23 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return frame.select(names).to_native() if frame is not None and set(frame.columns) == set(names) else X
 
     def _counts(self, X: Any) -> Any:
+        if self.encoder is not None:
+            return _texts(X)
         X = validate_data(self, self._by_name(X), accept_sparse="csr", reset=False)
         check_non_negative(X, type(self).__name__)
         return X
 
     def _training_data(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
+        if self.encoder is not None:
+            # The checks of y see a column of ones in place of the texts.
+            _, y, weights = dataclasses.replace(self, encoder=None)._checked(
+                np.ones((len(texts := _texts(X)), 1)), y, weights, True
+            )
+            return texts, self._encode(y, reset), weights
+        X, y, weights = self._checked(X, y, weights, reset)
+        return X, self._encode(y, reset), weights
+
+    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
         X = X if reset else self._by_name(X)
         if self._response is None:
             X = validate_data(self, X, accept_sparse="csr", reset=reset)
@@ -234,14 +255,21 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             X, y = validate_data(self, X, y, accept_sparse="csr", reset=reset, **self._target_checks)
         check_non_negative(X, type(self).__name__)
         weights = checked_weights(np.ones(X.shape[0]) if weights is None else weights, X.shape[0])
-        return sp.csr_array(X), self._encode(y, reset), weights
+        return sp.csr_array(X), y, weights
 
     def _encode(self, y: Any, reset: bool) -> np.ndarray:
         return y
 
     def _corpus(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Corpus:
         given: dict[str, Any] = {self._response: y} if self._response else {}
+        if self.encoder is not None:
+            return Corpus.from_texts(X, weights=weights, encoder=self.encoder, **given)
         return Corpus.from_counts(X, weights=weights, vocabulary=getattr(self, "feature_names_in_", None), **given)
+
+
+def _texts(X: Any) -> list[str]:
+    """A frame or an array may have them as its one column."""
+    return as_texts(np.asarray(X, object)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X)
 
 
 def _is_calibrated(estimator: _TopicEstimator) -> bool:

@@ -156,22 +156,23 @@ class Vectors(Emission):
     Args:
         concentration: κ. A token's log likelihood is κ times its cosine with the topic.
         centre: Subtracts the training documents' mean vector before scaling each to unit length.
-        named: In a model of tags, ties the first topics to them, so that it can say where each tag is.
+        named: In a model of tags, ties the first topics to them, so that it can say where each tag is. The named
+            models do so unless the vectors are a text's words.
     """
 
     concentration: Float[Array, ""]
     centre: bool = eqx.field(static=True, default=True)
-    named: bool = eqx.field(static=True, default=True)
+    named: bool | None = eqx.field(static=True, default=True)
 
     _reading: ClassVar[dict[str, Any]] = {"patches": "dino"}
-    _remedy = "Read images with patches='dino', or use Corpus.from_vectors."
+    _remedy = "Read images with patches='dino' and texts with encoder='minilm', or use Corpus.from_vectors."
 
     @property
     def _kind(self) -> str:
         return "vectors"
 
     def __init__(
-        self, concentration: ArrayLike | None = PLAIN.concentration, centre: bool = True, named: bool = True
+        self, concentration: ArrayLike | None = PLAIN.concentration, centre: bool = True, named: bool | None = True
     ) -> None:
         self.concentration = hyperparameter("concentration", concentration)
         self.centre = centre

@@ -48,7 +48,16 @@ class _Named(TopicModel):
     def _suited_to(self, views: Views) -> Self:
         """With the emissions that these tokens need, unless it has the user's own."""
         is_open = type(self.emission) in map(type, self._choices())
-        return self._choosing({name: blocks.kind for name, blocks in views.items()}) if is_open else self
+        if not is_open:
+            return self
+        model = self._choosing({name: blocks.kind for name, blocks in views.items()})
+        # A text's tag is seldom one thing that some of its words show.
+        settled = {
+            name: updated(own, {"named": not views[name].has_spellings()})
+            for name, own in model._emissions.items()
+            if getattr(own, "named", False) is None
+        }
+        return model._with_emissions(model._emissions | settled)
 
     def _choosing(self, kinds: dict[str, str]) -> Self:
         own: Any = self.emission
@@ -73,7 +82,7 @@ class _Supervised(_Named):
         self._compose(prior(num_topics), *others, **{"places": "auto"} | values)
 
     def _choices(self) -> list[Emission]:
-        return [Words(None, "auto"), Vectors(None)]
+        return [Words(None, "auto"), Vectors(None, named=None)]
 
     def _defaults(self, row: Callable[[], Settings]) -> Settings:
         if not self.heads:

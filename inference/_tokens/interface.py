@@ -86,6 +86,7 @@ class Situation(NamedTuple):
     totals: WordTotals
     preparation: ViewPreparation
     num_classes: int
+    has_spellings: bool = False
 
 
 class OwnPart(NamedTuple):
@@ -185,6 +186,12 @@ class TokenKind(eqx.Module):
     def leaving_out(self, before: Sites, after: Sites, sizes: Any, known: Array, own: OwnPart) -> Adjustment:
         """Each document meets the topics that the last M-step, from `before` to `after`, would have made without it."""
         raise NotImplementedError
+
+    def real_topics(
+        self, params: Sites, batch: Batch, mixes: Array, preparation: ViewPreparation, totals: WordTotals
+    ) -> Float[Array, "topics words"] | None:
+        """Each topic's distribution over the words that a reader sees, where the parameters are not that."""
+        return None
 
     def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
         raise NotImplementedError

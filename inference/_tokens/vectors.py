@@ -29,6 +29,9 @@ _DEFAULTS = Settings(alpha=5.0, C=3.0, tau=20.0, concentration=7.0, sees_topics=
 )
 # A strong tilt would move a tag's topic from the object to its context, and soft topics blur its outline.
 _TIED_TO_TAGS = _DEFAULTS._replace(tau=0.5, concentration=10.0)
+# A text's few words are each more particular than a patch is.
+_OF_WORDS = _DEFAULTS._replace(alpha=1.0, concentration=15.0, C=1.0, C_factors=(0.5, 4.0), gap=0.02)
+_WORDS_TO_SHOW = 10_000
 # Patches fall into many more kinds than texts have themes. Masks can give a tag several topics.
 _TOPICS, TOPICS_PER_CLASS, _TOPICS_PER_TAG = 100, 8, 4
 _SEED_CONCENTRATION = 20.0
@@ -124,7 +127,9 @@ class VectorKind(TokenKind):
         return max(for_classes, _TOPICS, min(_TOPICS_PER_TAG * num_tags, num_tags + _TOPICS))
 
     def defaults(self, situation: Situation) -> Settings:
-        return _TIED_TO_TAGS if self.recipe.name in situation.model._tied_views() else _DEFAULTS
+        if self.recipe.name in situation.model._tied_views():
+            return _TIED_TO_TAGS
+        return _OF_WORDS if situation.has_spellings else _DEFAULTS
 
     def statistics(self, tokens: Tokens, assignments: Assignments) -> Any:
         return value_sums(tokens, assignments)
@@ -157,6 +162,24 @@ class VectorKind(TokenKind):
         plain = super().prepared(batch, totals)
         centre = totals.vectors / totals.documents if self.emission.centre and totals.vectors is not None else None
         return ViewPreparation(plain.known_words, plain.mean_length, centre=centre)
+
+    def real_topics(
+        self, params: Sites, batch: Batch, mixes: Array, preparation: ViewPreparation, totals: WordTotals
+    ) -> Float[Array, "topics words"] | None:
+        """Of the commonest words, which come first."""
+        blocks, updates = self.blocks(batch), self.updates(params)
+        if not blocks.has_spellings():
+            return None
+
+        def add(total: Array, item: Any) -> tuple[Array, None]:
+            block, mix, weight = item
+            kernel, mix = updates.kernel(block), mix[:, None] + 1e-10
+            assignments = kernel.assignments(mix * weight[:, None, None], kernel.norms(mix))
+            return total.at[block.words].add(assignments, mode="drop"), None
+
+        zero = jnp.zeros((min(blocks.num_spellings, _WORDS_TO_SHOW), self.num_topics))
+        counts = batch.total(jax.lax.scan(add, zero, (blocks, *batch.by_block((mixes, batch.weight))))[0]) + 1e-20
+        return (counts / counts.sum(0)).T
 
     def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
         updates = self.updates(params)

@@ -30,6 +30,8 @@ LOWEST_PROBABILITY = 1e-15
 SIMPLEX: Transform = jnp.log, lambda free: jnp.maximum(jax.nn.softmax(free), LOWEST_PROBABILITY)
 _MOST_TOPIC_TRUST, _TOKENS_FOR_HALF_TRUST = 0.6, 4
 _SMOOTHING_OF_AN_UNUSED_TOPIC = 0.95
+# The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
+_REAL_SMOOTHING = 0.05
 
 # A strong tilt settles in few steps. Heads decide best from each word's own topics, which is the first step's z̄;
 # later steps sharpen the mix for a reader.
@@ -182,6 +184,26 @@ class WordKind(TokenKind):
 
     def topic_trust(self, batch: Batch, known: Bool[Array, "words"]) -> Array:
         return trust_in_words(self.blocks(batch), batch, self.num_topics * known.sum())
+
+    def real_topics(
+        self, params: Sites, batch: Batch, mixes: Array, preparation: ViewPreparation, totals: WordTotals
+    ) -> Float[Array, "topics words"] | None:
+        """Each real token is shared among the topics as its document's weighted words are, and counted."""
+        if self.recipe.name not in batch.raw_counts or not isinstance(updates := self.updates(params), WordUpdates):
+            return None
+        blocks, known = self.blocks(batch).with_counts(batch.raw_counts[self.recipe.name]), preparation.known_words
+
+        def add(total: Array, item: Any) -> tuple[Array, None]:
+            block, mix, weight = item
+            kernel, mix = updates.kernel(block), mix[:, None] + 1e-10
+            return kernel.add_statistics(total, mix * weight[:, None, None], kernel.norms(mix)), None
+
+        counts = jax.lax.scan(add, updates.zero(), (blocks, *batch.by_block((mixes, batch.weight))))[0]
+        pseudo_count = _REAL_SMOOTHING * jnp.minimum(totals.tokens_per_word(), 1)
+        (real,) = best_topics(
+            batch.total(updates.statistics(counts)), pseudo_count, known, self.recipe.segments
+        ).values()
+        return jnp.where(preparation.is_tfidf, real, self.topic_matrix(params, known))
 
     def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
         assert batch.placed is not None

@@ -17,7 +17,6 @@ from mmjax._fitted.fitted import Fitted, load
 from mmjax._io.locating import locate
 from mmjax._io.read import encode
 from mmjax._io.readers.count_files import CountFiles
-from mmjax._io.vision.encoder import ImageEncoder
 
 _DOCUMENTS_PER_PART = 32_768
 
@@ -26,9 +25,7 @@ def load_model(path: Path, given: dict[str, Any]) -> Fitted:
     fitted = load(path)
     if len(fitted._codings) > 1:
         raise InputError(f"{path} has several views, and the commands take one. In Python, save fitted.view(NAME).")
-    if given.get("dino") and isinstance(fitted._encoder, ImageEncoder):
-        return fitted._with_coding(encoder=fitted._encoder.with_weights(given["dino"]))
-    return fitted
+    return fitted._with_weights(given.get("dino"), given.get("encoder"))
 
 
 def _locate(fitted: Fitted, given: dict[str, Any]) -> Any:

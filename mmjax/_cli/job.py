@@ -15,11 +15,11 @@ from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal, of_collection
 from mmjax._data.summary import summary
-from mmjax._errors import InputError
+from mmjax._errors import InputError, refuse_options
 from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.fitted import Fitted
 from mmjax._io.locating import locate
-from mmjax._io.read import encode, learn_encoder, refuse_options
+from mmjax._io.read import encode, learn_encoder
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._training.checks import check_classes
 from mmjax._training.splits import held_out
@@ -64,7 +64,9 @@ class Job:
         return source
 
     def _text_options(self) -> dict[str, Any]:
-        return {name: self.given[name] for name in ("stop_words", "ngrams", "stem_length", "min_df", "max_df")}
+        return {
+            name: self.given[name] for name in ("stop_words", "ngrams", "stem_length", "min_df", "max_df", "encoder")
+        }
 
     def load(self, holdout: float | None) -> tuple[models.TopicModel, Corpus, Corpus | None]:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""

@@ -100,6 +100,11 @@ data = combined(
     click.option(
         "--dino", metavar="FOLDER", help="DINOv2's weights. Default: facebook/dinov2-small from Hugging Face."
     ),
+    click.option(
+        "--encoder",
+        metavar="minilm|NAME|FOLDER",
+        help="For texts, a pretrained BERT whose word vectors are the tokens. A model remembers its own.",
+    ),
 )
 responses = combined(
     click.option("--labels", type=PATH, help="A file with one label on each line, or a table of labels; ? for none."),

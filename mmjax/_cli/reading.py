@@ -42,7 +42,6 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     start_jax()
     from mmjax._cli import applying
     from mmjax._data.texts import excerpt
-    from mmjax._fitted.topics import unused_topics
 
     guard.claim(plot)
     fitted = applying.load_model(model, given)
@@ -64,9 +63,10 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
         shown = [excerpt(text, 200 if as_json else 60) for text in corpus.texts] if corpus.texts else corpus.names
         columns["typical"] = [[shown[row] for row in rows] for rows in fitted.typical_documents(corpus, typical)]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    if not as_json and (unused := unused_topics(fitted.view()._result)).any() and not unused.all():
-        say(f"Training left {unused.sum()} of the {len(rows)} topics unused. They are not shown.")
-        rows = [row for row, is_unused in zip(rows, unused, strict=True) if not is_unused]
+    if not as_json:
+        rows = [rows[topic] for topic in fitted.topic_order()]
+        if unused := fitted.model.num_topics - len(rows):
+            say(f"Training left {unused} of the {fitted.model.num_topics} topics unused. They are not shown.")
     if plot is not None:
         from mmjax import plots
 

@@ -168,6 +168,8 @@ def fit(
     say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
     if fitted._encoder and fitted._encoder.kind == "images" and not (given["patches"] or given["dino"]):
         say("--patches dino (an 88 MB download) makes topics that are objects, decide better and find tags' pixels.")
+    if fitted._encoder and fitted._encoder.kind == "texts" and not given["encoder"]:
+        say("--encoder minilm (a 91 MB download) learns English texts from fewer labels, and groups words by meaning.")
     if held is not None:
         output.print_scores(fitted.evaluate(held))
 

@@ -125,6 +125,18 @@ class Blocks(eqx.Module):
         """The documents as plain word counts."""
         return self
 
+    def has_spellings(self) -> bool:
+        """Whether its tokens are no words, but each stands for one."""
+        return False
+
+    def spellings(self) -> "Blocks":
+        """The documents as counts of the words that a reader is shown."""
+        return self.histogram()
+
+    def for_inference(self) -> Self:
+        """Without what only a reader needs, whose shapes would each be compiled."""
+        return self
+
     def distinct_tokens(self) -> Int[np.ndarray, "documents"]:
         """In corpus order. On the host."""
         sizes = self.with_counts(np.float32(self.counts > 0)).lengths()  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """The corpus: documents with their labels, tags, targets and further features."""
 
 import dataclasses
+import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -23,7 +24,7 @@ from mmjax._data.origin import Coding, Origin, Source
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions, repacked
 from mmjax._data.responses import RESPONSES, Names
 from mmjax._data.summary import summary
-from mmjax._data.texts import TextEncoder, as_texts
+from mmjax._data.texts import as_texts
 from mmjax._data.vectors import Bag, pack_vectors
 from mmjax._data.views import ONLY, Views, main_view
 from mmjax._errors import InputError
@@ -108,6 +109,7 @@ class Corpus(eqx.Module):
         stem_length: int | None = None,
         min_df: int | float | None = None,
         max_df: int | float | None = None,
+        encoder: Any = None,
     ) -> "Corpus":
         """Makes a corpus from any sequence of strings. The arguments not listed are those of `from_counts`.
 
@@ -119,9 +121,20 @@ class Corpus(eqx.Module):
             stem_length: Adds each word's first so many letters as a token. Default: 4 from a hundred texts, else 0.
             min_df: The fewest texts that a token must stand in, or as a float their share. Default: 2 from a hundred.
             max_df: Likewise the most. Default: all.
+            encoder: Makes each word's vector a token, in place of counts: "minilm", a BERT's Hugging Face name or
+                folder, or a function that gives, for each of a list of texts, its tokens' vectors and spans.
         """
         collection = Collection.of_texts(as_texts(texts))
-        encoder = TextEncoder.learn(collection, stop_words, ngrams, stem_length, min_df, max_df)
+        options: Any = {
+            "stop_words": stop_words,
+            "ngrams": ngrams,
+            "stem_length": stem_length,
+            "min_df": min_df,
+            "max_df": max_df,
+        }
+        # The pretrained encoders read files, and so lie in a later layer.
+        importlib.import_module("mmjax._io.language.encoder")
+        encoder = Encoder.learned(collection, encoder=encoder, **options)
         columns = {"tags": tags, "targets": targets, "features": features, "covariates": covariates, "weights": weights}
         return cls._encoded(collection, encoder, labels=labels, **columns)
 
@@ -133,7 +146,7 @@ class Corpus(eqx.Module):
             tuple(item.name for item in collection.items), collection, encoder, tokens.object_pixels, tokens.coverage
         )
         corpus = corpus.with_features(**tokens.features or {})._with_data(placed=tokens.placed)
-        corpus = corpus._with_source(vocabulary=encoder.word_list(), origin=origin)
+        corpus = corpus._with_source(vocabulary=tokens.vocabulary, origin=origin)
         return dataclasses.replace(corpus, object_names=tokens.object_names)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import inspect
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mmjax._data.blocks import Blocks
 from mmjax._data.collection import Collection
 from mmjax._data.labels import Label
+from mmjax._errors import refuse_options
 
 
 class Encoded(NamedTuple):
@@ -20,6 +22,7 @@ class Encoded(NamedTuple):
     object_names: tuple[Label, ...] = ()
     object_pixels: np.ndarray | None = None
     coverage: np.ndarray | None = None
+    vocabulary: tuple[str, ...] | None = None
 
 
 class Encoder(abc.ABC):
@@ -28,10 +31,12 @@ class Encoder(abc.ABC):
     Attributes:
         kind: That of the collections that it reads.
         by_line: Whether its training texts were the lines of a file, so that a new file is read by line too.
+        chosen_by: The keyword that asks for it, if it is not the default for its kind.
     """
 
     kind: ClassVar[str]
     by_line: ClassVar[bool] = False
+    chosen_by: ClassVar[str | None] = None
     stored_as: ClassVar[str]
     _stored: ClassVar[dict[str, type["Encoder"]]] = {}
 
@@ -50,10 +55,6 @@ class Encoder(abc.ABC):
     @abc.abstractmethod
     def fingerprint(self) -> str:
         """Equal for encoders that give equal tokens."""
-
-    def word_list(self) -> tuple[str, ...] | None:
-        """The vocabulary of its tokens."""
-        return None
 
     def words_of(self, text: str) -> dict[str, list[tuple[str, tuple[int, int]]]]:
         """For each token of a text, the words that it stands for, each time with their place."""
@@ -83,6 +84,13 @@ class Encoder(abc.ABC):
         return Encoder._stored[kind].from_arguments(**arguments)
 
     @staticmethod
-    def suited_to(collection: Collection) -> type["Encoder"]:
-        wanted = collection.kind, collection.by_line
-        return next(each for each in Encoder._stored.values() if (each.kind, each.by_line) == wanted)
+    def learned(collection: Collection, features: Any = None, **options: Any) -> "Encoder":
+        """`features` are those that a model wants, which an encoder makes if it can."""
+        own = [each for each in Encoder._stored.values() if each.kind == collection.kind]
+        asked = [each for each in own if options.get(each.chosen_by or "") is not None]
+        kind = next(iter(asked or (each for each in own if each.by_line == collection.by_line and not each.chosen_by)))
+        taken, reason = inspect.signature(kind.learn).parameters, f"These are {collection.kind}"
+        others = {name: value for name, value in options.items() if name not in taken}
+        refuse_options(others, f"The tokens come from the {kind.chosen_by}" if asked else reason)
+        options["features"] = features
+        return kind.learn(collection, **{name: value for name, value in options.items() if name in taken})

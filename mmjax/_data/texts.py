@@ -142,9 +142,6 @@ class TextEncoder(Encoder, stored_as="texts"):
     def _counter(self) -> Any:
         return _vectoriser(analyzer=iter, vocabulary=self.vocabulary)
 
-    def word_list(self) -> tuple[str, ...]:
-        return self.vocabulary
-
     def encode(self, collection: Collection) -> Encoded:
         analyse, sizes = self._analyser, []
 
@@ -153,7 +150,7 @@ class TextEncoder(Encoder, stored_as="texts"):
             return tokens
 
         counts = checked_counts(self._counter.transform(map(analysed, collection.items)))
-        return Encoded(pack_counts(counts), coverage=counts.sum(1) / np.maximum(sizes, 1))
+        return Encoded(pack_counts(counts), coverage=counts.sum(1) / np.maximum(sizes, 1), vocabulary=self.vocabulary)
 
     def words_of(self, text: str) -> dict[str, list[tuple[str, Span]]]:
         found: dict[str, list[tuple[str, Span]]] = collections.defaultdict(list)

@@ -100,6 +100,11 @@ def token_spans(
             yield start, spans
 
 
+def word_spans(text: str) -> list[Span]:
+    """Of every word, and of every other character but spaces."""
+    return [each.span() for each in _compiled(rf"{_PIECE}(?:['’]{_PIECE})*|(?!\s)\X").finditer(text)]
+
+
 def bare(token: str) -> str:
     return token.strip(_START + _END)
 
@@ -131,3 +136,10 @@ def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:
             )
         stop_words = stopwordsiso.stopwords(code)
     return tuple(sorted({normalised(word).strip() for word in (() if stop_words is None else stop_words)}))
+
+
+@functools.cache
+def stop_lists() -> list[frozenset[str]]:
+    import stopwordsiso
+
+    return [frozenset(stop_list(code)) for code in sorted(stopwordsiso.langs())]

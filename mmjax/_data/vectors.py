@@ -14,7 +14,7 @@ import psutil
 from jaxtyping import Array, Bool, Float, Int, Num
 
 from mmjax._data.arrays import power_of_two
-from mmjax._data.blocks import NO_WORDS, Blocks, RowBlocks
+from mmjax._data.blocks import NO_WORDS, Blocks, RowBlocks, SparseBlocks
 from mmjax._data.packing import place_rows, repacked
 from mmjax._data.scatter import sum_by_slot
 from mmjax._errors import InputError
@@ -41,16 +41,22 @@ class Bag(NamedTuple):
     vectors: Num[np.ndarray, "tokens dimensions"]
     cells: Int[np.ndarray, "tokens"] | None = None
     objects: Int[np.ndarray, "tokens"] | None = None
+    words: Int[np.ndarray, "tokens"] | None = None
 
 
 class VectorBlocks(RowBlocks):
-    """`counts` is 1 for each token, and `num_words` the number of dimensions. Each block has a copy of `centre`."""
+    """`counts` is 1 for each token, and `num_words` the number of dimensions. Each block has a copy of `centre`.
+
+    A text's tokens have `words`, out of `num_spellings`. They are for readers, and no likelihood sees them.
+    """
 
     vectors: Num[Array, "blocks rows width dimensions"]
     cells: Int[Array, "blocks rows width"] | None
     objects: Int[Array, "blocks rows width"] | None
     num_objects: int = eqx.field(static=True)
     centre: Float[Array, "blocks dimensions"] | None = None
+    words: Int[Array, "blocks rows width"] | None = None
+    num_spellings: int = eqx.field(static=True, default=0)
 
     axis_name = "dimensions"
 
@@ -92,6 +98,19 @@ class VectorBlocks(RowBlocks):
     def used_words(self) -> np.ndarray:
         return np.arange(self.num_words)
 
+    def has_spellings(self) -> bool:
+        return self.words is not None
+
+    def spellings(self) -> Blocks:
+        return (
+            self.histogram()
+            if self.words is None
+            else SparseBlocks(self.document, self.counts, self.num_spellings, self.slot, self.words)
+        )
+
+    def for_inference(self) -> Self:
+        return dataclasses.replace(self, words=None, num_spellings=0)
+
     def histogram(self) -> NoReturn:
         raise InputError(NO_WORDS)
 
@@ -111,7 +130,9 @@ class VectorBlocks(RowBlocks):
         used = np.flatnonzero(own.counts[..., 0].ravel())[::-1]
         starts = np.zeros(len(sizes), np.int64)
         starts[owners[used]] = used * own.counts.shape[-1]
-        flat = jax.tree.map(lambda array: array.reshape(-1, *array.shape[3:]), Bag(own.vectors, own.cells, own.objects))
+        flat = jax.tree.map(
+            lambda array: array.reshape(-1, *array.shape[3:]), Bag(own.vectors, own.cells, own.objects, own.words)
+        )
         for row in range(len(sizes)) if rows is None else rows:
             tokens = slice(starts[row], starts[row] + sizes[row])
             yield Bag._make(None if array is None else array[tokens] for array in flat)
@@ -125,7 +146,11 @@ def _allocate(shape: tuple[int, ...], dtype: Any) -> Any:
 
 
 def pack_vectors(
-    bags: Iterable[Bag], sizes: Sequence[int] | np.ndarray, num_objects: int, width: int | None = None
+    bags: Iterable[Bag],
+    sizes: Sequence[int] | np.ndarray,
+    num_objects: int,
+    width: int | None = None,
+    num_spellings: int = 0,
 ) -> VectorBlocks:
     """Takes one bag at a time, so that they need not all be in memory. The first one sets the types."""
     lengths = np.asarray(sizes)
@@ -140,15 +165,20 @@ def pack_vectors(
             _allocate((size, bag.vectors.shape[1]), bag.vectors.dtype),
             None if bag.cells is None else np.zeros(size, np.int8),
             np.full(size, -1, np.int16) if num_objects else None,
+            None if bag.words is None else np.zeros(size, np.int32),
         ]
         for target, values in zip((counts, *flat), (1, *bag), strict=True):
             if target is not None and values is not None:
                 target[start : start + len(bag.vectors)] = values
     shaped = jax.tree.map(lambda array: array.reshape(*slot.shape, width, *array.shape[1:]), [counts, *flat])
-    vectors, cells, objects = shaped[1:]
-    return VectorBlocks(document, shaped[0], vectors.shape[-1], slot, vectors, cells, objects, num_objects)
+    vectors, cells, objects, words = shaped[1:]
+    return VectorBlocks(
+        document, shaped[0], vectors.shape[-1], slot, vectors, cells, objects, num_objects, None, words, num_spellings
+    )
 
 
 @repacked.register
 def _(blocks: VectorBlocks, rows: np.ndarray, width: int | None = None) -> Blocks:
-    return pack_vectors(blocks.bags(rows), blocks.distinct_tokens()[rows], blocks.num_objects, width)
+    return pack_vectors(
+        blocks.bags(rows), blocks.distinct_tokens()[rows], blocks.num_objects, width, blocks.num_spellings
+    )

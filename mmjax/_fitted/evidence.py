@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
+from mmjax._data.vectors import Bag
 from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Result
 from mmjax.inference._tracing import Sites
@@ -82,3 +84,23 @@ class WordShares:
         words = [self.vocabulary[word] for word in ids] if self.vocabulary else ids.tolist()
         found = map(WordEvidence, words, totals.tolist(), [int(way) - 1 if way else None for way in along.argmax(1)])
         return list(found), float(direct.sum())
+
+
+class VectorShares:
+    """A topic's term goes to a text's tokens in proportion to φ, and each token's part to its word."""
+
+    def __init__(self, result: Result, view: str) -> None:
+        centre, own = result.preparation.views[view].centre, result.program.view(view)
+        self.centre = 0 if centre is None else centre
+        self.table = own.emission.concentration * np.float64(result.params[own.site("directions")]).T
+
+    def __call__(self, bag: Bag, vocabulary: Any, log_mix: Any, terms: Any) -> list[WordEvidence]:
+        centred: Any = np.float64(bag.vectors) - self.centre
+        phi = special.softmax(
+            centred @ self.table / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-15) + log_mix, 1
+        )
+        through = terms * phi / (phi.sum(0) + 1e-300)
+        totals = through.sum(1)
+        topics = (np.sign(totals)[:, None] * through).argmax(1).tolist()
+        words: Any = bag.words
+        return by_word(list(map(WordEvidence, [vocabulary[word] for word in words], totals.tolist(), topics)), {})

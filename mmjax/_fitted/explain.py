@@ -16,7 +16,7 @@ from mmjax._data.origin import Coding
 from mmjax._data.places import BY_PLACE, PLACES
 from mmjax._data.views import main_view
 from mmjax._errors import InputError
-from mmjax._fitted.evidence import WordEvidence, WordShares, by_word
+from mmjax._fitted.evidence import VectorShares, WordEvidence, WordShares, by_word
 from mmjax._fitted.inferring import Measure
 from mmjax._fitted.scoring import SCORINGS, Scoring
 from mmjax._fitted.topics import topic_weights, unused_topics, word_counts
@@ -172,6 +172,11 @@ def explain(
         for name, (view, blocks) in views.items()
         if view.is_one_word and view.recipe.likelihood != "density"
     }
+    of_vectors: dict[str, Any] = {
+        name: (VectorShares(result, name), list(blocks.bags()), dict(corpus._codings())[name].vocabulary)  # type: ignore[attr-defined]
+        for name, (view, blocks) in views.items()
+        if blocks.has_spellings() and view.recipe.likelihood == "closed" and view.recipe.closed_topics
+    }
     texts: Any = {name: (corpus.view(name) if name else corpus).texts for name in of_words}
     mixes, is_used = run(corpus, settled=True)["topics"], ~unused_topics(result.view(main_view(codings)))
     # In the scene model, a topic helps if the predicted category expects more of it than its rival does.
@@ -199,11 +204,13 @@ def explain(
             if texts[name] and (encoder := codings[name].encoder):
                 found = by_word(found, encoder.words_of(texts[name][row]))
             words, shared_out["words"] = words + found, shared_out["words"] + direct
-        if of_words:
+        for name, (share, bags, vocabulary) in of_vectors.items():
+            words += share(bags[row], vocabulary, own["log_mix"], terms[name])
+        if worded := of_words | of_vectors:
             remainder |= {
                 f"absent {block}": remainder.pop(block) - part for block, part in shared_out.items() if block in blocks
             }
-            remainder |= {f"view {name}": part for name, part in by_view.items() if name not in of_words}
+            remainder |= {f"view {name}": part for name, part in by_view.items() if name not in worded}
         return Explanation(
             names[best] if scoring.noun else float(own["value"]),
             None if rival is None else names[rival],

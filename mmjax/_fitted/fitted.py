@@ -35,8 +35,9 @@ from mmjax._fitted.inputs import count_trained_on, inputs_for, warn_of_empty, wa
 from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
+from mmjax._io.language.encoder import VectorEncoder
 from mmjax._io.locating import is_path, is_texts, text_or_path
-from mmjax._io.read import encode, read
+from mmjax._io.read import encode, read, with_weights
 from mmjax._storage import migrations, model_file, schema
 from mmjax.inference import History, Status
 from mmjax.inference._predict import Result
@@ -106,6 +107,13 @@ class Fitted(eqx.Module):
     def _with_coding(self, **fields: Any) -> "Fitted":
         return dataclasses.replace(self, _codings=((ONLY, self._coding._replace(**fields)),))
 
+    def _with_weights(self, dino: Any, encoder: Any) -> "Fitted":
+        """With pretrained weights that have moved."""
+        codings = dict(self._codings)
+        name = next((name for name, own in self._codings if isinstance(own.encoder, VectorEncoder)), main_view(codings))
+        codings[name] = codings[name]._replace(encoder=with_weights(codings[name].encoder, dino, encoder))
+        return dataclasses.replace(self, _codings=tuple(codings.items()))
+
     def view(self, name: str | None = None) -> "Fitted":
         """The model of one view alone, with the same topics. It takes that view's data as a model of one view does."""
         codings = dict(self._codings)
@@ -171,7 +179,7 @@ class Fitted(eqx.Module):
 
     @property
     def topic_word(self) -> Float[Array, "topics words"]:
-        """β, over the real words even where they were weighted; for vectors, each topic's direction.
+        """β, over the real words even where they were weighted; for vectors without words, each topic's direction.
 
         For regions, the distributions of each feature type and of the codewords stand side by side.
         """
@@ -276,6 +284,18 @@ class Fitted(eqx.Module):
             ids = [[] if unused else row for row, unused in zip(ids, _topics.unused_topics(own._result), strict=True)]
         return own._as_words(ids)
 
+    def topic_order(self) -> list[int]:
+        """The used topics as the commands list them: by number, but those that are mostly function words last.
+
+        One that a head relies on, as on "not, no, never", keeps its place.
+        """
+        is_unused = _topics.unused_topics(self.view()._result)
+        order = np.argsort(self._are_function_words(), kind="stable")
+        return [int(topic) for topic in order if not is_unused[topic] or is_unused.all()]
+
+    def _are_function_words(self) -> np.ndarray:
+        return _topics.are_function_words(self.view()._result, self.vocabulary)
+
     def likely_words(self, data: Any, count: int = 5, *, view: str | None = None) -> list[list[Any]]:
         """Each document's most probable words, given its topic mix. `data` need not have that view."""
         own, mixes = self.view(view), np.asarray(self.transform(data))
@@ -317,7 +337,8 @@ class Fitted(eqx.Module):
     def coherence(self, data: Any, count: int = 10, ranking: str = "plain") -> Float[np.ndarray, "topics"]:
         """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
         result, corpus = self._alone(data)
-        return _topics.npmi(_topics.top_word_ids(result, count, ranking, self._coding), corpus._data.blocks)
+        ids = _topics.top_word_ids(result, count, ranking, self._coding)
+        return _topics.npmi(ids, _topics.shown_counts(corpus, self.vocabulary, int(ids.max()) + 1))
 
     def explain(self, data: Any, response: str | None = None) -> list[Explanation]:
         """Why each document got its prediction: each block's, topic's and word's part of the margin."""
@@ -412,7 +433,7 @@ class Fitted(eqx.Module):
 
     @property
     def _has_words(self) -> bool:
-        return self._result.program.view().has_words
+        return _topics.has_words(self.view()._result)
 
     def _topic_title(self, topic: int) -> str:
         name = self.topic_names[topic] if self.topic_names else None
@@ -507,10 +528,11 @@ class Fitted(eqx.Module):
         return measured
 
 
-def load(path: str | os.PathLike[str], model: TopicModel | None = None) -> Fitted:
+def load(path: str | os.PathLike[str], model: TopicModel | None = None, *, encoder: Any = None) -> Fitted:
     """Reads a model that `Fitted.save` wrote. It never runs code from the file.
 
     Args:
         model: For a model with parts of your own, the model as it was given to `fit`.
+        encoder: The text encoder that it was trained with, if that is a function or a folder that has moved.
     """
-    return model_file.read(path, lambda stored: Fitted._restored(stored, model))
+    return model_file.read(path, lambda stored: Fitted._restored(stored, model))._with_weights(None, encoder)

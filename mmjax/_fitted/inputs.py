@@ -107,5 +107,7 @@ def inputs_for(result: Result, corpus: Corpus) -> Data:
     for name, block in features.items():
         if block.shape[1] != (width := result.preparation.features[name].mean.shape[-1]):
             raise InputError(f"The feature block '{name}' has {block.shape[1]} columns, but training had {width}.")
-    data = Data(views, features, covariates=covariates_for(result, corpus.covariates))
+    data = Data(
+        views.map(lambda blocks: blocks.for_inference()), features, covariates=covariates_for(result, corpus.covariates)
+    )
     return with_places_for(result.model, data, corpus)

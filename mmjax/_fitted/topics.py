@@ -1,6 +1,7 @@
 """Ways to read and to judge the topics themselves, of a model with one view."""
 
 import dataclasses
+import unicodedata
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from mmjax._data.data import Data
 from mmjax._data.origin import Coding
 from mmjax._data.packing import pack_counts
 from mmjax._data.places import BY_PLACE
-from mmjax._data.tokeniser import STEM_MARK
+from mmjax._data.tokeniser import STEM_MARK, stop_lists
 from mmjax._data.views import ONLY, Views
 from mmjax._errors import InputError, missing_extra
 from mmjax._fitted.inferring import measure_documents
@@ -59,25 +60,34 @@ def are_identical(view: TokenKind, params: Sites) -> bool:
     return size > 1 and bool(by_topic) and all(np.allclose(leaf, leaf[0], 1e-3, 1e-12) for leaf in by_topic)
 
 
+def has_words(result: Result) -> bool:
+    return result.program.view().has_words or ONLY in result.real_topics
+
+
 def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
     """β; for regions, the distribution over codewords."""
-    if not (view := result.program.view()).has_words:
+    if not has_words(result):
         raise InputError("This needs words, and these topics are directions of vectors. Use explain or the report.")
-    return np.asarray(topic_word(result))[:, -view.recipe.segments[-1] :]
+    return np.asarray(topic_word(result))[:, -len(_known(result)) :]
+
+
+def _known(result: Result) -> Bool[np.ndarray, "words"]:
+    if (view := result.program.view()).has_words:
+        return np.asarray(result.preparation.main.known_words)[-view.recipe.segments[-1] :]
+    return np.asarray(result.real_topics[ONLY]).max(0) > 1e-12
 
 
 def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Float[np.ndarray, "topics words"]:
     """Each word's term in the divergence of its topic from the mean topic. Stems come last, as they are no words."""
-    topics = word_probabilities(dataclasses.replace(result, real_topics={})).astype(np.float64) + 1e-30
+    weighted = dataclasses.replace(result, real_topics={}) if result.program.view().has_words else result
+    topics = word_probabilities(weighted).astype(np.float64) + 1e-30
     # An unused topic is nearly flat, and would make every common word look distinctive of the others.
     sizes = np.maximum(result.topic_scaling.mean, 1e-6) ** (1 + result.model.refit)
     scores = topics * np.log(topics / np.average(topics, 0, sizes)) if len(topics) > 1 else topics
     most = max(len(topics) // _TOPICS_FOR_EACH_USE, 2)
     is_shared = scores < np.sort(scores, 0)[-min(most, len(topics))]
     is_stem = np.array([word.endswith(STEM_MARK) for word in vocabulary]) if vocabulary else False
-    return np.where(
-        result.preparation.main.known_words[-topics.shape[1] :], scores - 1e2 * is_shared - 1e3 * is_stem, -np.inf
-    )
+    return np.where(_known(result), scores - 1e2 * is_shared - 1e3 * is_stem, -np.inf)
 
 
 def unused_topics(result: Result) -> Bool[np.ndarray, "topics"]:
@@ -88,7 +98,7 @@ def top_word_ids(result: Result, count: int, ranking: str, coding: Coding) -> In
     if ranking not in ("plain", "distinctive"):
         raise InputError(f"ranking is {ranking!r}. Use 'plain' or 'distinctive'.")
     scores = word_probabilities(result) if ranking == "plain" else _distinctiveness(result, coding.vocabulary)
-    num_known = int(np.sum(result.preparation.main.known_words[-scores.shape[1] :]))
+    num_known = int(np.sum(_known(result)))
     count = min(positive_integer("count", count), num_known)
     ranked = np.argsort(-scores, axis=1, kind="stable")[:, : min(_CANDIDATES_PER_WORD * count, num_known)]
     return np.array([_without_repeats(row, count, coding) for row in ranked.tolist()])
@@ -107,7 +117,7 @@ def _without_repeats(ranked: list[int], count: int, coding: Coding) -> list[int]
 
 def likely_word_ids(result: Result, mixes: np.ndarray, count: int) -> list[list[int]]:
     topics, count = word_probabilities(result), positive_integer("count", count)
-    known = np.flatnonzero(result.preparation.main.known_words[-topics.shape[1] :])
+    known = np.flatnonzero(_known(result))
     topics = topics[:, known]
     return [known[np.argsort(-(mix @ topics), kind="stable")[:count]].tolist() for mix in mixes]
 
@@ -122,6 +132,34 @@ def typical_rows(mixes: np.ndarray, blocks: Blocks, count: int) -> Int[np.ndarra
 def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:
     """Documents × the model's words, or codewords."""
     return with_columns(blocks.histogram().to_csr(), num_words)
+
+
+def shown_counts(corpus: Corpus, vocabulary: tuple[str, ...] | None, num_words: int) -> sp.csr_array:
+    """Documents × the words that the model shows. The words of vectors are numbered by each corpus for itself."""
+    blocks = corpus._data.blocks
+    if not blocks.has_spellings():
+        return word_counts(blocks, num_words)
+    entries, column = blocks.spellings().to_csr().tocoo(), {word: index for index, word in enumerate(vocabulary or ())}
+    words = np.array([column.get(word, num_words) for word in corpus.vocabulary or ()], int)[entries.col]
+    return with_columns(sp.csr_array((entries.data, (entries.row, words)), (len(corpus), num_words + 1)), num_words)
+
+
+def are_function_words(result: Result, vocabulary: tuple[str, ...] | None) -> Bool[np.ndarray, "topics"]:
+    """Whether a topic of word vectors is mostly punctuation and stop words, and not among a head's main topics.
+
+    The stop list is that of the language which covers most. Weighted words have no such topics.
+    """
+    if result.program.view().has_words or not vocabulary:
+        return np.zeros(result.model.num_topics, bool)
+    topics = word_probabilities(result)
+    is_mark = np.array([all(unicodedata.category(each)[0] == "P" for each in word) for word in vocabulary])
+    lists = (np.array([word in own for word in vocabulary]) for own in stop_lists())
+    found = topics @ (is_mark | max(lists, key=topics.sum(0).dot)) > 0.5
+    for response in result.model._responses():
+        if (weights := topic_weights(result, response)) is not None:
+            sizes = np.abs(weights).max(0)
+            found &= sizes <= np.quantile(sizes, 0.9)
+    return found
 
 
 def with_columns(counts: sp.csr_array, num_words: int) -> sp.csr_array:
@@ -186,9 +224,9 @@ def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:
     return perplexity_of(mixes, word_probabilities(result), held_out)
 
 
-def npmi(top_words: Int[np.ndarray, "topics count"], blocks: Blocks) -> Float[np.ndarray, "topics"]:
+def npmi(top_words: Int[np.ndarray, "topics count"], counts: sp.csr_array) -> Float[np.ndarray, "topics"]:
     """-1 for words that never meet, 0 for independent ones, 1 for words that only occur together."""
-    occurs = (word_counts(blocks, int(top_words.max()) + 1) > 0).astype(np.float64).tocsc()
+    occurs = (counts > 0).astype(np.float64).tocsc()
     first, second = np.triu_indices(top_words.shape[1], 1)
     if not len(first):
         raise InputError("Coherence compares pairs of words. Ask for at least two.")
@@ -210,8 +248,8 @@ def ldavis(
     except ImportError:
         raise missing_extra("pyLDAvis", "ldavis") from None
     topics = word_probabilities(result).astype(np.float64)
-    known = np.flatnonzero(result.preparation.main.known_words[-topics.shape[1] :])
-    counts, topics = word_counts(corpus._data.blocks, topics.shape[1])[:, known], topics[:, known]
+    known = np.flatnonzero(_known(result))
+    counts, topics = shown_counts(corpus, vocabulary, topics.shape[1])[:, known], topics[:, known]
     words = [vocabulary[word] if vocabulary else str(word) for word in known]
     topics /= topics.sum(1, keepdims=True)
     # Topics keep their order, so that its topic 1 is our topic 0. From NumPy 2.5, its own layout is complex.

@@ -1,7 +1,6 @@
 """`read`: from any supported path to a corpus."""
 
 import dataclasses
-import inspect
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,30 +11,29 @@ from mmjax._data.collection import Collection
 from mmjax._data.columns import Choice
 from mmjax._data.corpus import Corpus
 from mmjax._data.encoder import Encoder
-from mmjax._errors import InputError
+from mmjax._errors import InputError, refuse_options
+from mmjax._io.language.encoder import VectorEncoder
 from mmjax._io.locating import PathLike, encoder_of, locate
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.text import read_list
 from mmjax._io.vision.encoder import ImageEncoder
 
 
-def refuse_options(options: dict[str, Any], reason: str) -> None:
-    if given := [name for name, value in options.items() if value is not None and value is not False]:
-        raise InputError(f"{reason}, so {', '.join(given)} would change nothing. Leave that out.")
-
-
 def learn_encoder(collection: Collection, features: str | Sequence[str] | None = None, **options: Any) -> Encoder:
-    """`features` are those that a model wants, which an encoder makes if it can."""
-    kind = Encoder.suited_to(collection)
-    taken = inspect.signature(kind.learn).parameters
-    refuse_options(
-        {name: value for name, value in options.items() if name not in taken}, f"These are {collection.kind}"
-    )
     stop_words = options.get("stop_words")
     if isinstance(stop_words, os.PathLike) or (isinstance(stop_words, str) and Path(stop_words).is_file()):
         options["stop_words"] = [word for line in read_list(Path(stop_words)) for word in line.split()]
-    options["features"] = features
-    return kind.learn(collection, **{name: value for name, value in options.items() if name in taken})
+    return Encoder.learned(collection, features, **options)
+
+
+def with_weights(own: Encoder | None, dino: Any, encoder: Any) -> Encoder | None:
+    """A trained encoder whose pretrained weights have moved."""
+    if dino and isinstance(own, ImageEncoder):
+        return own.with_weights(dino)
+    if encoder and isinstance(own, VectorEncoder):
+        return own.with_weights(encoder)
+    refuse_options({"encoder": encoder}, "Training had no encoder")
+    return own
 
 
 def encode(source: Collection | CountFiles, encoder: Encoder | None) -> Corpus:
@@ -70,6 +68,7 @@ def read(
     stem_length: int | None = None,
     min_df: int | float | None = None,
     max_df: int | float | None = None,
+    encoder: Any = None,
     text_column: Choice | Sequence[Choice] | None = None,
     image_column: Choice | None = None,
     label_column: Choice | None = None,
@@ -102,7 +101,7 @@ def read(
         regions: Segments the images, for the scene model.
         dino: A folder or a Hugging Face name with DINOv2's weights. Default: facebook/dinov2-small.
         skip_damaged: Leaves damaged images out, and lists them in a warning.
-        stop_words: For texts, as in `Corpus.from_texts`, or a file of words. So are the four after it.
+        stop_words: For texts, as in `Corpus.from_texts`, or a file of words. So are the five after it.
         text_column: A table's column, by name or by position from 1. Several are joined. The others are likewise.
         tag_columns: One column that lists tags, or a 0/1 column for each tag.
         feature_columns: Numeric columns, which become the feature block "columns".
@@ -113,7 +112,7 @@ def read(
         tag_separator: What stands between two tags in a cell, if it is no comma, semicolon, bar or space.
         sheet: That of a workbook which has several.
     """
-    text_options = {
+    text_options: dict[str, Any] = {
         "stop_words": stop_words,
         "ngrams": ngrams,
         "stem_length": stem_length,
@@ -122,7 +121,7 @@ def read(
     }
     if like is not None:
         refuse_options(text_options | {"patches": patches}, "The tokens come from `like`")
-    encoder = encoder_of(like)
+    text_options["encoder"], own = encoder, encoder_of(like)
     source = locate(
         path,
         labels,
@@ -155,12 +154,10 @@ def read(
             raise InputError("Shards of images or texts need one codebook or vocabulary. Pass it with like=.")
         source = source.subset(range(shard[0], len(source), shard[1]))
     if like is None:
-        encoder = learn_encoder(
+        own = learn_encoder(
             source, features, codewords=codewords, regions=regions, dino=dino, patches=patches, **text_options
         )
-    elif dino is not None and isinstance(encoder, ImageEncoder):
-        encoder = encoder.with_weights(dino)
-    return encode(source, encoder)
+    return encode(source, own if like is None else with_weights(own, dino, encoder))
 
 
 def stream(

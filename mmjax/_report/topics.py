@@ -8,7 +8,7 @@ from mmjax import _pictures
 from mmjax._data.corpus import Corpus
 from mmjax._data.texts import excerpt
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.topics import typical_rows, unused_topics
+from mmjax._fitted.topics import typical_rows
 
 _TYPICAL_TEXTS = 2
 _SAMPLE_PHOTOGRAPHS = 8
@@ -25,10 +25,10 @@ def _speaks_for(fitted: Fitted) -> list[list[str]]:
 
 
 def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
-    """The topics that training used, the largest first."""
+    """The topics that training used, the largest first, but function words last."""
     shares, words, speaks_for = mixes.mean(0), fitted._words_shown(10), _speaks_for(fitted)
-    is_used = ~unused_topics(fitted._result)
-    topics = [int(topic) for topic in np.argsort(-shares, kind="stable") if is_used[topic]][:_MOST_TOPICS]
+    is_last = fitted._are_function_words()
+    topics = sorted(fitted.topic_order(), key=lambda topic: (is_last[topic], -shares[topic]))[:_MOST_TOPICS]
     texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     photographs = {}
     if has_photographs:

@@ -87,7 +87,7 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
         if isinstance(source, CountFiles) or like is not None:
             return encode(source, encoder_of(like))
         check_classes(model, source.responses().get("labels", ()))
-        options = getattr(model.emission, "_reading", {})
+        options = getattr(model.emission, "_reading", {}) if source.kind == "images" else {}
         return encode(source, learn_encoder(source, model.features, **options))
     if is_texts(data):
         return Corpus.from_texts(data)
@@ -129,7 +129,7 @@ def make_task(
     """Also gives the method with all its settings, and the rest of what `settled` does."""
     plain = dataclasses.replace(program, model=with_placeholders(program.model))
     preparation, batch, totals, trust = _stages.prepared(plain, batch, earlier, devices=devices)
-    stated, method, chosen, candidates = settled(program, given, preparation, totals, batch.num_classes)
+    stated, method, chosen, candidates = settled(program, given, preparation, totals, batch)
     steps: Any = [upper_bound(name, given, method, stated) for name in ("inference_steps", "transform_steps")]
     if None in steps:
         raise InputError(

@@ -126,11 +126,18 @@ def as_fitted(plan: Plan, result: Result) -> Fitted:
             annotator = Segmenter.learn(*alone, tags) if is_named else learn_annotator(*alone)
     owner = owners(len(tags), plan.model.num_topics, has_masks) if is_named else ()
     names = tuple(str(tags[tag]) if tag >= 0 else None for tag in owner)
+    # Of the words behind vectors, the topics know only the commonest.
+    codings = tuple(
+        (name, own._replace(vocabulary=own.vocabulary[: result.real_topics[name].shape[-1]]))
+        if own.vocabulary and name in result.real_topics
+        else (name, own)
+        for name, own in plan.codings
+    )
     return Fitted(
         result,
         plan.classes,
         tags,
-        plan.codings,
+        codings,
         annotator,
         names,
         _columns=plan.columns,

@@ -1,0 +1,1 @@
+"""Texts as the token vectors of a pretrained encoder."""
