@@ -11,6 +11,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 import mmjax
 from mmjax._cli import main
+from mmjax._io.language import bert
 from mmjax._io.vision import dino
 from tests import made
 
@@ -123,6 +124,14 @@ def shared():
 def dino_weights():
     try:
         return dino.load_weights(dino.DEFAULT_SOURCE)
+    except mmjax.InputError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    try:
+        return bert.load(bert.MINILM, None)
     except mmjax.InputError as error:
         pytest.skip(str(error))
 

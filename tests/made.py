@@ -1,6 +1,13 @@
 """Small seeded data. Tests share these shapes, and so their compiled code."""
 
+import hashlib
+import json
+import math
+import re
+import string
+
 import numpy as np
+import safetensors.numpy
 from PIL import Image
 
 import mmjax
@@ -144,3 +151,72 @@ def photographs(root, per_class=8):
 def known(collection, response):
     """Each item's label, tags or target."""
     return collection.values.get(response, [None] * len(collection))
+
+
+THEMES = {"pets": "cats purr dogs bark puppies nap", "roads": "cars brake vans park lorries honk"}
+
+
+def themed(size=120, seed=0):
+    """Three words of a theme among function words, and the theme."""
+    generator, labels = np.random.default_rng(seed), list(THEMES) * (size // 2)
+    words = (generator.choice(THEMES[label].split(), 3) for label in labels)
+    return [f"The {a} and the {b}, with {c}." for a, b, c in words], labels
+
+
+def spelt(texts):
+    """An encoder whose vectors follow from the words' spellings and themes."""
+
+    def vector(word):
+        theme = [3 * (word in words.split()) for words in THEMES.values()]
+        return np.r_[theme, np.random.default_rng(list(word.encode())).normal(size=14)]
+
+    found = [list(re.finditer(r"\w+|\S", text.lower())) for text in texts]
+    return [([vector(each[0]) for each in own], [each.span() for each in own]) for own in found]
+
+
+def bert(folder, seed=0, **changes):
+    """A BERT of two layers with a window of 24, whose words fall into pieces. Its numbers come from no generator."""
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        *["the", "and", "with", ",", ".", "cat", "dog", "car", "van", "purr", "bark", "brake", "park"],
+    ]
+    words += [start + letter for start in ("", "##") for letter in string.ascii_lowercase]
+    special = {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]}
+    pieces = {
+        "type": "WordPiece",
+        "unk_token": "[UNK]",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 99,
+    }
+    tokeniser = {
+        "version": "1.0",
+        "added_tokens": [],
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": special,
+        "model": pieces | {"vocab": {word: index for index, word in enumerate(words)}},
+    }
+    config = {"model_type": "bert", "hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
+    sizes = {"word": len(words), "position": 24, "token_type": 2}
+    shapes = {f"embeddings.{name}_embeddings.weight": (size, 16) for name, size in sizes.items()}
+    linear = {f"attention.self.{name}": (16, 16) for name in ("query", "key", "value")}
+    linear |= {"attention.output.dense": (16, 16), "intermediate.dense": (32, 16), "output.dense": (16, 32)}
+    linear |= {"attention.output.LayerNorm": (16,), "output.LayerNorm": (16,)}
+    layers = {f"encoder.layer.{index}.{name}": shape for index in range(2) for name, shape in linear.items()}
+    for name, shape in (layers | {"embeddings.LayerNorm": (16,)}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+
+    def values(name, shape):
+        numbers = np.frombuffer(hashlib.shake_128(f"{seed} {name}".encode()).digest(math.prod(shape)), np.int8)
+        return np.float32(numbers.reshape(shape) / (128 if "word" in name else 1024) + name.endswith("Norm.weight"))
+
+    folder.mkdir(exist_ok=True)
+    (folder / "tokenizer.json").write_text(json.dumps(tokeniser))
+    (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 24} | changes))
+    safetensors.numpy.save_file(
+        {name: values(name, shape) for name, shape in shapes.items()}, folder / "model.safetensors"
+    )
+    return folder

@@ -1,6 +1,5 @@
 """Weighted words, and the rows of defaults."""
 
-import dataclasses
 import re
 from pathlib import Path
 
@@ -46,18 +45,12 @@ def documented(row):
     return {name: text for name, text in entries.items() if name != "Tokens" and text} | others
 
 
-def regions_of_vectors():
-    plain = made.regions()
-    blocks = dataclasses.replace(plain._data.blocks, has_vectors=True)
-    return dataclasses.replace(plain, _data=plain._data.with_blocks(blocks))
-
-
 ROWS = {
     "Sparse words": lambda: (MODEL, TRAIN),
     "Dense words": lambda: (MODEL, made.corpus()),
-    "Vectors": lambda: (MODEL, made.vectors()),
+    "Word vectors": lambda: (MODEL, Corpus.from_texts(*made.themed(), encoder=made.spelt)),
+    "Other vectors": lambda: (MODEL, made.vectors()),
     "Regions": lambda: (mmjax.Scene(4), made.regions()),
-    "Regions of vectors": lambda: (mmjax.Scene(4), regions_of_vectors()),
 }
 
 

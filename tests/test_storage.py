@@ -61,6 +61,8 @@ def check_answers(found, path):
 def test_stored_models_of_every_version_give_their_answers(path, photos, request):
     if path.stem.startswith("dino"):
         request.getfixturevalue("dino_weights")
+    if path.stem == "minilm":
+        request.getfixturevalue("minilm")
     fitted = mmjax.load(path, fixtures.KINDS[path.stem] if path.stem.startswith("own") else None)
     check_answers(fixtures.answers(fitted, fixtures.data(path.stem, photos, "test")), path)
 

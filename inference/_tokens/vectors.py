@@ -29,8 +29,10 @@ _DEFAULTS = Settings(alpha=5.0, C=3.0, tau=20.0, concentration=7.0, sees_topics=
 )
 # A strong tilt would move a tag's topic from the object to its context, and soft topics blur its outline.
 _TIED_TO_TAGS = _DEFAULTS._replace(tau=0.5, concentration=10.0)
-# A text's few words are each more particular than a patch is.
-_OF_WORDS = _DEFAULTS._replace(alpha=1.0, concentration=15.0, C=1.0, C_factors=(0.5, 4.0), gap=0.02)
+# As on sparse words, heads decide best from the first step. A small α then gathers a short text into a few topics.
+_OF_WORDS = _DEFAULTS._replace(alpha=0.3, C=1.0, tau=50.0, concentration=10.0, gap=0.02)._replace(
+    inference_steps=1, transform_steps=10, C_factors=(0.5, 4.0)
+)
 _WORDS_TO_SHOW = 10_000
 # Patches fall into many more kinds than texts have themes. Masks can give a tag several topics.
 _TOPICS, TOPICS_PER_CLASS, _TOPICS_PER_TAG = 100, 8, 4

@@ -85,7 +85,7 @@ class Bert:
         except (KeyError, ValueError, TypeError, AttributeError) as error:
             raise InputError(f"{source} does not hold a BERT's settings ({error!r}). Use minilm.") from None
         self._ends, self._encode = ([first], [last]), functools.partial(encode, padding=None, truncation=None)
-        self._pieces = functools.lru_cache(2**16)(self._cut)
+        self._of_chunk = functools.lru_cache(2**16)(self._cut)
         self._forward = _xla.jit(functools.partial(forward, num_heads=self._config["num_attention_heads"]))
         self.digest = hashlib.sha256(
             repr([*map(file_digest, (config, tokeniser, self._file)), self._window]).encode()
@@ -124,7 +124,7 @@ class Bert:
     def tokenised(self, text: str) -> tuple[list[int], Int[np.ndarray, "pieces 2"]]:
         ids, spans = [], []
         for chunk in _CHUNK.finditer(text):
-            (own, places), offset = self._pieces(chunk[0]), chunk.start()
+            (own, places), offset = self._of_chunk(chunk[0]), chunk.start()
             ids += own
             spans += [(offset + start, offset + end) for start, end in places]
         return ids, np.array(spans, np.int32).reshape(-1, 2)
@@ -151,7 +151,7 @@ class Bert:
                 for index in row:
                     start, end = end, end + len(windows[index])
                     ids[number, start:end], positions[number, start:end] = windows[index], range(end - start)
-                    places[index] = number, slice(start + 1, end - 1)
+                    places[index] = number, slice(start, end)
             vectors = np.asarray(self._forward(weights, ids, positions))
             for index, place in places.items():
                 found[index] = vectors[place]
@@ -163,14 +163,20 @@ class Bert:
             pool.shutdown(cancel_futures=True)
         return found
 
-    def __call__(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def by_window(self, texts: list[str]) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+        """Each text's windows, with their two special tokens, and its spans."""
         ids, spans = zip(*map(self.tokenised, texts), strict=True)
-        windows, none = list(map(self._windows, ids)), np.zeros((0, self._config["hidden_size"]), np.float32)
+        windows = list(map(self._windows, ids))
         vectors = iter(self._run([window for own in windows for window in own]))
-        return [
-            (np.concatenate([none, *(next(vectors) for _ in own)]), each)
-            for own, each in zip(windows, spans, strict=True)
-        ]
+        return (([next(vectors) for _ in own], each) for own, each in zip(windows, spans, strict=True))
+
+    def pieces(self, windows: list[np.ndarray]) -> Float[np.ndarray, "pieces width"]:
+        return np.concatenate(
+            [np.zeros((0, self._config["hidden_size"]), np.float32), *(each[1:-1] for each in windows)]
+        )
+
+    def __call__(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(self.pieces(windows), spans) for windows, spans in self.by_window(texts)]
 
 
 def _check_architecture(source: str, config: dict[str, Any]) -> None:
