@@ -153,13 +153,13 @@ def known(collection, response):
     return collection.values.get(response, [None] * len(collection))
 
 
-THEMES = {"pets": "cats purr dogs bark puppies nap", "roads": "cars brake vans park lorries honk"}
+WORDS_OF = {"pets": "cats purr dogs bark puppies nap", "roads": "cars brake vans park lorries honk"}
 
 
 def themed(size=120, seed=0):
     """Three words of a theme among function words, and the theme."""
-    generator, labels = np.random.default_rng(seed), list(THEMES) * (size // 2)
-    words = (generator.choice(THEMES[label].split(), 3) for label in labels)
+    generator, labels = np.random.default_rng(seed), list(WORDS_OF) * (size // 2)
+    words = (generator.choice(WORDS_OF[label].split(), 3) for label in labels)
     return [f"The {a} and the {b}, with {c}." for a, b, c in words], labels
 
 
@@ -167,7 +167,7 @@ def spelt(texts):
     """An encoder whose vectors follow from the words' spellings and themes."""
 
     def vector(word):
-        theme = [3 * (word in words.split()) for words in THEMES.values()]
+        theme = [3 * (word in words.split()) for words in WORDS_OF.values()]
         return np.r_[theme, np.random.default_rng(list(word.encode())).normal(size=14)]
 
     found = [list(re.finditer(r"\w+|\S", text.lower())) for text in texts]

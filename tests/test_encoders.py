@@ -72,7 +72,7 @@ def test_a_long_text_is_taken_in_windows(folder):
 def test_topics_are_read_by_their_words(spelt):
     assert spelt.score(NEW, TRUTH) == 1
     lda = mmjax.fit(mmjax.LDA(12), Corpus.from_texts(TEXTS, encoder=made.spelt))
-    are_themes = [lda.top_words(1)[topic][0] in " ".join(made.THEMES.values()).split() for topic in lda.topic_order()]
+    are_themes = [lda.top_words(1)[topic][0] in " ".join(made.WORDS_OF.values()).split() for topic in lda.topic_order()]
     assert (are_themes[0], are_themes[-1]) == (True, False)
     np.testing.assert_allclose(spelt.topic_word.sum(1), 1, rtol=1e-5)
     other = ["zebra " * 9 + text for text in NEW]

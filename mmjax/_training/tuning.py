@@ -46,7 +46,7 @@ def default_grid(model: TopicModel, corpus: Corpus, fixed: Collection[str] = ())
     elif any(isinstance(head, Likelihood) for head in model.heads):
         grid = {"C": [1.0, 3.0, 10.0, 30.0, 100.0]}
     if view.tuned:
-        grid |= view.tuned | ({"tau": grid["tau"][:1]} if "tau" in grid else {})
+        grid = {name: values for name, values in grid.items() if name != "tau"} | view.tuned
     elif is_text and "smoothing" in plan.chosen:
         grid["smoothing"] = [_rounded(times * plan.chosen["smoothing"]) for times in _SMOOTHING_FOR_TEXT]
     elif isinstance(model.prior, Dirichlet):

@@ -15,7 +15,7 @@ from mmjax._data.collection import Collection
 from mmjax._data.encoder import Encoded, Encoder
 from mmjax._data.tokeniser import Span, normalised
 from mmjax._data.vectors import Bag, most_bytes, pack_vectors
-from mmjax._errors import InputError
+from mmjax._errors import MAX_DIMENSIONS, InputError, check_limit
 from mmjax._io.language import bert
 from mmjax._io.language.cache import cached
 from mmjax._io.language.words import Spanned, joined
@@ -138,6 +138,7 @@ def _checked(text: str, given: Any) -> Spanned:
             f"For the text {text!r:.60} the encoder gave vectors of the shape {vectors.shape} and {len(spans)} spans. "
             "Give each token a vector, and the start and the end of its characters in that text."
         )
+    check_limit("The width of a vector", vectors.shape[1], MAX_DIMENSIONS, "Project the vectors down.")
     if not (np.abs(vectors) <= np.finfo(np.float16).max).all():
         raise InputError("The encoder gave values that are not finite in 16 bits. Scale its vectors down.")
     return joined(text, vectors, spans)
