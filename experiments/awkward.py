@@ -13,7 +13,7 @@ _BOILERPLATE = " Sent from my phone, please excuse the brevity and any typing er
 
 @click.command(help=__doc__)
 @common.data_option
-@click.option("--test", is_flag=True, help="Score on the test parts, and not on a fifth of each training part.")
+@common.test_option
 @common.seeds_option(3)
 def main(data: Path, test: bool, seeds: int) -> None:
     common.start()

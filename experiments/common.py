@@ -13,6 +13,9 @@ import numpy as np
 PATH = click.Path(exists=True, path_type=Path)
 data_option = click.option("--data", type=PATH, required=True, help="The folder that holds the data sets.")
 sets_option = click.option("--sets", default="labelme-bow,newsgroups", show_default=True)
+test_option = click.option(
+    "--test", is_flag=True, help="Score on the test parts, not on a fifth of each training part."
+)
 out_option = click.option(
     "--out", type=click.Path(path_type=Path), default=Path("results"), help="The folder for pictures."
 )

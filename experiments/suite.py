@@ -22,7 +22,7 @@ def _listed(model: mmjax.Fitted) -> str:
 @common.data_option
 @click.option("--sets", help="Names with commas between. Default: all.")
 @click.option("--encoder", is_flag=True, help="Put both sides on a pretrained encoder.")
-@click.option("--test", is_flag=True, help="Score on the test parts, and not on a fifth of each training part.")
+@common.test_option
 @common.seeds_option(3)
 @common.out_option
 def main(data: Path, sets: str | None, encoder: bool, test: bool, seeds: int, out: Path) -> None:

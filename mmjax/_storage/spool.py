@@ -16,7 +16,10 @@ _ENTRY = np.dtype([("word", np.int32), ("count", np.float32)])
 
 
 class Spool:
-    """Counts, features and covariates go to the file. Positions, weights and responses stay in memory."""
+    """Counts, features and covariates go to the file. Positions, weights and responses stay in memory.
+
+    `coverage` sums each text's share of tokens that its encoder kept.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -29,6 +32,7 @@ class Spool:
         self.columns = Columns()
         self.vocabulary: tuple[str, ...] | None = None
         self.digests: list[Digests] = []
+        self.coverage = 0.0
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -55,7 +59,8 @@ class Spool:
             raise InputError(
                 f"A batch has the features and covariates {widths}, and an earlier one {self._widths}. Give the same."
             )
-        counts = self._in_common_words(corpus)
+        counts, kept = self._in_common_words(corpus), corpus._origin.coverage
+        self.coverage += len(corpus) if kept is None else float(kept.sum())
         self._widths, self.num_words = widths, max(self.num_words, counts.shape[1])
         self.uses_word_zero |= bool((counts.indices == 0).any())
         found = corpus._data.digests if corpus.texts else of_counts(counts)

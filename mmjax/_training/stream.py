@@ -253,6 +253,9 @@ def fit_spool(
     classes = ordered(spool.responses.get("labels", ()))
     fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
     fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
+    if (usual := fitted._result.usual_coverage) is not None:
+        result = dataclasses.replace(fitted._result, usual_coverage=usual * (spool.coverage / len(spool)))
+        fitted = dataclasses.replace(fitted, _result=result)
     encoder = spool.encoder and dataclasses.replace(spool.encoder, vocabulary=tuple(vocabulary or ()))
     return dataclasses.replace(
         fitted._with_coding(vocabulary=None if vocabulary is None else tuple(vocabulary), encoder=encoder),
