@@ -24,7 +24,7 @@ class Batch(eqx.Module):
         index: A slot's corpus row, or -1.
         weight: How many times a document counts. At 0, as in an empty slot, it is inferred but teaches nothing.
         rank: A document's place among those that count, from which its random numbers follow.
-        group: The rank of the first document that equals it, from which its folds follow.
+        group: Its place among the different documents that count, from which its folds follow.
         responses: All of labels, tags and targets, as `RESPONSES` encodes them.
         raw_counts: The counts of each view that was weighted, as they were before.
         axis: The name of the device axis.
@@ -128,10 +128,14 @@ def arrange(data: Data, num_shards: int = 1) -> Batch:
         lambda array: array.reshape(*shape, *array.shape[1:]), about | {"corpus_row": about["corpus_row"].clip(0)}
     )
     views = views.map(lambda blocks: dataclasses.replace(blocks, **about))
-    group = index if data.digests is None else take(first_equal(counted(data.digests, data.weights)), index)
+    first = np.arange(len(index)) if data.digests is None else first_equal(counted(data.digests, data.weights))
+    first = first if data.weights is None else first[: len(data.weights)]
+    is_counted = np.ones(len(first), bool) if data.weights is None else data.weights > 0
+    xp = module_for(first, is_counted)
+    # Copies are not counted, so that a weight of 2 has the folds of two copies.
+    group = take(take(xp.cumsum(is_counted & (first == np.arange(len(first)))) - 1, first), index)
     if data.weights is not None:
-        ranks = module_for(data.weights).cumsum(data.weights > 0, dtype=np.int32) - 1
-        weight, rank, group = weight * take(data.weights, index), take(ranks, index), take(ranks, group)
+        weight, rank = weight * take(data.weights, index), take(xp.cumsum(is_counted, dtype=np.int32) - 1, index)
     responses = {name: response.absent(len(index)) for name, response in RESPONSES.items()} | slots.responses
     columns = index, weight, rank.clip(0), group.clip(0).astype(np.int32), 0 * weight, slots.features, slots.covariates
     return Batch(views, *columns, responses, data.num_classes, placed=slots.placed)

@@ -161,17 +161,15 @@ def best_candidate(
 
 def temperature(
     task: Task, held: Array, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: CrossFitted | None
-) -> dict[str, Array]:
+) -> dict[str, Any]:
     """For the `whole` fit, from the scores that the fit of the `rest` gives the held-out documents."""
     batch, scores = task.batch, rest.result.scores(_seen(task, rest.result, inferred, by_fold))["labels"]
     factor, power = fit_temperature(
         scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held
     )
     shares = batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels")
-    found = {"inverse_temperature": factor, "spread_power": power, "class_shares": shares}
-    if ONLY in task.totals and task.program.view().is_one_word:
-        found["usual_coverage"] = task.totals[ONLY].coverage()
-    return found
+    coverage = task.program.view().coverage(task.totals[ONLY]) if ONLY in task.totals else None
+    return {"inverse_temperature": factor, "spread_power": power, "class_shares": shares, "usual_coverage": coverage}
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:

@@ -67,9 +67,7 @@ def settled(
     preparation, totals = own if is_traced(own := (preparation, totals)) else jax.device_get(own)
     model, rows = program.model, {}
     for name, view in program.views.items():
-        situation = Situation(
-            model, totals[name], preparation.views[name], batch.num_classes, batch.views[name].has_spellings()
-        )
+        situation = Situation(model, totals[name], preparation.views[name], batch.num_classes, batch.views[name])
         row = model._defaults(lambda view=view, situation=situation: view.defaults(situation))  # type: ignore[misc]
         rows[name] = row._replace(smoothing=row.smoothing / situation.preparation.unit)
     lead = program.leading_view.recipe.name

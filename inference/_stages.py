@@ -163,8 +163,7 @@ def finish(
         found["tag_calibration"], found["tag_cut"] = tag_calibration(
             task, method, solved.result, inferred, by_fold, devices=devices
         )
-    is_weighted = any(is_traced(view.is_tfidf) or view.is_tfidf for view in task.preparation.views.values())
-    if is_weighted or any(blocks.has_spellings() for _, blocks in task.batch.views.items()):
+    if any(view.has_real_topics(task.batch, task.preparation.views[name]) for name, view in task.program.views.items()):
         found["real_topics"] = real_topics(task, state.shared.params, inferred[0], devices=devices)
     if calibrate:
         found |= temperature(task, held, best, solved, unseen, by_fold, devices=devices)

@@ -14,6 +14,7 @@ from mmjax import models as m
 from mmjax.inference import _em as em
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.factors import log_factor
+from mmjax.inference._methods.coordinate import confining
 from mmjax.inference._programs import bound_programs
 from tests import loop, made
 
@@ -61,7 +62,7 @@ def pytest_generate_tests(metafunc):
 def closed_form_and_samples(task, state):
     program, model, batch, params, local = task.program, task.model, task.batch, state.shared.params, state.local
     confinements = program.confinements(batch)
-    how = em.Pass(local.tilt, None, confinements, second_moment=True)
+    how = em.Pass(local.tilt, None, confining(confinements), second_moment=True)
     posterior = em.e_step(program, params, batch, 1, 0.0, how, guide=local.guide)[0]
 
     def own(array):

@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 import mmjax
 from mmjax import InputError
 from mmjax import models as m
-from mmjax.inference import SVI, Collapsed, CoordinateAscent, EndToEnd
+from mmjax.inference import SVI, Collapsed, CoordinateAscent, EndToEnd, _stages
 from mmjax.inference._batch import arrange
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._methods.end_to_end import thinned
 from mmjax.inference._methods.named import METHODS
 from mmjax.inference._methods.svi import programs
+from mmjax.inference._tokens.words import thinned
 from tests import loop, made
 from tests.fixtures.own_parts import Student
 
@@ -120,9 +120,12 @@ class Logistic(m.Head):
 def test_own_head_reaches_scikit_learns_optimum_and_is_stored_without_code(corpus, tmp_path):
     model = mmjax.TopicModel(m.Dirichlet(made.TOPICS), heads=[Logistic()])
     fitted = mmjax.fit(model, corpus)
-    theirs = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(
-        np.float64(fitted.transform(corpus)), corpus.labels
-    )
+    trainer = mmjax.Trainer(model, corpus)
+    task, method = trainer._plan.task, trainer._plan.method
+    left_out = _stages.label_free(task, method, _stages.run(task, method, trainer.init(), np.int32(30)))[0][
+        : len(corpus)
+    ]
+    theirs = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(np.float64(left_out), corpus.labels)
     np.testing.assert_allclose(fitted.params["head_0/w"], theirs.coef_.T, atol=0.02)
     fitted.save(tmp_path / "own")
     with pytest.raises(InputError, match="Logistic"):

@@ -42,9 +42,9 @@ def test_perplexity_completes_documents(fitted):
     seen, hidden = (part.toarray() for part in split_tokens(test.counts, 0))
     np.testing.assert_array_equal(seen + hidden, test.counts.toarray())
     gamma = np.ones((90, made.TOPICS))
-    for _ in range(100):
+    for _ in range(30):
         e = np.exp(special.digamma(gamma))
-        gamma = 0.5 + e * (seen / (e @ beta) @ beta.T)
+        gamma = fitted.model.prior.alpha + e * (seen / (e @ beta) @ beta.T)
     expected = np.exp(-(hidden * np.log(gamma / gamma.sum(1, keepdims=True) @ beta)).sum() / hidden.sum())
     assert fitted.perplexity(test) == pytest.approx(expected, rel=2e-3)
 

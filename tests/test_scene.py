@@ -15,7 +15,7 @@ from mmjax.inference import _em as em
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.factors import factor_gradients
-from mmjax.inference._methods.coordinate import weighted_e_step
+from mmjax.inference._methods.coordinate import confining, weighted_e_step
 from mmjax.inference._programs import bound_programs, category_bounds
 from mmjax.models._confinement import allowed_topics
 from tests import loop, made
@@ -215,10 +215,10 @@ def test_object_labels_shape_topics_but_not_the_bounds():
     free, confined = (
         jax.jit(
             lambda use=use: em.e_step(
-                program, params, task.batch, 3, 1e-3, em.Pass(confinements=use), guide=local.guide
+                program, params, task.batch, 3, 1e-3, em.Pass(adjustments=use), guide=local.guide
             )[0]
         )()
-        for use in (None, program.confinements(task.batch))
+        for use in (None, confining(program.confinements(task.batch)))
     )
     np.testing.assert_allclose(seen_by_heads, free.bounds, rtol=1e-5)
     owned = np.asarray(allowed_topics(jnp.arange(4), 4, 10))

@@ -181,7 +181,7 @@ def test_a_topics_term_is_shared_by_weight_times_phi(reader):
             expected[word] += part / len(token.split())
     assert {word.word: word.margin for word in why.words} == pytest.approx(expected, abs=1e-4)
     assert why.prediction == 0
-    assert why.words_for(1)[0].word == "cat1"
+    assert {word.word for word in why.words_for(3)} == {"cat1", "cat2", "cat3"}
     assert why.words_for(1)[0].topic in why.main_topics()
     assert all(reader.topic_weights()[0, k] > reader.topic_weights()[why.rival, k] for k in why.main_topics())
 

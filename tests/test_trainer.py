@@ -34,7 +34,7 @@ def test_fit_is_a_scan_of_steps(corpus):
 def test_variational_params_are_in_corpus_order():
     lengths = np.arange(90) + 20.0
     corpus = Corpus.from_counts(X * lengths[:, None] / 40, Y, layout="sparse")
-    trainer = mmjax.Trainer(MODEL.replace(weighting="none"), corpus)
+    trainer = mmjax.Trainer(MODEL.replace(weighting="none", alpha=0.5), corpus)
     state = trainer.step(trainer.init())[0]
     for found in (trainer.variational_params(state), trainer.finish(state).variational_params(corpus)):
         np.testing.assert_allclose(found["gamma"].sum(1), lengths + 0.5 * made.TOPICS, rtol=1e-4)
@@ -78,7 +78,7 @@ def test_a_start_of_another_model_is_refused(fitted, corpus, model, reason):
 @pytest.mark.parametrize(
     ("model", "method"),
     [
-        (mmjax.MMLDAJoint(made.TOPICS, features="words", learn_alpha=True), None),
+        (mmjax.MMLDAJoint(made.TOPICS, features="words", alpha=0.5, tau=80.0, learn_alpha=True), None),
         (mmjax.SLDARegression(made.TOPICS), None),
         (mmjax.MMCTM(made.TOPICS), "end-to-end"),
     ],
@@ -193,7 +193,7 @@ def test_with_x64_everything_is_float64(model, method, tmp_path):
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
 def test_the_programs_log_density_is_the_papers_objective(layout):
     corpus = made.corpus(layout=layout)
-    fitted = mmjax.fit(mmjax.MMLDA(made.TOPICS, C=2.0, tau=7.0, softness=0.0), corpus)
+    fitted = mmjax.fit(mmjax.MMLDA(made.TOPICS, alpha=0.5, C=2.0, tau=7.0, softness=0.0), corpus)
     model, guide = mmjax.programs(fitted, corpus)
     drawn = handlers.trace(handlers.seed(guide, 0)).get_trace()
     np.testing.assert_allclose(drawn["gamma"]["value"], fitted.variational_params(corpus)["gamma"], atol=1e-3)

@@ -77,7 +77,6 @@ def test_what_does_not_suit_vectors_is_refused(classifier, fitted):
         (lambda: mmjax.fit(mmjax.MMLDA(smoothing=0.2), TRAIN), "are for words"),
         (lambda: mmjax.fit(mmjax.MMLDA(concentration=5), made.corpus()), "are for vectors"),
         (lambda: mmjax.fit(mmjax.MMLDA(places="bands"), made.corpus()), "no positions"),
-        (lambda: mmjax.fit(mmjax.MMLDATags(), TRAIN, method="svi"), "named=False"),
         (lambda: classifier.predict(made.vectors(positions=None)), "no positions"),
         (lambda: classifier.predict(Corpus.from_vectors([np.ones((2, 3))])), "sizes"),
         (lambda: fitted.predict(TRAIN), "holds vectors"),

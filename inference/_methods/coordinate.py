@@ -50,8 +50,11 @@ def _limited(own: Array, dual: Array, batch: Batch) -> Float[Array, "documents c
     return jnp.where(dual < 0, dual * jnp.minimum(1, positive / (2 * negative + 1e-30)), dual)
 
 
-def _confined(confinement: Confinement, updates: Any, block: Any) -> Any:
-    return updates.kernel(block, confinement(block))
+def confining(confinements: dict[str, Confinement]) -> dict[str, Adjustment]:
+    def kernel(confinement: Confinement, updates: Any, block: Any) -> Any:
+        return updates.kernel(block, confinement(block))
+
+    return {name: Adjustment(confinement, kernel) for name, confinement in confinements.items()}
 
 
 def weighted_e_step(
@@ -67,8 +70,7 @@ def weighted_e_step(
     if confinements := task.program.confinements(batch):
         # As in the program, the heads see the documents without the confinement, which new ones will not have.
         free = em.Pass(local.tilt, dual if model.prior.has_categories else None, second_moment=second_moment)
-        adjustments = {name: Adjustment(confinement, _confined) for name, confinement in confinements.items()}
-        (posterior, of_heads), (confined, gathered) = infer([free, em.Pass(local.tilt, own, adjustments)])
+        (posterior, of_heads), (confined, gathered) = infer([free, em.Pass(local.tilt, own, confining(confinements))])
         gathered, bounds = gathered if of_heads is None else jax.tree.map(jnp.add, gathered, of_heads), confined.bounds
     else:
         ((posterior, gathered),) = infer([em.Pass(local.tilt, own + dual, second_moment=second_moment)])

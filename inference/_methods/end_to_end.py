@@ -5,14 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 
 from mmjax._data.arrays import is_traced
-from mmjax._data.blocks import Blocks
 from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
-from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.coordinate import require_closed_form
 from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
@@ -33,19 +30,6 @@ _OTHERWISE = Settings(iterations=60, tolerance=1e-4, inference_steps=15, dual_st
 
 def _transforms(program: Program) -> dict[str, Transform]:
     return {site: pair for view in program.views.values() for site, pair in view.transforms().items()}
-
-
-def thinned(batch: Batch, blocks: Blocks, share: Number, key: Array) -> Blocks:
-    """Leaves out a random `share` of each document's distinct words, and scales the others up to make good for them.
-
-    A document's number and a word's are added modulo 1, which is as random for each pair in any layout.
-    """
-    document_key, word_key = jax.random.split(key)
-    ones = blocks.with_counts(jnp.ones_like(blocks.counts))
-    by_document = ones.scaled(batch.uniform(document_key, ()), jnp.ones(blocks.num_words))
-    by_word = ones.scaled(jnp.ones(len(batch)), jax.random.uniform(word_key, (blocks.num_words,), jnp.float32))
-    is_kept = (by_document.counts + by_word.counts) % 1 >= share
-    return blocks.with_counts(blocks.counts * is_kept / (1 - share))
 
 
 class EndToEnd(Method):
@@ -103,9 +87,8 @@ class EndToEnd(Method):
         program, batch, shared, known = task.program, task.batch, state.shared, task.preparation.known_words
         mix = program.mix(shared.params, batch.covariates)
         key = jax.random.fold_in(state.key(5), shared.iteration)
-        words = {name: view.blocks(batch) for name, view in program.views.items() if view.is_one_word}
-        words = {name: thinned(batch, blocks, self.dropout, key) for name, blocks in words.items()}
-        batch = dataclasses.replace(batch, views=Views(batch.views.blocks | words))
+        thinned = {name: view.thinned(batch, self.dropout, key) for name, view in program.views.items()}
+        batch = dataclasses.replace(batch, views=Views(thinned))
 
         def topics_at(logits: Sites) -> Sites:
             return {name: _transforms(program)[name][1](value) for name, value in logits.items()}

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
 from mmjax._data.views import site_name
 from mmjax._errors import InputError
@@ -86,7 +87,7 @@ class Situation(NamedTuple):
     totals: WordTotals
     preparation: ViewPreparation
     num_classes: int
-    has_spellings: bool = False
+    blocks: Any
 
 
 class OwnPart(NamedTuple):
@@ -186,6 +187,23 @@ class TokenKind(eqx.Module):
     def leaving_out(self, before: Sites, after: Sites, sizes: Any, known: Array, own: OwnPart) -> Adjustment:
         """Each document meets the topics that the last M-step, from `before` to `after`, would have made without it."""
         raise NotImplementedError
+
+    def coverage(self, totals: WordTotals) -> Array | None:
+        """The share of a new document's tokens that are known, if any can be unknown."""
+        return None
+
+    def thinned(self, batch: Batch, share: Any, key: Array) -> Any:
+        """Its blocks without a random `share` of the tokens, if some can be left out."""
+        return self.blocks(batch)
+
+    def shown_words(self, known: Any, real_topics: Any) -> Bool[np.ndarray, "words"] | None:
+        """Which of the last columns of `topic_word` are words to show, if a topic has words at all. On the host."""
+        if self.has_words:
+            return np.asarray(known)[-self.recipe.segments[-1] :]
+        return None if real_topics is None else np.asarray(real_topics).max(0) > 1e-12
+
+    def has_real_topics(self, batch: Batch, preparation: ViewPreparation) -> bool:
+        return is_traced(preparation.is_tfidf) or bool(preparation.is_tfidf)
 
     def real_topics(
         self, params: Sites, batch: Batch, mixes: Array, preparation: ViewPreparation, totals: WordTotals

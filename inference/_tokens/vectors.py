@@ -131,7 +131,7 @@ class VectorKind(TokenKind):
     def defaults(self, situation: Situation) -> Settings:
         if self.recipe.name in situation.model._tied_views():
             return _TIED_TO_TAGS
-        return _OF_WORDS if situation.has_spellings else _DEFAULTS
+        return _OF_WORDS if situation.blocks.has_spellings() else _DEFAULTS
 
     def statistics(self, tokens: Tokens, assignments: Assignments) -> Any:
         return value_sums(tokens, assignments)
@@ -164,6 +164,9 @@ class VectorKind(TokenKind):
         plain = super().prepared(batch, totals)
         centre = totals.vectors / totals.documents if self.emission.centre and totals.vectors is not None else None
         return ViewPreparation(plain.known_words, plain.mean_length, centre=centre)
+
+    def has_real_topics(self, batch: Batch, preparation: ViewPreparation) -> bool:
+        return self.blocks(batch).has_spellings()
 
     def real_topics(
         self, params: Sites, batch: Batch, mixes: Array, preparation: ViewPreparation, totals: WordTotals

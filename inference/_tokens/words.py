@@ -97,6 +97,19 @@ def trust_in_words(blocks: Blocks, batch: Batch, entries: Array) -> Array:
     return _MOST_TOPIC_TRUST * tokens_per_entry / (tokens_per_entry + _TOKENS_FOR_HALF_TRUST)
 
 
+def thinned(batch: Batch, blocks: Blocks, share: Any, key: Array) -> Blocks:
+    """Leaves out a random `share` of each document's distinct words, and scales the others up to make good for them.
+
+    A document's number and a word's are added modulo 1, which is as random for each pair in any layout.
+    """
+    document_key, word_key = jax.random.split(key)
+    ones = blocks.with_counts(jnp.ones_like(blocks.counts))
+    by_document = ones.scaled(batch.uniform(document_key, ()), jnp.ones(blocks.num_words))
+    by_word = ones.scaled(jnp.ones(len(batch)), jax.random.uniform(word_key, (blocks.num_words,), jnp.float32))
+    is_kept = (by_document.counts + by_word.counts) % 1 >= share
+    return blocks.with_counts(blocks.counts * is_kept / (1 - share))
+
+
 class WordKind(TokenKind):
     emission_type = Words
     has_words = is_one_word = True
@@ -184,6 +197,12 @@ class WordKind(TokenKind):
 
     def topic_trust(self, batch: Batch, known: Bool[Array, "words"]) -> Array:
         return trust_in_words(self.blocks(batch), batch, self.num_topics * known.sum())
+
+    def coverage(self, totals: WordTotals) -> Array:
+        return totals.coverage()
+
+    def thinned(self, batch: Batch, share: Any, key: Array) -> Blocks:
+        return thinned(batch, self.blocks(batch), share, key)
 
     def real_topics(
         self, params: Sites, batch: Batch, mixes: Array, preparation: ViewPreparation, totals: WordTotals

@@ -433,7 +433,7 @@ class Fitted(eqx.Module):
 
     @property
     def _has_words(self) -> bool:
-        return _topics.has_words(self.view()._result)
+        return _topics.shows_words(self.view()._result)
 
     def _topic_title(self, topic: int) -> str:
         name = self.topic_names[topic] if self.topic_names else None

@@ -60,27 +60,30 @@ def are_identical(view: TokenKind, params: Sites) -> bool:
     return size > 1 and bool(by_topic) and all(np.allclose(leaf, leaf[0], 1e-3, 1e-12) for leaf in by_topic)
 
 
-def has_words(result: Result) -> bool:
-    return result.program.view().has_words or ONLY in result.real_topics
+def shows_words(result: Result) -> bool:
+    return _known(result) is not None
 
 
 def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
     """β; for regions, the distribution over codewords."""
-    if not has_words(result):
+    if not shows_words(result):
         raise InputError("This needs words, and these topics are directions of vectors. Use explain or the report.")
     return np.asarray(topic_word(result))[:, -len(_known(result)) :]
 
 
-def _known(result: Result) -> Bool[np.ndarray, "words"]:
-    if (view := result.program.view()).has_words:
-        return np.asarray(result.preparation.main.known_words)[-view.recipe.segments[-1] :]
-    return np.asarray(result.real_topics[ONLY]).max(0) > 1e-12
+def _known(result: Result) -> Any:
+    return result.program.view().shown_words(result.preparation.main.known_words, result.real_topics.get(ONLY))
+
+
+def _as_weighted(result: Result) -> Float[np.ndarray, "topics words"]:
+    """Each topic's words as much as they count in the model."""
+    is_weighted = result.preparation.main.weighting is not None
+    return word_probabilities(dataclasses.replace(result, real_topics={}) if is_weighted else result)
 
 
 def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Float[np.ndarray, "topics words"]:
     """Each word's term in the divergence of its topic from the mean topic. Stems come last, as they are no words."""
-    weighted = dataclasses.replace(result, real_topics={}) if result.program.view().has_words else result
-    topics = word_probabilities(weighted).astype(np.float64) + 1e-30
+    topics = _as_weighted(result).astype(np.float64) + 1e-30
     # An unused topic is nearly flat, and would make every common word look distinctive of the others.
     sizes = np.maximum(result.topic_scaling.mean, 1e-6) ** (1 + result.model.refit)
     scores = topics * np.log(topics / np.average(topics, 0, sizes)) if len(topics) > 1 else topics
@@ -136,25 +139,27 @@ def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:
 
 def shown_counts(corpus: Corpus, vocabulary: tuple[str, ...] | None, num_words: int) -> sp.csr_array:
     """Documents × the words that the model shows. The words of vectors are numbered by each corpus for itself."""
-    blocks = corpus._data.blocks
-    if not blocks.has_spellings():
-        return word_counts(blocks, num_words)
-    entries, column = blocks.spellings().to_csr().tocoo(), {word: index for index, word in enumerate(vocabulary or ())}
+    counts = corpus._data.blocks.spellings().to_csr()
+    if vocabulary is None or corpus.vocabulary in (None, vocabulary):
+        return with_columns(counts, num_words)
+    entries, column = counts.tocoo(), {word: index for index, word in enumerate(vocabulary[:num_words])}
     words = np.array([column.get(word, num_words) for word in corpus.vocabulary or ()], int)[entries.col]
     return with_columns(sp.csr_array((entries.data, (entries.row, words)), (len(corpus), num_words + 1)), num_words)
 
 
 def are_function_words(result: Result, vocabulary: tuple[str, ...] | None) -> Bool[np.ndarray, "topics"]:
-    """Whether a topic of word vectors is mostly punctuation and stop words, and not among a head's main topics.
+    """Whether a topic is mostly punctuation and stop words, and not among a head's main topics.
 
-    The stop list is that of the language which covers most. Weighted words have no such topics.
+    The stop list is that of the language which covers most.
     """
-    if result.program.view().has_words or not vocabulary:
+    if not (vocabulary and shows_words(result)):
         return np.zeros(result.model.num_topics, bool)
-    topics = word_probabilities(result)
+    topics = _as_weighted(result)[:, : len(vocabulary)]
     is_mark = np.array([all(unicodedata.category(each)[0] == "P" for each in word) for word in vocabulary])
-    lists = (np.array([word in own for word in vocabulary]) for own in stop_lists())
-    found = topics @ (is_mark | max(lists, key=topics.sum(0).dot)) > 0.5
+    column, sums = {word: index for index, word in enumerate(vocabulary)}, topics.sum(0)
+    lists = ([column[word] for word in own if word in column] for own in stop_lists())
+    is_mark[max(lists, key=lambda columns: sums[columns].sum())] = True
+    found = topics @ is_mark > 0.5
     for response in result.model._responses():
         if (weights := topic_weights(result, response)) is not None:
             sizes = np.abs(weights).max(0)

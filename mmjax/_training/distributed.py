@@ -82,7 +82,7 @@ def joined(data: Data, digests: np.ndarray, devices: tuple[Any, ...]) -> Batch:
     batch = jax.device_get(arrange(data, len(devices) // jax.process_count()))
     # The numbering of `read(shard=...)`, which gives each document the random numbers that it has in the whole.
     index, rank = (own * jax.process_count() + jax.process_index() for own in (batch.index, batch.rank))
-    group = first_equal(digests)[index.clip(0)].astype(np.int32)
+    group = np.unique(first_equal(digests), return_inverse=True)[1][index.clip(0)].astype(np.int32)
     batch = dataclasses.replace(batch, index=np.where(batch.index >= 0, index, -1), rank=rank, group=group)
     sharding = NamedSharding(mesh_of(devices), SPLIT)
     return jax.tree.map(lambda part: jax.make_array_from_process_local_data(sharding, part), batch)
