@@ -100,6 +100,8 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
                 spool.write(vectors.tobytes())
                 words.append(np.array([ids[normalised(text[start:end])] for start, end in spans.tolist()], np.int32))
                 widths |= {vectors.shape[1]} - {0}
+            # Empty texts alone do not show the width.
+            widths = widths or {self._run(["a"])[0].vectors.shape[1]} - {0}
             if len(widths) != 1:
                 raise InputError(f"The encoder gave vectors of the widths {sorted(widths)}. Give all one width.")
             (width,), order = widths, np.argsort(-np.bincount(np.concatenate(words)), kind="stable")
