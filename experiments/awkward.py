@@ -34,6 +34,7 @@ def main(data: Path, test: bool, seeds: int) -> None:
             predicted = mmjax.fit(mmjax.MedLDARegression(), train.corpus(), seed).predict(scored.documents)
             results.add(row, "score", linear.score(scored, predicted))
             results.add(row, "mean prediction / true mean", predicted.mean() / scored.truth.mean())
+        results.add(row, "training mean / true mean", train.truth.mean() / scored.truth.mean())
         results.add(row, "ridge", linear.best_linear(train, scored))
     results.print("Accuracy or R² (%)")
 

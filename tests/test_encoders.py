@@ -1,6 +1,7 @@
 """Topics on the word vectors of a text encoder."""
 
 import csv
+import dataclasses
 import json
 import pickle
 import re
@@ -87,6 +88,13 @@ def test_topics_are_read_by_their_words(spelt):
     assert sum(word.margin for word in why.words) + sum(why.remainder.values()) == pytest.approx(why.margin, abs=1e-4)
     with pytest.warns(mmjax.MmjaxWarning, match="no known words"):
         np.testing.assert_allclose(spelt.transform(["", None]), 1 / made.TOPICS, rtol=1e-5)
+
+
+def test_a_topic_that_repeats_another_comes_last(spelt):
+    rows = [spelt.vocabulary.index(word) for word in ("cats", "cats", "the", "vans", "dogs", "cars")]
+    topics = {"": np.eye(len(spelt.vocabulary))[rows]}
+    result = dataclasses.replace(spelt._result.without_heads(), real_topics=topics)
+    assert dataclasses.replace(spelt, _result=result).topic_order() == [0, 3, 4, 5, 1, 2]
 
 
 @pytest.mark.parametrize("model", [mmjax.MMLDATags, mmjax.MedLDARegression, mmjax.LDA])

@@ -21,7 +21,7 @@ MODEL = mmjax.MMLDA(made.TOPICS)
 
 def test_classifies_and_records_what_it_resolved(fitted):
     assert fitted.score(Corpus.from_counts(NEW, NEW_Y)) == (fitted.predict(NEW) == NEW_Y).mean() > 0.8
-    assert fitted.tau == pytest.approx(4 * 40)
+    assert fitted.tau == pytest.approx(2 * 40)
     np.testing.assert_allclose(fitted.transform(NEW).sum(1), 1, rtol=1e-5)
     np.testing.assert_allclose(fitted.topic_word.sum(1), 1, rtol=1e-5)
 

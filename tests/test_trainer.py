@@ -78,7 +78,7 @@ def test_a_start_of_another_model_is_refused(fitted, corpus, model, reason):
 @pytest.mark.parametrize(
     ("model", "method"),
     [
-        (mmjax.MMLDAJoint(made.TOPICS, features="words", alpha=0.5, tau=80.0, learn_alpha=True), None),
+        (mmjax.MMLDAJoint(made.TOPICS, features="words", alpha=0.5, learn_alpha=True), None),
         (mmjax.SLDARegression(made.TOPICS), None),
         (mmjax.MMCTM(made.TOPICS), "end-to-end"),
     ],

@@ -38,7 +38,7 @@ _REAL_SMOOTHING = 0.05
 _SPARSE = Settings(alpha=2.0, tau=300.0, iterations=5, inner_steps=2, dual_steps=10, damping=0.3, gap=0.02)._replace(
     inference_steps=1, transform_steps=4, C_factors=(0.5, 4.0)
 )
-_DENSE = Settings(tau=4.0, inner_steps=4, dual_steps=5, damping=0.2, gap=0.01, C_factors=_SPARSE.C_factors)
+_DENSE = Settings(gap=0.01, C_factors=_SPARSE.C_factors)
 # All pseudo-counts together, as a share of the weighted tokens.
 _SPARSE_SMOOTHING = 0.6
 # As a share of a document's tokens, which in dense data mostly repeat each other.

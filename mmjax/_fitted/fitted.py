@@ -285,16 +285,17 @@ class Fitted(eqx.Module):
         return own._as_words(ids)
 
     def topic_order(self) -> list[int]:
-        """The used topics as the commands list them: by number, but those that are mostly function words last.
+        """The used topics as the commands list them: by number, but repeats and those of function words last.
 
-        One that a head relies on, as on "not, no, never", keeps its place.
+        One of the latter that a head relies on, as on "not, no, never", keeps its place.
         """
         is_unused = _topics.unused_topics(self.view()._result)
-        order = np.argsort(self._are_function_words(), kind="stable")
+        order = np.argsort(self._are_shown_last(), kind="stable")
         return [int(topic) for topic in order if not is_unused[topic] or is_unused.all()]
 
-    def _are_function_words(self) -> np.ndarray:
-        return _topics.are_function_words(self.view()._result, self.vocabulary)
+    def _are_shown_last(self) -> np.ndarray:
+        result = self.view()._result
+        return _topics.are_function_words(result, self.vocabulary) | _topics.are_repeats(result)
 
     def likely_words(self, data: Any, count: int = 5, *, view: str | None = None) -> list[list[Any]]:
         """Each document's most probable words, given its topic mix. `data` need not have that view."""

@@ -33,6 +33,8 @@ from mmjax.inference._tracing import Sites
 _ENTRIES_AT_ONCE = 200_000
 # A word is distinctive only of the topics where it scores highest: one in so many.
 _TOPICS_FOR_EACH_USE = 5
+# Bhattacharyya's coefficient.
+_OVERLAP_OF_REPEATS, _WORDS_TO_COMPARE = 0.99, 10_000
 _CANDIDATES_PER_WORD, _LONGEST_LIST_TO_READ = 20, 100
 
 _topics = Stage(TokenKind.topics)
@@ -145,6 +147,15 @@ def shown_counts(corpus: Corpus, vocabulary: tuple[str, ...] | None, num_words: 
     entries, column = counts.tocoo(), {word: index for index, word in enumerate(vocabulary[:num_words])}
     words = np.array([column.get(word, num_words) for word in corpus.vocabulary or ()], int)[entries.col]
     return with_columns(sp.csr_array((entries.data, (entries.row, words)), (len(corpus), num_words + 1)), num_words)
+
+
+def are_repeats(result: Result) -> Bool[np.ndarray, "topics"]:
+    """Whether an earlier topic has nearly the same words. A common word's vectors can draw several topics together."""
+    if not shows_words(result):
+        return np.zeros(result.model.num_topics, bool)
+    topics = _as_weighted(result)
+    roots = np.sqrt(topics[:, np.argsort(-topics.max(0))[:_WORDS_TO_COMPARE]])
+    return np.tril(roots @ roots.T > _OVERLAP_OF_REPEATS, -1).any(1)
 
 
 def are_function_words(result: Result, vocabulary: tuple[str, ...] | None) -> Bool[np.ndarray, "topics"]:

@@ -25,9 +25,9 @@ def _speaks_for(fitted: Fitted) -> list[list[str]]:
 
 
 def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
-    """The topics that training used, the largest first, but function words last."""
+    """The topics that training used, the largest first, but repeats and function words last."""
     shares, words, speaks_for = mixes.mean(0), fitted._words_shown(10), _speaks_for(fitted)
-    is_last = fitted._are_function_words()
+    is_last = fitted._are_shown_last()
     topics = sorted(fitted.topic_order(), key=lambda topic: (is_last[topic], -shares[topic]))[:_MOST_TOPICS]
     texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     photographs = {}
