@@ -17,7 +17,7 @@ _C_VALUES = (0.1, 0.3, 1.0, 3.0, 10.0)
 _CUTS = np.linspace(-1, 0.25, 26)
 _TOKENS: list[dict[str, Any]] = [{}, {"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}]
 # Where a character is most of a word.
-_UNSPACED_TOKENS: list[dict[str, Any]] = [{"analyzer": "char_wb", "ngram_range": (1, 3)}]
+UNSPACED_TOKENS: list[dict[str, Any]] = [{"analyzer": "char_wb", "ngram_range": (1, 3)}]
 
 
 def score(part: Part, predicted: Any) -> float:
@@ -30,7 +30,11 @@ def score(part: Part, predicted: Any) -> float:
     return f1_score(part.truth, predicted) if part.truth.dtype == bool else float(np.mean(part.truth == predicted))
 
 
-def _tfidf(train: Part, new: Part, tokens: dict[str, Any]) -> list[Any]:
+def is_unspaced(part: Part) -> bool:
+    return bool(part.are_texts and np.mean([len(text.split()) for text in part.documents]) < 2)
+
+
+def tfidf(train: Part, new: Part, tokens: dict[str, Any]) -> list[Any]:
     if train.are_texts:
         vectoriser = TfidfVectorizer(sublinear_tf=True, **tokens)
         return [vectoriser.fit_transform(train.documents), vectoriser.transform(new.documents)]
@@ -60,15 +64,16 @@ def _predictions(train: Part, known: Any, new: Any, C: float) -> dict[float, Any
 def best_linear(train: Part, scored: Part) -> float:
     """A linear SVM, or ridge regression, on TF-IDF."""
     rest, held = train.split(0.2, seed=1)
-    is_unspaced = train.are_texts and np.mean([len(text.split()) for text in train.documents]) < 2
-    choices = [{}, {"sublinear_tf": True}] if not train.are_texts else _UNSPACED_TOKENS if is_unspaced else _TOKENS
+    choices = (
+        [{}, {"sublinear_tf": True}] if not train.are_texts else UNSPACED_TOKENS if is_unspaced(train) else _TOKENS
+    )
 
     def validated(matrices: list[Any], C: float) -> tuple[float, float, float]:
         return max((score(held, found), C, cut) for cut, found in _predictions(rest, *matrices, C).items())  # type: ignore[call-arg]
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        tried = [(validated(matrices := _tfidf(rest, held, tokens), 1.0), tokens, matrices) for tokens in choices]
+        tried = [(validated(matrices := tfidf(rest, held, tokens), 1.0), tokens, matrices) for tokens in choices]
         first, tokens, matrices = max(tried, key=lambda each: each[0])
         _, C, cut = max(first, *(validated(matrices, C) for C in _C_VALUES if C != 1))
-        return score(scored, _predictions(train, *_tfidf(train, scored, tokens), C)[cut])  # type: ignore[call-arg]
+        return score(scored, _predictions(train, *tfidf(train, scored, tokens), C)[cut])  # type: ignore[call-arg]

@@ -17,6 +17,18 @@ from mmjax._data.responses import RESPONSES
 from mmjax._data.views import Views
 
 
+class LatentLabels(eqx.Module):
+    """The guide q(y) of each document's class. Heads see the likeliest class, in a factor that is scaled by `belief`.
+
+    That is its probability, or 0 for a document of one of the `themes` that no class covers.
+    """
+
+    is_latent: Bool[Array, "documents"]
+    probabilities: Float[Array, "documents classes"]
+    belief: Float[Array, "documents"]
+    themes: Bool[Array, "documents themes"]
+
+
 class Batch(eqx.Module):
     """Every array leads with the block axis or the slot axis, so a shard of a batch is a batch.
 
@@ -27,6 +39,8 @@ class Batch(eqx.Module):
         group: Its place among the different documents that count, from which its folds follow.
         responses: All of labels, tags and targets, as `RESPONSES` encodes them.
         raw_counts: The counts of each view that was weighted, as they were before.
+        coverage: The share of a document's tokens that the encoder kept.
+        seed_matches: How well each document matches each group of seed words, in standard deviations.
         axis: The name of the device axis.
     """
 
@@ -39,9 +53,12 @@ class Batch(eqx.Module):
     features: dict[str, Any]
     covariates: Float[Array, "documents covariates"] | None
     responses: dict[str, Any]
+    coverage: Float[Array, "documents"]
     num_classes: int = eqx.field(static=True)
     raw_counts: dict[str, Float[Array, "blocks ..."]] = eqx.field(default_factory=dict)
     placed: Float[Array, "documents cells words"] | None = None
+    seed_matches: Float[Array, "documents groups"] | None = None
+    latent: LatentLabels | None = None
     axis: str | None = eqx.field(static=True, default=None)
 
     def __len__(self) -> int:
@@ -76,9 +93,14 @@ class Batch(eqx.Module):
     def num_tokens(self) -> Array:
         return jnp.maximum(self.total(self.lengths @ self.weight), 1e-30)
 
+    def belief(self, response: str | None) -> Any:
+        """How sure each document's labels, tags or target are: 0 if they are not known."""
+        if response == "labels" and self.latent is not None:
+            return self.latent.belief
+        return RESPONSES[response].is_known(self.responses[response]) if response else 1
+
     def weights(self, response: str | None = None) -> Float[Array, "documents"]:
-        """0 for the documents whose labels, tags or target are not known."""
-        return self.weight * (RESPONSES[response].is_known(self.responses[response]) if response else 1)
+        return self.weight * self.belief(response)
 
     def size(self, response: str | None = None) -> Array:
         """The total weight, or 1 if there is none."""
@@ -138,4 +160,5 @@ def arrange(data: Data, num_shards: int = 1) -> Batch:
         weight, rank = weight * take(data.weights, index), take(xp.cumsum(is_counted, dtype=np.int32) - 1, index)
     responses = {name: response.absent(len(index)) for name, response in RESPONSES.items()} | slots.responses
     columns = index, weight, rank.clip(0), group.clip(0).astype(np.int32), 0 * weight, slots.features, slots.covariates
-    return Batch(views, *columns, responses, data.num_classes, placed=slots.placed)
+    coverage: Any = np.ones(len(index), np.float32) if slots.coverage is None else slots.coverage
+    return Batch(views, *columns, responses, coverage, data.num_classes, placed=slots.placed)

@@ -9,13 +9,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mmjax._data.views import ONLY
+from mmjax._data.views import ONLY, main_view
 from mmjax.inference._batch import Batch
 from mmjax.inference._em import Pass
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.calibration import calibrate_tags, fit_temperature, growth
 from mmjax.inference._heads.factors import trace_head
+from mmjax.inference._latent.themes import uncovered_topics
 from mmjax.inference._methods.interface import Method
+from mmjax.inference._novelty import NoveltyScale, signals
 from mmjax.inference._predict import Inferred, Result, infer, with_places
 from mmjax.inference._state import State, Status, Task, all_finite, select
 from mmjax.inference._tracing import Sites
@@ -63,9 +65,7 @@ def label_free(task: Task, method: Method, state: State) -> tuple[Array, Array, 
     """
     how = Pass(adjustments=method.leaving_out(task, state))
     inferred = infer(task.program, state.shared.params, task.batch, method.inference_steps, how=how)
-    # Without categories no head may read the bounds, and compiled code leaves out what is not returned.
-    bounds = inferred.bounds if task.model.prior.has_categories else jnp.zeros_like(inferred.bounds)
-    return inferred.topics, bounds, inferred.places
+    return inferred.topics, inferred.bounds, inferred.places
 
 
 def _cross_fit_folds(task: Task, state: State) -> Array:
@@ -159,17 +159,35 @@ def best_candidate(
     return best, factors[index]
 
 
-def temperature(
-    task: Task, held: Array, rest: Solved, whole: Solved, inferred: tuple[Any, ...], by_fold: CrossFitted | None
+def calibration(
+    task: Task,
+    held: Array,
+    rest: Solved,
+    whole: Solved,
+    inferred: tuple[Any, ...],
+    by_fold: CrossFitted | None,
+    *,
+    has_labels: bool,
 ) -> dict[str, Any]:
-    """For the `whole` fit, from the scores that the fit of the `rest` gives the held-out documents."""
-    batch, scores = task.batch, rest.result.scores(_seen(task, rest.result, inferred, by_fold))["labels"]
-    factor, power = fit_temperature(
-        scores * growth(rest.class_scores, whole.class_scores, batch.keeping(~held)), batch, held
-    )
-    shares = batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels")
-    coverage = task.program.view().coverage(task.totals[ONLY]) if ONLY in task.totals else None
-    return {"inverse_temperature": factor, "spread_power": power, "class_shares": shares, "usual_coverage": coverage}
+    """For the `whole` fit, from what the fit of the `rest` makes of the held-out documents."""
+    batch, documents = task.batch, _seen(task, rest.result, inferred, by_fold)
+    main, totals, scores = task.program.view(), task.totals[main_view(task.totals)], None
+    if "labels" in task.model._responses():
+        scores = rest.result.scores(documents)["labels"]
+        scores *= growth(rest.class_scores, whole.class_scores, batch.keeping(~held))
+    found = signals(batch.coverage * main.known_shares(batch, totals), documents.bounds, batch.lengths, scores)
+    is_ordinary = (batch.lengths > 0) & (True if batch.latent is None else batch.latent.belief > 0)
+    novelty = NoveltyScale.learn(found, task.program.leading_view.oddness, batch.keeping(held & is_ordinary))
+    if scores is None or not has_labels:
+        return {"novelty": novelty}
+    factor, power = fit_temperature(scores, batch, held)
+    return {
+        "novelty": novelty,
+        "inverse_temperature": factor,
+        "spread_power": power,
+        "class_shares": batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels"),
+        "usual_coverage": main.coverage(totals) if ONLY in task.totals else None,
+    }
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
@@ -244,6 +262,7 @@ def conclude(
         unrolled_steps=task.program.unrolled_steps,
         recipe=task.program.recipe,
         place_scaling=place_scaling,
+        uncovered=None if batch.latent is None else uncovered_topics(topics, batch),
     )
     scores = result.scores(documents)
     status = _status(state, fits, scores, batch).astype(jnp.int32)

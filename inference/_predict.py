@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.data import Data
 from mmjax._data.places import BY_PLACE, by_place
@@ -14,6 +14,7 @@ from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._guide import infer_by_gradient
 from mmjax.inference._heads import solving as heads
+from mmjax.inference._novelty import NoveltyScale
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.recipe import Recipe
@@ -92,6 +93,7 @@ class Result(eqx.Module):
         inverse_temperature: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
         tag_cut: The log-odds of a tag whose score is 0.
         usual_coverage: The share of a new document's tokens that are known, if it is like the training documents.
+        uncovered: With latent labels, the topics of themes that no class covers.
     """
 
     model: TopicModel
@@ -117,6 +119,8 @@ class Result(eqx.Module):
     tag_cut: Float[Array, ""] | None = None
     class_shares: Float[Array, "classes"] | None = None
     usual_coverage: Float[Array, ""] | None = None
+    novelty: NoveltyScale | None = None
+    uncovered: Bool[Array, "topics"] | None = None
 
     @property
     def program(self) -> Program:
@@ -152,6 +156,7 @@ class Result(eqx.Module):
             params=dict(renamed(self.params.items())),
             recipe=dataclasses.replace(old, views=(alone,), shapes=renamed(old.shapes), sites=renamed(old.sites)),
             real_topics={ONLY: self.real_topics[name]} if name in self.real_topics else {},
+            novelty=self.novelty if len(old.views) == 1 else None,
         )
 
     def on_real_words(self) -> "Result":

@@ -14,7 +14,7 @@ from mmjax.inference._batch import Batch
 from mmjax.inference._reading.program import Known, Program
 from mmjax.inference._tokens.interface import ViewPreparation
 from mmjax.models._heads.documents import Scaling, WordFeatures
-from mmjax.models._weighting import WordTotals, root
+from mmjax.models._weighting import WordTotals, unit_histogram
 
 Totals = dict[str, WordTotals]
 
@@ -56,7 +56,7 @@ class Preparation(eqx.Module):
         if self.idf is not None:
             # The leading axis lets each device's shard of the batch carry its own copy.
             scaling = jax.tree.map(lambda array: array[None], self.features["words"])
-            features["words"] = WordFeatures(_weighted_histogram(plain[main_view(self.views)], self.idf), scaling)
+            features["words"] = WordFeatures(unit_histogram(plain[main_view(self.views)], self.idf), scaling)
         views, responses = Views(weighted), batch.responses | {"targets": self.targets(batch.responses["targets"])}
         return dataclasses.replace(
             batch, views=views, lengths=views.lengths(), features=features, responses=responses, raw_counts=raw_counts
@@ -73,7 +73,7 @@ def prepared(program: Program, batch: Batch, earlier: Totals | None) -> tuple[Pr
     features, idf = {name: _block_scaling(block, batch) for name, block in batch.features.items()}, None
     if "words" in (model.features or ()):
         idf = totals[main_view(totals)].idf()
-        weighted = _weighted_histogram(batch.blocks.restricted(views[main_view(views)].known_words), idf)
+        weighted = unit_histogram(batch.blocks.restricted(views[main_view(views)].known_words), idf)
         mean = _word_mean(weighted, batch)
         variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
         features["words"] = Scaling(mean, jnp.maximum(variance, 1e-4) ** -0.5)
@@ -90,14 +90,6 @@ def prepared(program: Program, batch: Batch, earlier: Totals | None) -> tuple[Pr
 def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:
     total, size = batch.total((blocks.transposed_dot(batch.weight[:, None]), batch.weight.sum()))
     return total[:, 0] / size
-
-
-def _weighted_histogram(blocks: Blocks, idf: Float[Array, "words"]) -> Blocks:
-    """√count · idf at unit norm: TF-IDF on text, and the rooted histogram where every word is common."""
-    histogram = blocks.histogram()
-    ones = jnp.ones(histogram.document.size)
-    norms = root(histogram.scaled(ones, idf**2).lengths())
-    return histogram.with_counts(root(histogram.counts)).scaled(1 / jnp.where(norms > 0, norms, 1), idf)
 
 
 def _moments(values: Array, batch: Batch, among: str | None = None) -> tuple[Array, Array]:

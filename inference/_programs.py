@@ -48,5 +48,6 @@ def bound_programs(
         weights=batch.weight,
         head_weights=[batch.weights(head.predicts) for head in model.heads],
         share=share / batch.num_shards(),
+        label_guide=None if batch.latent is None else batch.latent.probabilities,
     )
     return partial(model._model, inputs, see, sum_out), partial(model._guide, inputs, sum_out)

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from mmjax._data.arrays import is_traced, power_of_two
 from mmjax.inference import _finish, _loop, _preparation
 from mmjax.inference._compiling import SPLIT, WHOLE, Devices, Stage
+from mmjax.inference._latent import guiding
 from mmjax.inference._methods import online
 from mmjax.inference._methods.coordinate import CoordinateAscent
 from mmjax.inference._methods.interface import Method
@@ -53,6 +54,7 @@ def _few_documents(task: Task, *_: Any) -> bool:
 prepared = Stage(
     _preparation.prepared, (WHOLE, SPLIT, WHOLE), (WHOLE, SPLIT, WHOLE, WHOLE), skip_optimisation=_few_numbers
 )
+guided = Stage(guiding.guided, (WHOLE, WHOLE, SPLIT, WHOLE, WHOLE), (SPLIT, WHOLE), is_many_small_steps=True)
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
 _init = Stage(
     _loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_many_small_steps=True, skip_optimisation=_starts_briefly
@@ -69,8 +71,8 @@ real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_sm
 holding_out = Stage(_finish.holding_out, (TASK, STATE), (SPLIT, SPLIT, WHOLE, WHOLE), skip_optimisation=_few_documents)
 best_candidate = Stage(_finish.best_candidate, (TASK, SPLIT, _SOLVED, WHOLE, SPLIT, SPLIT), (_SOLVED, WHOLE))
 tag_calibration = Stage(_finish.tag_calibration, (TASK, WHOLE, WHOLE, SPLIT, SPLIT), WHOLE, is_many_small_steps=True)
-temperature = Stage(
-    _finish.temperature, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, skip_optimisation=_few_documents
+calibration = Stage(
+    _finish.calibration, (TASK, SPLIT, _SOLVED, _SOLVED, SPLIT, SPLIT), WHOLE, skip_optimisation=_few_documents
 )
 
 
@@ -131,9 +133,19 @@ def _solved_again(state: State, solved: _finish.Solved) -> State:
 
 
 def finish(
-    task: Task, method: Method, state: State, devices: Devices, calibrate: bool, candidates: Candidates, forgets: bool
+    task: Task,
+    method: Method,
+    state: State,
+    devices: Devices,
+    calibrate: bool,
+    has_labels: bool,
+    candidates: Candidates,
+    forgets: bool,
 ) -> Result:
-    """Heads that are solved without a quarter of the documents choose C on those, and calibrate."""
+    """Heads that are solved without a quarter of the documents choose C on those, and calibrate.
+
+    Probabilities are calibrated only if the data `has_labels` of its own.
+    """
     model, inferred, by_fold = task.model, (state.local.topics, state.local.bounds, None), None
     if model.refit and model.heads:
         inferred = label_free(task, method, state, devices=devices)
@@ -141,7 +153,7 @@ def finish(
             by_fold = _bounds_by_fold(task, method, state, devices)
     is_open = np.isin(np.arange(len(model.heads)), candidates.heads)
     factors = np.where(is_open, np.array(candidates.factors)[:, None], 1).astype(task.share.dtype)
-    calibrate, chosen = calibrate and "labels" in model._responses(), factors[0]
+    chosen = factors[0]
     tried: list[_finish.Solved] = []
     if calibrate or len(factors) > 1:
         forgets = forgets and by_fold is None and not method.leaves_out(task)
@@ -166,5 +178,5 @@ def finish(
     if any(view.has_real_topics(task.batch, task.preparation.views[name]) for name, view in task.program.views.items()):
         found["real_topics"] = real_topics(task, state.shared.params, inferred[0], devices=devices)
     if calibrate:
-        found |= temperature(task, held, best, solved, unseen, by_fold, devices=devices)
+        found |= calibration(task, held, best, solved, unseen, by_fold, devices=devices, has_labels=has_labels)
     return dataclasses.replace(solved.result, **found)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mmjax._fitted.fitted import Fitted, load
     from mmjax._io.read import read, stream
     from mmjax._progress import progress
+    from mmjax._training.audit import Audit, audit
     from mmjax._training.fit import fit
     from mmjax._training.programs import programs
     from mmjax._training.stream import fit_stream
@@ -42,6 +43,7 @@ __all__ = [
     "MMCTM",
     "MMLDA",
     "SLDA",
+    "Audit",
     "Corpus",
     "Explanation",
     "Fitted",
@@ -58,6 +60,7 @@ __all__ = [
     "Sweep",
     "TopicModel",
     "Trainer",
+    "audit",
     "fit",
     "fit_stream",
     "load",
@@ -78,6 +81,7 @@ _HOMES = {
     "_fitted.fitted": ("Fitted", "load"),
     "_io.read": ("read", "stream"),
     "_progress": ("progress",),
+    "_training.audit": ("Audit", "audit"),
     "_training.fit": ("fit",),
     "_training.programs": ("programs",),
     "_training.stream": ("fit_stream",),

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mmjax._data.arrays import is_traced
+from mmjax._data.labels import Label, canonical
 from mmjax._errors import InputError
 
 Features = str | Sequence[str] | None
+SeedWords = tuple[tuple[Label, tuple[str, ...]], ...]
 THREEFRY = "threefry2x32"
 _KEY_KINDS: dict[tuple[int, ...], str] = {(2,): THREEFRY, (4,): "rbg"}
 _MAY_BE_ZERO = ("tau", "cost", "epsilon", "softness", "shrinkage", "tolerance", "gap", "dropout")
@@ -74,3 +76,20 @@ def as_key(key: Any) -> jax.Array:
 def feature_names(features: str | Sequence[str]) -> tuple[str, ...]:
     names = features.split(",") if isinstance(features, str) else features
     return tuple(sorted({name.strip() for name in names} - {"none", ""}))
+
+
+def checked_seed_words(given: Any) -> SeedWords:
+    """From a mapping, or its pairs. A bare string is one word or phrase."""
+    try:
+        pairs = [
+            (canonical(name), (words,) if isinstance(words, str) else tuple(words))
+            for name, words in dict(() if given is None else given).items()
+        ]
+    except (TypeError, ValueError):
+        raise InputError(f"seed_words is {given!r:.80}. Give a dict such as {{'sport': ['hockey']}}.") from None
+    found: dict[Label, tuple[str, ...]] = {}
+    for name, words in pairs:
+        if name is None or not words or not all(isinstance(word, str) and word.strip() for word in words):
+            raise InputError(f"seed_words has {name!r}: {list(words)!r:.80}. Give a name and at least one word.")
+        found[name] = found.get(name, ()) + tuple(str(word).strip() for word in words)
+    return tuple(found.items())

@@ -19,16 +19,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+from sklearn.utils.validation import check_is_fitted, check_non_negative, column_or_1d, validate_data
 
 from mmjax import inference, models
 from mmjax._arguments import as_key
 from mmjax._data.checks import checked_weights
-from mmjax._data.columns import as_frame
+from mmjax._data.columns import as_frame, is_missing
 from mmjax._data.corpus import Corpus
+from mmjax._data.labels import positions
+from mmjax._data.recoding import recoded
 from mmjax._data.texts import as_texts
 from mmjax._errors import InputError, warn
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.novelty import are_declined
 from mmjax._storage import migrations
 from mmjax._training.fit import fit
 from mmjax._training.stream import HEAD_SAMPLE, StreamedFit
@@ -49,7 +52,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     It also holds the sample of training documents from which `partial_fit` goes on; `model_.save` writes none.
 
     The hyperparameters are those of the named models, and one that is None is left to the model and the data.
-    With an `encoder`, as in `Corpus.from_texts`, X is a sequence of texts.
+    With an `encoder`, as in `Corpus.from_texts`, X is a sequence of texts. `seed_words` need that, or a data
+    frame whose columns are words.
 
     Attributes:
         model_: The `mmjax.Fitted` underneath.
@@ -66,6 +70,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     iterations: int | None = None
     random_state: Any = None
     encoder: Any = None
+    seed_words: Any = None
 
     _variant: ClassVar[Any]
     _response: ClassVar[str | None] = None
@@ -213,6 +218,18 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """Each document's topic mix."""
         return np.asarray(self.model_.transform(self._counts(X)))
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """From 0 to 1: the share of held-out training documents that are more ordinary."""
+        return np.asarray(self.model_.novelty(self._counts(X)))
+
+    def _answers(self, found: np.ndarray, X: Any, abstain: float | None) -> np.ndarray:
+        """With `abstain`, None stands for the answers that are declined."""
+        if abstain is None:
+            return found
+        answers = found.astype(object)
+        answers[are_declined(self.novelty(X), abstain)] = None
+        return answers
+
     def _scores(self, X: Any) -> np.ndarray:
         return np.asarray(self.model_.decision_function(self._counts(X)), np.float64)
 
@@ -289,11 +306,15 @@ class _HingeEstimator(_TopicEstimator):
 
 @dataclasses.dataclass(repr=False, eq=False, kw_only=True)
 class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
-    """`mmjax.MMLDA`. `features="words"` adds the histogram; `class_weight` is as in scikit-learn."""
+    """`mmjax.MMLDA`. `features="words"` adds the histogram; `class_weight` is as in scikit-learn.
+
+    A label of None marks an unlabelled document.
+    """
 
     class_weight: Any = None
     cost: Any = None
     calibrate: bool = True
+    latent_labels: bool = True
 
     _variant, _response, _target_checks = models.MMLDA, "labels", {}
 
@@ -316,7 +337,7 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
         finally:
             del self._declared_classes
         size = len(self.classes_)
-        if 2 * len(np.unique(y)) <= size and len(y) >= _DOCUMENTS_TO_EXPECT_A_CLASS * size:
+        if 2 * len(set(np.ravel(y).tolist())) <= size and len(y) >= _DOCUMENTS_TO_EXPECT_A_CLASS * size:
             warn(
                 "This batch lacks half of the classes or more. Shuffle the data, or the topics forget the earlier ones."
             )
@@ -330,22 +351,45 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, abstain: float | None = None) -> np.ndarray:
         best = self._scores(X).argmax(1)
-        return self.classes_[best]
+        return self._answers(self.classes_[best], X, abstain)
+
+    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
+        """scikit-learn's checks see only the labels that there are."""
+        if y is None and self.seed_words:
+            y = [None] * (X.shape[0] if hasattr(X, "shape") else len(X))
+        if y is None or sp.issparse(y) or np.asarray(y).dtype != object:
+            return super()._checked(X, y, weights, reset)
+        labels = column_or_1d(np.asarray(y), warn=True)
+        X, _, weights = super()._checked(X, np.zeros(len(labels)), weights, reset)
+        return X, labels, weights
+
+    def _corpus(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Corpus:
+        corpus = super()._corpus(X, y, weights)
+        classes = range(len(self.classes_)) if self.seed_words else np.unique(y[y >= 0]).tolist()
+        return recoded(corpus, tuple(classes), {})
 
     def _encode(self, y: Any, reset: bool) -> np.ndarray:
+        is_known = np.array([not is_missing(label) for label in y]) if y.dtype == object else np.ones(len(y), bool)
+        y = y[is_known] if is_known.all() else np.array(y[is_known].tolist())
         check_classification_targets(y)
         if reset:
-            self.classes_ = np.unique(getattr(self, "_declared_classes", y))
+            seeded = list(dict(self.seed_words or ()))
+            self.classes_ = np.unique(getattr(self, "_declared_classes", [*y, *seeded] if seeded else y))
         if len(self.classes_) < 2:
             raise InputError(f"y has only one class, {self.classes_[0]!r}. Give at least two classes.")
         if not np.isin(y, self.classes_).all():
             raise InputError(f"y has labels outside of classes: {np.setdiff1d(y, self.classes_)!r}. List them all.")
-        return np.searchsorted(self.classes_, y)
+        codes = np.full(len(is_known), -1)
+        codes[is_known] = np.searchsorted(self.classes_, y.astype(self.classes_.dtype))
+        return codes
 
     def _model(self, y: np.ndarray, weights: np.ndarray) -> models.TopicModel:
         model = super()._model(y, weights)
+        if model.seed_words:
+            names, words = zip(*model.seed_words, strict=True)
+            model = model.replace(seed_words=zip(positions(names, self.classes_.tolist()).tolist(), words, strict=True))
         if self.class_weight is None:
             return model
         if self.class_weight != "balanced":
@@ -353,7 +397,7 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
                 class_weight=compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
             )
         # A class that has not come yet has no size to go by.
-        sizes = np.bincount(y, weights, len(self.classes_))
+        sizes = np.bincount(y[y >= 0], weights[y >= 0], len(self.classes_))
         return model.replace(class_weight=sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, sizes[sizes > 0].mean()))
 
 
@@ -372,8 +416,8 @@ class MMLDATagger(ClassifierMixin, _HingeEstimator):
         """Scores whose validated threshold is 0."""
         return self._scores(X)
 
-    def predict(self, X: Any) -> np.ndarray:
-        return (self._scores(X) > 0).astype(int)
+    def predict(self, X: Any, abstain: float | None = None) -> np.ndarray:
+        return self._answers((self._scores(X) > 0).astype(int), X, abstain)
 
     @available_if(_is_calibrated)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -413,8 +457,8 @@ class MedLDARegressor(RegressorMixin, _HingeEstimator):
         tags.regressor_tags.poor_score = True
         return tags
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._scores(X)[:, 0]
+    def predict(self, X: Any, abstain: float | None = None) -> np.ndarray:
+        return self._answers(self._scores(X)[:, 0], X, abstain)
 
 
 @dataclasses.dataclass(repr=False, eq=False)

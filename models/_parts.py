@@ -9,7 +9,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 
-from mmjax._arguments import feature_names, hyperparameter, positive_integer
+from mmjax._arguments import checked_seed_words, feature_names, hyperparameter, positive_integer
 from mmjax._errors import MAX_TOPICS, check_limit
 
 # Hyperparameters that are arrays, with their number of axes.
@@ -60,6 +60,8 @@ def updated(part: Any, values: dict[str, Any]) -> Any:
                 value = hyperparameter(name, value, ndim=old.ndim, signed=True)
         elif name == "features":
             value = None if value is None else feature_names(value)
+        elif name == "seed_words":
+            value = checked_seed_words(value)
         elif name == "num_topics":
             value = checked_num_topics(value)
         elif name in numbers:

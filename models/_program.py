@@ -1,7 +1,7 @@
 """A prior, an emission for each view and any heads as one NumPyro model with its mean-field guide."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from numpyro import handlers
 from numpyro.distributions import constraints
 
-from mmjax._arguments import Features, feature_names
+from mmjax._arguments import Features, SeedWords, checked_seed_words, feature_names
 from mmjax._data.places import PLACES
 from mmjax._data.responses import RESPONSES
 from mmjax._data.views import ONLY, Views, main_view
@@ -47,6 +47,7 @@ class Inputs(NamedTuple):
     weights: Float[Array, "documents"]
     head_weights: Sequence[Float[Array, "documents"]] = ()
     share: ArrayLike = 1.0
+    label_guide: Float[Array, "documents classes"] | None = None
 
 
 class TopicModel(eqx.Module):
@@ -62,7 +63,11 @@ class TopicModel(eqx.Module):
         refit: Fits the heads again at the end, on topic mixes inferred without labels. False is the paper's way.
         places: Lets the refitted heads see z̄ in each of three "bands" or nine "cells" of a picture too. "auto" takes
             the cells where the data has positions, and "none" is the paper's way.
-        calibrate: Learns how the scores of classes become probabilities, which takes a short further fit.
+        calibrate: Learns how the scores of classes become probabilities, and the scale of novelty. It takes a short
+            further fit.
+        seed_words: A few words for each class, which may stand in for labels. In a model without classes, each entry
+            seeds and names a topic.
+        latent_labels: Infers the class of each document that has none, and lets it teach the head.
     """
 
     prior: Prior
@@ -72,6 +77,8 @@ class TopicModel(eqx.Module):
     refit: bool = eqx.field(static=True)
     places: str = eqx.field(static=True, default="none")
     calibrate: bool = eqx.field(static=True, default=True)
+    seed_words: SeedWords = eqx.field(static=True, default=())
+    latent_labels: bool = eqx.field(static=True, default=True)
 
     def __init__(
         self,
@@ -82,6 +89,8 @@ class TopicModel(eqx.Module):
         refit: bool = True,
         places: str = "none",
         calibrate: bool = True,
+        seed_words: Mapping[Any, Iterable[str]] | None = None,
+        latent_labels: bool = True,
     ) -> None:
         self.prior = Dirichlet() if prior is None else prior
         self.emission = Words() if emission is None else dict(emission) if isinstance(emission, Mapping) else emission
@@ -90,6 +99,8 @@ class TopicModel(eqx.Module):
         self.refit = refit
         self.places = places
         self.calibrate = calibrate
+        self.seed_words = checked_seed_words(seed_words)
+        self.latent_labels = latent_labels
 
     def __check_init__(self) -> None:
         emissions = [("emission", part, Emission) for part in self._emissions.values() or [self.emission]]
@@ -134,6 +145,10 @@ class TopicModel(eqx.Module):
         model = model._with_emissions({name: updated(part, values) for name, part in model._emissions.items()})
         return updated(model, {"prior": updated(model.prior, values), "heads": heads})
 
+    def _as_compiled(self) -> Self:
+        """Without what only the host reads, so that models which differ in that share their compiled code."""
+        return updated(self, {"calibrate": True, "seed_words": None, "latent_labels": True})
+
     def _suited_to(self, views: Views) -> Self:
         return self
 
@@ -172,6 +187,8 @@ class TopicModel(eqx.Module):
         documents = see(mean_assignment, _params(trace))
         if self.prior.has_categories:
             numpyro.deterministic("bounds", documents.bounds)
+        if inputs.label_guide is not None:
+            numpyro.deterministic("labels/guide", inputs.label_guide)
         for index, (head, weights) in enumerate(zip(self.heads, inputs.head_weights, strict=True)):
             with handlers.scope(prefix=f"head_{index}"), _Weighted(head.tau), _Weighted(weights, inputs.share):
                 scores = head(documents)

@@ -44,13 +44,13 @@ class WordTotals(NamedTuple):
         """Distinct ones."""
         return self.frequencies.sum() / self.documents
 
-    def coverage(self) -> Float[Array, ""]:
-        """The share of a new document's words that training has seen, by Good and Turing's estimate.
+    def are_rarest(self) -> Bool[Array, "words"]:
+        """The words that would not have been kept with one document fewer."""
+        return self.frequencies < jnp.where(self.frequencies > 0, self.frequencies, jnp.inf).min().clip(1) + 0.5
 
-        With one document fewer, the rarest words would not have been kept.
-        """
-        is_rarest = self.frequencies < jnp.where(self.frequencies > 0, self.frequencies, jnp.inf).min().clip(1) + 0.5
-        return 1 - (self.frequencies * is_rarest).sum() / self.frequencies.sum().clip(1e-30)
+    def coverage(self) -> Float[Array, ""]:
+        """The share of a new document's words that training has seen, by Good and Turing's estimate."""
+        return 1 - (self.frequencies * self.are_rarest()).sum() / self.frequencies.sum().clip(1e-30)
 
     def is_sparse(self) -> Bool[Array, ""]:
         return (self.frequencies - 1).clip(0).sum() < _SPARSE_SHARE * (self.documents - 1) * (
@@ -62,6 +62,14 @@ def root(values: Any) -> Any:
     """The square root, with a slope of 0 at 0, where the true one is infinite."""
     xp = module_for(values)
     return xp.where(values > 0, xp.sqrt(xp.where(values > 0, values, 1)), 0)
+
+
+def unit_histogram(blocks: Blocks, idf: Float[Array, "words"]) -> Blocks:
+    """√count · idf at unit norm: TF-IDF on text, and the rooted histogram where every word is common."""
+    histogram = blocks.histogram()
+    ones = jnp.ones(histogram.document.size)
+    norms = root(histogram.scaled(ones, idf**2).lengths())
+    return histogram.with_counts(root(histogram.counts)).scaled(1 / jnp.where(norms > 0, norms, 1), idf)
 
 
 class Weighting(eqx.Module):

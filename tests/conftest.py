@@ -154,7 +154,7 @@ def photos(tmp_path_factory):
 @pytest.fixture
 def cli(monkeypatch, tmp_path):
     """Runs a command in this process, in an empty folder, and checks its exit code."""
-    for module in ("check", "demo", "training", "using", "reading"):
+    for module in ("auditing", "check", "demo", "training", "using", "reading"):
         monkeypatch.setattr(f"mmjax._cli.{module}.start_jax", lambda: None)
     monkeypatch.chdir(tmp_path)
 

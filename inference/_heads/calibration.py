@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.arrays import module_for
 from mmjax.inference._batch import Batch
@@ -15,6 +15,7 @@ _TEMPERATURE_STEPS, _TEMPERATURE_TOLERANCE = 12, 0.005
 # Larger powers validated no better, and are too sure of documents that are unlike the training ones.
 _MAX_POWER = 0.5
 _MAX_GROWTH = 2.0
+_MOST_LATENT_OUTCOMES = 200.0
 _LEAST_USUAL_COVERAGE = 0.8
 # Precisions of the factor's logarithm and of the power. A handful of documents leaves the logits a spread near 1.
 _TEMPERATURE_PRIOR = (0.5, 4.0)
@@ -107,6 +108,18 @@ def growth(
     return jnp.sqrt(now / was).clip(1 / _MAX_GROWTH, _MAX_GROWTH)
 
 
+def _outcomes(best: Int[Array, "documents"], batch: Batch) -> tuple[Array, Array]:
+    """Each prediction's weight, and the chance that it is right. The guide's choice of class is never taken as true.
+
+    Its probabilities were calibrated on all true labels, and so stand in where a quarter of those would be too few.
+    """
+    if batch.latent is None:
+        return batch.weights("labels"), best == batch.labels
+    weights, is_latent = batch.weight * (batch.latent.belief > 0), batch.latent.is_latent
+    share = jnp.minimum(1, _MOST_LATENT_OUTCOMES / (batch.total(weights @ is_latent) + 1e-30))
+    return weights * jnp.where(is_latent, share, 1), batch.latent.probabilities[jnp.arange(len(best)), best]
+
+
 def fit_temperature(
     scores: Float[Array, "documents classes"], batch: Batch, held: Bool[Array, "documents"]
 ) -> tuple[Array, Array]:
@@ -118,8 +131,10 @@ def fit_temperature(
     scores = jnp.where(batch.weights("labels")[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
     unit = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels")) + 1e-10
     batch, prior = batch.keeping(held), jnp.array(_TEMPERATURE_PRIOR)
-    weights, size, best = batch.weights("labels"), batch.size("labels"), scores.argmax(-1)
-    wanted = ((best == batch.labels) * size + 1 / batch.num_classes) / (size + 1)
+    best = scores.argmax(-1)
+    weights, is_right = _outcomes(best, batch)
+    size = batch.total(weights.sum())
+    wanted = (is_right * size + 1 / batch.num_classes) / (size + 1)
     gaps, is_rival = (scores.max(-1, keepdims=True) - scores) / unit, jnp.arange(batch.num_classes) != best[:, None]
     closeness = -jnp.log(_spreads(scores / unit)[:, 0])
     inputs = jnp.stack([jnp.ones_like(closeness), closeness], -1)

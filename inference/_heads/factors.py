@@ -44,7 +44,8 @@ def factor_gradients(
         moved = dataclasses.replace(documents, topics=topics, bounds=bounds, covariance=covariance)
         heads: Any = zip(model.heads, sites, strict=True)
         terms = (
-            head.tau * log_factor(head, own, moved, batch, batch.weights(head.predicts) > 0) for head, own in heads
+            head.tau * log_factor(head, own, moved, batch, batch.present * batch.belief(head.predicts))
+            for head, own in heads
         )
         return sum(terms, 0.0 * topics[0, 0])
 

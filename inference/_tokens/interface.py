@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from mmjax._data.arrays import is_traced
+from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.views import site_name
 from mmjax._errors import InputError
@@ -105,6 +106,7 @@ class TokenKind(eqx.Module):
         emission_type: The class whose likelihood `m_step` maximises. What a subclass of it overrides is traced.
         precedence: Among several views, the highest gives the row of defaults for the whole model.
         tuned: What a search tries for it, beside the heads' values.
+        oddness: How much each of novelty's signals counts.
     """
 
     emission: Any
@@ -121,6 +123,9 @@ class TokenKind(eqx.Module):
     has_places: ClassVar[bool] = False
     can_stream: ClassVar[bool] = True
     can_leave_out: ClassVar[bool] = False
+    # Whether it has `summary` and the three methods after it, which latent labels and seed words need.
+    has_summary: ClassVar[bool] = False
+    oddness: ClassVar[tuple[float, float, float]] = (1.0, 1.0, 1.0)
 
     @staticmethod
     @abc.abstractmethod
@@ -191,6 +196,25 @@ class TokenKind(eqx.Module):
     def coverage(self, totals: WordTotals) -> Array | None:
         """The share of a new document's tokens that are known, if any can be unknown."""
         return None
+
+    def known_shares(self, batch: Batch, totals: WordTotals) -> Float[Array, "documents"]:
+        """Of each training document's tokens, had it not been trained on."""
+        return jnp.ones(len(batch))
+
+    def summary(self, batch: Batch, totals: WordTotals) -> Blocks:
+        """Each document as one vector of unit length."""
+        raise NotImplementedError
+
+    def as_summaries(self, seed_words: Float[Array, "width groups"], preparation: ViewPreparation) -> Array:
+        raise NotImplementedError
+
+    def mixture_scores(self, summary: Blocks, sums: Array, sizes: Array, mean: Array) -> Array:
+        """Each document's log likelihood, up to scale, under components whose `sizes` documents have these `sums`."""
+        raise NotImplementedError
+
+    def sums(self, batch: Batch, weights: Float[Array, "documents topics"]) -> Any:
+        """This shard's statistics, were each document given to the topics with these weights."""
+        raise NotImplementedError
 
     def thinned(self, batch: Batch, share: Any, key: Array) -> Any:
         """Its blocks without a random `share` of the tokens, if some can be left out."""

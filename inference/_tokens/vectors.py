@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from mmjax._data.blocks import Blocks, DenseBlocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.places import NUM_CELLS
 from mmjax._data.scatter import sum_by_slot
@@ -117,7 +118,7 @@ class VectorKind(TokenKind):
     emission_type = Vectors
     precedence = 1
     tuned: ClassVar[dict[str, list[float]]] = {"concentration": [7.0, 10.0, 15.0]}
-    has_places = True
+    has_places = has_summary = True
 
     @staticmethod
     def example(ids: Array, segments: tuple[int, ...]) -> Array:
@@ -164,6 +165,21 @@ class VectorKind(TokenKind):
         plain = super().prepared(batch, totals)
         centre = totals.vectors / totals.documents if self.emission.centre and totals.vectors is not None else None
         return ViewPreparation(plain.known_words, plain.mean_length, centre=centre)
+
+    def summary(self, batch: Batch, totals: WordTotals) -> Blocks:
+        means = unit(self.blocks(batch).means(of_directions=True))
+        return DenseBlocks(batch.views.document, batch.by_block(means), means.shape[1])
+
+    def as_summaries(self, seed_words: Array, preparation: ViewPreparation) -> Array:
+        is_given = (seed_words != 0).any(0)
+        return unit(seed_words.T - (0 if preparation.centre is None else preparation.centre)).T * is_given
+
+    def mixture_scores(self, summary: Blocks, sums: Array, sizes: Array, mean: Array) -> Array:
+        directions = unit((sums - jnp.outer(mean, sizes)).T).T
+        return summary.dot(directions) - mean @ directions
+
+    def sums(self, batch: Batch, weights: Array) -> Directions:
+        return self.blocks(batch).means(of_directions=True).T @ weights
 
     def has_real_topics(self, batch: Batch, preparation: ViewPreparation) -> bool:
         return self.blocks(batch).has_spellings()

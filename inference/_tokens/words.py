@@ -23,7 +23,7 @@ from mmjax.inference._tracing import Sites
 from mmjax.models import Emission, Words
 from mmjax.models._settings import Settings, either
 from mmjax.models._tokens import Tokens
-from mmjax.models._weighting import Weighting, WordTotals
+from mmjax.models._weighting import Weighting, WordTotals, unit_histogram
 
 # Its square is still a normal float32, which the gradient of count / norm needs.
 LOWEST_PROBABILITY = 1e-15
@@ -32,6 +32,8 @@ _MOST_TOPIC_TRUST, _TOKENS_FOR_HALF_TRUST = 0.6, 4
 _SMOOTHING_OF_AN_UNUSED_TOPIC = 0.95
 # The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
 _REAL_SMOOTHING = 0.05
+# The share of a class's words that come from all documents.
+_MIXTURE_SMOOTHING = 0.3
 
 # A strong tilt settles in few steps. Heads decide best from each word's own topics, which is the first step's z̄;
 # later steps sharpen the mix for a reader.
@@ -112,7 +114,8 @@ def thinned(batch: Batch, blocks: Blocks, share: Any, key: Array) -> Blocks:
 
 class WordKind(TokenKind):
     emission_type = Words
-    has_words = is_one_word = True
+    has_words = is_one_word = has_summary = True
+    oddness = 1.0, 0.15, 1.0
 
     @property
     def has_places(self) -> bool:  # type: ignore[override]
@@ -140,8 +143,7 @@ class WordKind(TokenKind):
 
     def seeds(self, batch: Batch, key: Array, is_tied: bool) -> tuple[WordTopic, Assignments]:
         """The product stores no assignments, and compiled code drops those where nothing reads them."""
-        counts = self.blocks(batch).transposed_dot(document_weights(batch, self.num_topics, key))
-        return counts, super().seeds(batch, key, is_tied)[1]
+        return self.sums(batch, document_weights(batch, self.num_topics, key)), super().seeds(batch, key, is_tied)[1]
 
     def updates(self, params: Sites) -> TokenUpdates:
         if self.recipe.likelihood == "density":
@@ -201,6 +203,28 @@ class WordKind(TokenKind):
     def coverage(self, totals: WordTotals) -> Array:
         return totals.coverage()
 
+    def _raw(self, batch: Batch) -> Blocks:
+        blocks = self.blocks(batch)
+        return blocks.with_counts(batch.raw_counts.get(self.recipe.name, blocks.counts))
+
+    def known_shares(self, batch: Batch, totals: WordTotals) -> Float[Array, "documents"]:
+        raw = self._raw(batch)
+        return raw.restricted(~totals.are_rarest()).lengths() / (raw.lengths() + 1e-30)
+
+    def summary(self, batch: Batch, totals: WordTotals) -> Blocks:
+        return unit_histogram(self._raw(batch), totals.idf())
+
+    def as_summaries(self, seed_words: Array, preparation: ViewPreparation) -> Array:
+        return seed_words
+
+    def mixture_scores(self, summary: Blocks, sums: Array, sizes: Array, mean: Array) -> Array:
+        own = (1 - _MIXTURE_SMOOTHING) * sums / (column_sums(sums) + 1e-30)
+        logs = jnp.log(own + _MIXTURE_SMOOTHING * mean[:, None] / mean.sum() + LOWEST_PROBABILITY)
+        return summary.dot(logs) / (summary.lengths()[:, None] + 1e-30)
+
+    def sums(self, batch: Batch, weights: Array) -> WordTopic:
+        return self.blocks(batch).transposed_dot(weights)
+
     def thinned(self, batch: Batch, share: Any, key: Array) -> Blocks:
         return thinned(batch, self.blocks(batch), share, key)
 
@@ -210,7 +234,7 @@ class WordKind(TokenKind):
         """Each real token is shared among the topics as its document's weighted words are, and counted."""
         if self.recipe.name not in batch.raw_counts or not isinstance(updates := self.updates(params), WordUpdates):
             return None
-        blocks, known = self.blocks(batch).with_counts(batch.raw_counts[self.recipe.name]), preparation.known_words
+        blocks, known = self._raw(batch), preparation.known_words
 
         def add(total: Array, item: Any) -> tuple[Array, None]:
             block, mix, weight = item

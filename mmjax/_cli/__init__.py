@@ -3,7 +3,7 @@
 import click
 
 from mmjax import __version__
-from mmjax._cli import check, demo, options, reading, training, using
+from mmjax._cli import auditing, check, demo, options, reading, training, using
 from mmjax._cli.process import Commands
 
 
@@ -21,6 +21,7 @@ for command in (
     demo.demo,
     training.fit,
     training.sweep,
+    auditing.audit,
     using.predict,
     using.transform,
     using.evaluate,

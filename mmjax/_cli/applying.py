@@ -13,6 +13,7 @@ from mmjax._cli.output import printable
 from mmjax._cli.process import say
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
+from mmjax._fitted import inferring, novelty
 from mmjax._fitted.fitted import Fitted, load
 from mmjax._io.locating import locate
 from mmjax._io.read import encode
@@ -61,8 +62,11 @@ def read_parts(fitted: Fitted, given: dict[str, Any], claim: Callable[[Any], Any
     return [fitted._corpus(encode(source.without_masks(), fitted._encoder))]
 
 
-def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None, proba: bool) -> Iterator[dict[str, Any]]:
-    measured, responses = fitted._measure(corpus), fitted.model._responses() or ["topics"]
+def prediction_rows(
+    fitted: Fitted, corpus: Corpus, top: int | None, proba: bool, abstain: float | None
+) -> Iterator[dict[str, Any]]:
+    measured = fitted._measure(corpus, inferring.outputs if abstain is None else inferring.with_bounds)
+    responses = fitted.model._responses() or ["topics"]
     columns: dict[str, Any] = {"input": corpus.names}
     for response in responses:
         scores = measured[response]
@@ -87,4 +91,8 @@ def prediction_rows(fitted: Fitted, corpus: Corpus, top: int | None, proba: bool
     if fitted.class_names:
         titles = dict(zip(fitted.classes, fitted._shown("labels"), strict=True))
         columns["label_name"] = [titles[label] for label in columns["label"]]
+    if abstain is not None:
+        columns["novelty"] = (found := novelty.novelty(fitted._result, corpus, measured)).tolist()
+        for name in columns.keys() & {"label", "label_name", "tags", "target", "topic"}:
+            columns[name] = novelty.declining(columns[name], novelty.are_declined(found, abstain))
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

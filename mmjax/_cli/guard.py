@@ -7,7 +7,7 @@ import click
 
 from mmjax._storage.outputs import Outputs
 
-_INPUTS = ("model", "labels", "tags", "vocabulary", "stop_words")
+_INPUTS = ("model", "labels", "tags", "vocabulary", "stop_words", "seed_words")
 
 
 def outputs() -> Outputs:
@@ -20,7 +20,13 @@ def claim(*files: Path | None, model: Path | None = None) -> None:
         outputs().claim(path)
     outputs().claim(model, is_model=True)
     given = click.get_current_context().params
-    outputs().reads([*given.get("data", ()), *(Path(given[name]) for name in _INPUTS if given.get(name))])
+    outputs().reads(
+        [
+            *given.get("data", ()),
+            *given.get("unlabelled", ()),
+            *(Path(given[name]) for name in _INPUTS if given.get(name)),
+        ]
+    )
 
 
 def check(source: Any = None) -> None:

@@ -1,6 +1,7 @@
 """From the options of fit and sweep to a model and its data."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mmjax._cli import guard
 from mmjax._cli.options import MODELS, READING
 from mmjax._cli.output import printable
 from mmjax._cli.process import say
+from mmjax._cli.unlabelled import with_unlabelled
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal, of_collection
@@ -21,6 +23,8 @@ from mmjax._fitted.fitted import Fitted
 from mmjax._io.locating import locate
 from mmjax._io.read import encode, learn_encoder
 from mmjax._io.readers.count_files import CountFiles
+from mmjax._io.seed_file import read_seed_words
+from mmjax._io.text import Encoding
 from mmjax._training.checks import check_classes
 from mmjax._training.splits import held_out
 from mmjax._training.stream import fit_spool, spooled
@@ -34,6 +38,7 @@ _FLAGS = {"labels": "label_column", "tags": "tag_columns", "targets": "target_co
 class Job:
     def __init__(self, given: dict[str, Any], hyperparameters: dict[str, Any]) -> None:
         self.given, self.hyperparameters = given, hyperparameters
+        self.seed_words = given["seed_words"] and read_seed_words(given["seed_words"], Encoding(given["encoding"]))
         if given["name"]:
             # A bad option should be refused before any data is read.
             self._model(given["name"])
@@ -41,10 +46,10 @@ class Job:
     def _model(self, name: str) -> models.TopicModel:
         switches = {
             key: self.given[key]
-            for key in ("learn_alpha", "refit", "weighting", "places", "calibrate")
+            for key in ("learn_alpha", "refit", "weighting", "places", "calibrate", "latent_labels")
             if self.given[key] is not None
         }
-        model = getattr(models, MODELS[name])(**self.hyperparameters, **switches)
+        model = getattr(models, MODELS[name])(**self.hyperparameters, **switches, seed_words=self.seed_words)
         if self.given["features"] is None or not model.heads:
             return model
         return model.replace(features=f"{self.given['features']},{TABLE_BLOCK * bool(self.given['feature_columns'])}")
@@ -68,6 +73,14 @@ class Job:
             name: self.given[name] for name in ("stop_words", "ngrams", "stem_length", "min_df", "max_df", "encoder")
         }
 
+    def _unlabelled(self, path: Path, like: Any) -> Any:
+        options = {name: self.given[name] for name in ("encoding", "skip_damaged")}
+        source = locate(path, like=like, for_training=True, **options)
+        found: Any = source.read() if isinstance(source, CountFiles) else source
+        guard.check(found)
+        say(printable(f"Added {len(found):,} unlabelled documents from {path}."))
+        return found
+
     def load(self, holdout: float | None) -> tuple[models.TopicModel, Corpus, Corpus | None]:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
         source = self._locate()
@@ -86,6 +99,8 @@ class Job:
             held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"], digests)[0]
             take = whole.__getitem__ if isinstance(whole, Corpus) else whole.subset
             parts = [take(np.flatnonzero(~held)), take(np.flatnonzero(held))]
+        for path in self.given["unlabelled"]:
+            parts[0] = with_unlabelled(parts[0], self._unlabelled(path, whole))
         if not isinstance(whole, Corpus):
             features = model.features if self.given["features"] is None else feature_names(self.given["features"])
             is_scene = model.prior.has_categories

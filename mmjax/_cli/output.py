@@ -71,6 +71,10 @@ def print_scores(scores: dict[str, Any]) -> None:
     numbers = {name: value for name, value in scores.items() if isinstance(value, int | float)}
     numbers = {name: value for name, value in numbers.items() if value or name != "trained_on"}
     print_table([[name, f"{value:.4f}" if isinstance(value, float) else value] for name, value in numbers.items()])
+    if scores.get("abstention"):
+        click.echo()
+        steps = ([row["abstain"], f"{row['answered']:.4f}", f"{row['accuracy']:.4f}"] for row in scores["abstention"])
+        print_table([["abstain", "answered", "accuracy"], *steps])
     if "per_class_accuracy" in scores:
         click.echo()
         rows = ([name, f"{value:.4f}"] for name, value in scores["per_class_accuracy"].items())

@@ -57,6 +57,8 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
         columns["npmi"] = fitted.coherence(corpus, ranking=ranking).tolist()
     if fitted.classes or fitted.tag_names:
         columns["speaks_for"] = fitted._speaks_for()
+    if uncovered := fitted.uncovered_topics:
+        columns["no_class"] = [topic in uncovered for topic in columns["topic"]]
     if has_words:
         columns["words"] = fitted.top_words(top, ranking)
     if corpus is not None and typical:
@@ -85,6 +87,8 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
 def _shown(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
+    if isinstance(value, bool):
+        return "yes" * value
     return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 

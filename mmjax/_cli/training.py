@@ -30,10 +30,23 @@ _HYPERPARAMETERS = {
 }
 
 
-def _training_options(as_lists: bool) -> options.Decorator:
+def training_options(as_lists: bool) -> options.Decorator:
     return options.combined(
         options.data,
         options.responses,
+        click.option(
+            "--unlabelled",
+            type=PATH,
+            multiple=True,
+            metavar="DATA",
+            help="Further documents, whose classes are inferred.",
+        ),
+        click.option("--seed-words", type=PATH, help="A file with a class and a few of its words on each line."),
+        click.option(
+            "--latent-labels/--no-latent-labels",
+            default=None,
+            help="--no-latent-labels lets unlabelled documents shape the topics only.",
+        ),
         click.option(
             "--model",
             "name",
@@ -61,7 +74,9 @@ def _training_options(as_lists: bool) -> options.Decorator:
             help="--no-refit keeps the head that saw label-tilted topics, as the paper does.",
         ),
         click.option(
-            "--calibrate/--no-calibrate", default=None, help="--no-calibrate saves time, and gives no --proba."
+            "--calibrate/--no-calibrate",
+            default=None,
+            help="--no-calibrate saves time, and gives no --proba or --abstain.",
         ),
         click.option("--balanced", is_flag=True, help="Weight each class by the inverse of its size."),
         click.option(
@@ -98,13 +113,17 @@ def _training_options(as_lists: bool) -> options.Decorator:
     )
 
 
+def given_values(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None}
+
+
 def _describe(setting: dict[str, Any]) -> str:
     flags = {name: flags[0] for name, (flags, _, _) in _HYPERPARAMETERS.items()}
     return " ".join(f"{flags.get(name, '--' + name)} {value}" for name, value in setting.items())
 
 
 @click.command()
-@_training_options(as_lists=False)
+@training_options(as_lists=False)
 @click.option("--out", type=PATH, required=True, help="The model file to write.")
 @click.option("--tune", is_flag=True, help="Choose the hyperparameters that are not given, on validation folds.")
 @click.option(
@@ -121,17 +140,18 @@ def fit(
 ) -> None:
     """Train a model on DATA."""
     guard.claim(model=out)
-    if stream and (tune or holdout or baseline or given["method"] or given["iterations"] or given["balanced"]):
+    others = tune, holdout, baseline, *(given[name] for name in ("method", "iterations", "balanced", "unlabelled"))
+    if stream and any(others):
         raise InputError(
-            "--stream does not go with --tune, --holdout, --baseline, --method, --iterations or --balanced. "
-            "Leave them out."
+            "--stream does not go with --tune, --holdout, --baseline, --method, --iterations, --balanced or "
+            "--unlabelled. Leave them out."
         )
     start_jax()
     import mmjax
     from mmjax._cli.job import Job, with_baseline
     from mmjax._training.fit import is_streamed
 
-    job = Job(given, {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None})
+    job = Job(given, given_values(given))
     if stream:
         fitted, held = job.fit_streamed(), None
     else:
@@ -161,11 +181,15 @@ def fit(
         fitted = with_baseline(fitted, corpus, given["seed"])
     fitted.save(out)
     shown = {
-        name: value for name, value in fitted.chosen.items() if name in (*_HYPERPARAMETERS, "weighting", "iterations")
+        name: value
+        for name, value in fitted.chosen.items()
+        if name in (*_HYPERPARAMETERS, "weighting", "iterations", "trust")
     }
     if shown:
         say(f"Defaults for this data: {', '.join(f'{name} {value}' for name, value in shown.items())}.")
     say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
+    if uncovered := fitted.uncovered_topics:
+        say(f"No class covers the topics {', '.join(map(str, uncovered))}. See them with `mmjax topics --data`.")
     if fitted._encoder and fitted._encoder.kind == "images" and not (given["patches"] or given["dino"]):
         say("--patches dino (an 88 MB download) makes topics that are objects, decide better and find tags' pixels.")
     if fitted._encoder and fitted._encoder.kind == "texts" and not given["encoder"]:
@@ -175,7 +199,7 @@ def fit(
 
 
 @click.command()
-@_training_options(as_lists=True)
+@training_options(as_lists=True)
 @click.option("--folds", type=float, help="A number of folds, or a fraction to hold out. Default: by the data's size.")
 @click.option("--seeds", type=COUNT, default=1, show_default=True, help="Fits of each fold.")
 @click.option("--out", type=PATH, help="Write the best model here, fitted on all of DATA.")
@@ -190,7 +214,7 @@ def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, 
     import mmjax
     from mmjax._cli.job import Job
 
-    lists = {name: given[name] for name in _HYPERPARAMETERS if given[name] is not None}
+    lists = given_values(given)
     job = Job(given, {name: values[0] for name, values in lists.items()})
     model, corpus, _ = job.load(None)
     has_list = any(len(values) > 1 for values in lists.values())

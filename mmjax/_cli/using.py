@@ -16,13 +16,26 @@ from mmjax._errors import InputError
 @options.data
 @click.option("--top", type=COUNT, metavar="K", help="Add the best K labels or tags, with their scores.")
 @click.option("--proba", is_flag=True, help="Add each class's or tag's probability. A .npy file then holds those.")
+@click.option(
+    "--abstain",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="SHARE",
+    help="Add each input's novelty, and give no answer where it is as high as in this share of ordinary ones.",
+)
 @click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
 @click.option(
     "--masks", type=PATH, metavar="FOLDER", help="For a model that labels pixels, write each image's mask here."
 )
 @click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
 def predict(
-    model: Path, top: int | None, proba: bool, out: Path | None, masks: Path | None, overlays: Path | None, **given: Any
+    model: Path,
+    top: int | None,
+    proba: bool,
+    abstain: float | None,
+    out: Path | None,
+    masks: Path | None,
+    overlays: Path | None,
+    **given: Any,
 ) -> None:
     """Predict for DATA, as CSV with a row for each input."""
     start_jax()
@@ -36,10 +49,10 @@ def predict(
     if masks or overlays:
         parts = list(parts)
         mask_files.write(fitted, parts[0], masks, overlays)
-    rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top, proba))
+    rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top, proba, abstain))
     if out is not None and out.suffix.lower() == ".npy":
-        if top:
-            raise InputError("A .npy file holds the predictions alone. Write a .csv file for --top.")
+        if top or abstain is not None:
+            raise InputError("A .npy file holds the predictions alone. Write a .csv file for --top and --abstain.")
         _save_array(
             [[row[name] for name in row if name[:2] == "p_"] if proba else list(row.values())[1] for row in rows], out
         )

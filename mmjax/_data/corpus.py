@@ -45,6 +45,8 @@ class Corpus(eqx.Module):
     object_names: tuple[Label, ...] = eqx.field(static=True, default=())
     # Static, so that rare tags can be dropped from a corpus that is traced.
     _tag_counts: tuple[int, ...] = eqx.field(static=True, default=())
+    # Likewise, so that it is known whether some labels are latent.
+    _lacks_labels: bool = eqx.field(static=True, default=False)
     _sources: tuple[tuple[str, Source], ...] = eqx.field(static=True, default=((ONLY, Source()),))
     _columns: Columns = eqx.field(static=True, default=Columns())
 
@@ -239,6 +241,7 @@ class Corpus(eqx.Module):
             sizes.pop(),
             _sources=tuple((name, part._source) for name, part in sorted(views.items())),
             _columns=Columns(blocks=tuple(blocks.items())),
+            _lacks_labels=any(part._lacks_labels for part in views.values()),
             **names,
         )
 
@@ -276,6 +279,8 @@ class Corpus(eqx.Module):
     def _with_response(self, response: str, values: Any, names: Names) -> "Corpus":
         field = RESPONSES[response].names_field
         named: dict[str, Any] = {field: names} if field else {}
+        if field == "classes":
+            named["_lacks_labels"] = bool((np.asarray(values) < 0).any())
         corpus = dataclasses.replace(self, **named)
         responses = self._data.responses | {response: values}
         corpus = corpus._with_data(responses=responses, num_classes=len(corpus.classes))

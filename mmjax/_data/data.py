@@ -20,6 +20,7 @@ class Data(eqx.Module):
         responses: The labels, tags and targets that there are, as `RESPONSES` encodes them.
         placed: A photograph's codewords, counted in each cell of it.
         digests: None for traced counts.
+        coverage: The share of each text's tokens that the encoder kept, for training.
         rows: Each document's row in the user's corpus, if this is a piece of that.
     """
 
@@ -32,6 +33,7 @@ class Data(eqx.Module):
     num_classes: int = eqx.field(static=True, default=0)
     digests: Digests | None = None
     rows: Int[Array, "documents"] | None = None
+    coverage: Float[Array, "documents"] | None = None
 
     @property
     def blocks(self) -> Blocks:

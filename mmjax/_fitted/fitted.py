@@ -26,6 +26,7 @@ from mmjax._data.texts import as_texts
 from mmjax._data.views import ONLY, main_view, site_name
 from mmjax._errors import InputError
 from mmjax._fitted import inferring, scoring
+from mmjax._fitted import novelty as _novelty
 from mmjax._fitted import topics as _topics
 from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
 from mmjax._fitted.annotation import Annotator
@@ -206,12 +207,34 @@ class Fitted(eqx.Module):
         response = self._response(response)
         return self._measure(self._corpus(data))[response]
 
-    def predict(self, data: Any) -> Any:
-        """Each document's class, tags or target; from a model without heads, its main topic."""
-        measured = self._measure(self._corpus(data))
-        for response in self.model._responses():
-            return self._scoring(response).predict(measured[response])
-        return measured["topics"].argmax(-1)
+    def predict(self, data: Any, abstain: float | None = None) -> Any:
+        """Each document's class, tags or target; from a model without heads, its main topic.
+
+        Args:
+            abstain: Gives None where the novelty is above 1 less this, and so for this share of ordinary documents.
+        """
+        corpus, responses = self._corpus(data), self.model._responses()
+        measured = self._measure(corpus, inferring.outputs if abstain is None else inferring.with_bounds)
+        found = (
+            self._scoring(responses[0]).predict(measured[responses[0]]) if responses else measured["topics"].argmax(-1)
+        )
+        if abstain is None:
+            return found
+        if is_traced(measured):
+            raise InputError("None cannot leave compiled code. Use novelty under jit and vmap.")
+        return _novelty.declining(
+            found, _novelty.are_declined(_novelty.novelty(self._result, corpus, measured), abstain)
+        )
+
+    def novelty(self, data: Any) -> Float[Array, "documents"]:
+        """From 0 to 1: the share of held-out training documents that are more ordinary. It can be traced."""
+        corpus = self._corpus(data)
+        return _novelty.novelty(self._result, corpus, self._measure(corpus, inferring.with_bounds))
+
+    @property
+    def uncovered_topics(self) -> list[int]:
+        """The topics of unlabelled training documents that fit none of the classes."""
+        return [] if self._result.uncovered is None else np.flatnonzero(self._result.uncovered).tolist()
 
     def predict_proba(self, data: Any, response: str | None = None) -> Float[Array, "documents outputs"]:
         """The probability of each of `classes`, or of each of `tag_names` apart. It can be traced."""
@@ -221,8 +244,8 @@ class Fitted(eqx.Module):
     def _probabilities(self, response: str, corpus: Corpus) -> Callable[[Any], Any]:
         if self._scoring(response).noun and not self._is_calibrated(response):
             raise InputError(
-                "This model has no calibration: it was fitted with calibrate=False, or by an earlier release. Fit it "
-                "again, or continue it with mmjax.fit(model, corpus, start=fitted)."
+                "This model has no calibration: it was fitted with calibrate=False, without any label, or by an "
+                "earlier release. Fit it again, or continue it with mmjax.fit(model, corpus, start=fitted)."
             )
         return functools.partial(self._scoring(response).probabilities, result=self._result, corpus=corpus)
 
@@ -246,7 +269,7 @@ class Fitted(eqx.Module):
         "trained_on" counts the documents that training had too, unless the model is from before it kept digests.
         """
         corpus = self._with_truth(self._corpus(data), truth)
-        return self._evaluated(corpus, self._measure(corpus))
+        return self._evaluated(corpus, self._measure(corpus, inferring.with_bounds))
 
     def _evaluated(self, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
         responses = self.model._responses()
@@ -255,6 +278,9 @@ class Fitted(eqx.Module):
         scores: dict[str, Any] = {"documents": len(corpus)}
         for response in given or ([] if has_masks else responses[:1]):
             scores |= self._scoring(response).summarise(measured[response], corpus)
+        if "labels" in given and _novelty.can_judge(self._result, corpus):
+            compared = self._scoring("labels").compare(measured["labels"], corpus)
+            scores["abstention"] = _novelty.abstention(_novelty.novelty(self._result, corpus, measured), compared)
         if self._annotator is not None and has_masks:
             scores |= self._annotator.evaluate(*self._to_annotate(corpus))
         main = self._result.program.view()
@@ -287,10 +313,12 @@ class Fitted(eqx.Module):
     def topic_order(self) -> list[int]:
         """The used topics as the commands list them: by number, but repeats and those of function words last.
 
-        One of the latter that a head relies on, as on "not, no, never", keeps its place.
+        The `uncovered_topics` come first. One of function words that a head relies on, as on "not, no, never",
+        keeps its place.
         """
         is_unused = _topics.unused_topics(self.view()._result)
-        order = np.argsort(self._are_shown_last(), kind="stable")
+        is_covered = ~np.isin(np.arange(len(is_unused)), self.uncovered_topics)
+        order = np.lexsort((self._are_shown_last(), is_covered))
         return [int(topic) for topic in order if not is_unused[topic] or is_unused.all()]
 
     def _are_shown_last(self) -> np.ndarray:
@@ -463,7 +491,7 @@ class Fitted(eqx.Module):
             for found, column, strong in zip(names, weights.T, is_strong.T, strict=True):
                 best = [self._shown(response)[index] for index in np.argsort(-column)[:3] if strong[index]]
                 found += [name for name in best if name not in found]
-        return names
+        return [[] if topic in self.uncovered_topics else found for topic, found in enumerate(names)]
 
     def _trained_annotator(self) -> Annotator | Segmenter:
         if self._annotator is None:

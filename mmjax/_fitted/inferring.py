@@ -32,6 +32,10 @@ def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array
     return scores | {"topics": inferred.topics, "lengths": batch.lengths}
 
 
+def with_bounds(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
+    return outputs(result, batch, inferred) | {"bounds": inferred.bounds}
+
+
 def variational_params(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Any]:
     return {"guide": inferred.guide, "lengths": batch.lengths}
 
@@ -74,13 +78,15 @@ def measure_documents(measure: Measure, result: Result, data: Data, size: int, s
     """
     given, steps = result, result.transform_steps if settled else result.inference_steps
     # What inference does not read would only be more shapes to compile for, and more arrays to move.
-    history, model = jax.tree.map(lambda _: None, result.history), result.model.replace(calibrate=True)
-    for_probabilities: Any = dict.fromkeys(("inverse_temperature", "spread_power", "class_shares", "usual_coverage"))
+    history, model = jax.tree.map(lambda _: None, result.history), result.model._as_compiled()
+    for_the_host: Any = dict.fromkeys(
+        ("inverse_temperature", "spread_power", "class_shares", "usual_coverage", "novelty", "uncovered")
+    )
     result = dataclasses.replace(
         result,
         history=history,
         model=model,
-        **for_probabilities,
+        **for_the_host,
         chosen={},
         real_topics={},
         inference_steps=steps,
@@ -91,7 +97,7 @@ def measure_documents(measure: Measure, result: Result, data: Data, size: int, s
     views, data = jax.device_get(data.views), data.replace(rows=np.arange(size, dtype=np.int32))
     step = min(power_of_two(len(views.document)), _BLOCKS_PER_PIECE)
     starts = range(0, len(views.document), step)
-    if len(starts) == 1 and measure in (outputs, variational_params):
+    if len(starts) == 1 and measure in (outputs, with_bounds, variational_params):
         standard = _standard_shape(views, result, step).main
         if can_narrow(result, standard):
             result, blocks = narrowed(result, standard, _intercepts(given))

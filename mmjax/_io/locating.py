@@ -69,6 +69,8 @@ def encoder_of(like: Any) -> Any:
 def _expected(like: Any) -> Expected:
     if like is None:
         return Expected()
+    if isinstance(like, Collection):
+        return Expected(like.kind, like.by_line, like.columns)
     encoder = encoder_of(like)
     kind, words = (encoder.kind, ()) if encoder else ("counts", like.vocabulary or ())
     return Expected(kind, bool(encoder and encoder.by_line), like._columns, words, like.classes, like.tag_names)
@@ -98,7 +100,7 @@ def locate(
     for_training: bool | None = None,
     **options: Any,
 ) -> Source:
-    """`like`, a corpus or a fitted model, says what to expect. Without it, the data is by default `for_training`."""
+    """`like`, other data or a fitted model, says what to expect. Without it, the data is by default `for_training`."""
     frame = as_frame(data)
     paths = ["the data frame"] if frame is not None else [data] if isinstance(data, str | os.PathLike) else data
     if not paths:

@@ -14,6 +14,7 @@ from PIL import Image
 from mmjax import plots
 from mmjax._data.corpus import Corpus
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.inferring import with_bounds
 from mmjax._report import mistakes, topics, verdict
 from mmjax.inference._state import Status
 
@@ -56,13 +57,14 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
         "objects": scores.get("per_object_pixels", scores.get("per_object", {})),
         "objects_by": "pixel" if "per_object_pixels" in scores else "region",
         "pairs": verdict.confused_pairs(fitted, scores) if "labels" in given else [],
+        "abstention": scores.get("abstention", []),
         "calibration": main and verdict.calibration(fitted, corpus, *main),
         "mistakes": mistakes.worst_mistakes(fitted, corpus, *main) if main else [],
     }
 
 
 def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
-    measured = fitted._measure(corpus)
+    measured = fitted._measure(corpus, with_bounds)
     mixes, model, collection = np.asarray(fitted.transform(corpus)), fitted.model, corpus._origin.collection
     has_photographs = collection is not None and collection.kind == "images"
     cards = topics.topic_cards(fitted, corpus, mixes, has_photographs)

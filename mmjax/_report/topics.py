@@ -25,10 +25,11 @@ def _speaks_for(fitted: Fitted) -> list[list[str]]:
 
 
 def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
-    """The topics that training used, the largest first, but repeats and function words last."""
+    """The used topics: those of no class first, then the largest, but repeats and function words last."""
     shares, words, speaks_for = mixes.mean(0), fitted._words_shown(10), _speaks_for(fitted)
-    is_last = fitted._are_shown_last()
-    topics = sorted(fitted.topic_order(), key=lambda topic: (is_last[topic], -shares[topic]))[:_MOST_TOPICS]
+    is_last, uncovered = fitted._are_shown_last(), fitted.uncovered_topics
+    topics = sorted(fitted.topic_order(), key=lambda topic: (topic not in uncovered, is_last[topic], -shares[topic]))
+    topics = topics[:_MOST_TOPICS]
     texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     photographs = {}
     if has_photographs:
@@ -42,6 +43,7 @@ def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photograp
             "words": [] if has_photographs else words[topic],
             "photographs": photographs.get(topic, []),
             "speaks_for": speaks_for[topic],
+            "is_uncovered": topic in uncovered,
             "typical": [excerpt(texts[row], 160) for row in typical[topic]] if texts else [],
         }
         for topic in topics

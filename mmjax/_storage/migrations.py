@@ -125,7 +125,7 @@ def _model_from_version_2(model: Description) -> Description:
         return part | ({"arguments": arguments | dict.fromkeys(arguments.keys() & names)} if arguments else {})
 
     parts = {"prior": opened(model["prior"]), "heads": tuple(map(opened, model["heads"]))}
-    return model | parts | {"emissions": {ONLY: opened(model["emission"])}}
+    return model | parts | {"emissions": {ONLY: opened(model["emission"])}, "seed_words": (), "latent_labels": True}
 
 
 def _from_version_2(stored: Description) -> Description:
@@ -153,6 +153,8 @@ def _from_version_2(stored: Description) -> Description:
         "probabilities": {"inverse_temperature": probabilities.pop("sharpness"), **probabilities},
         "annotator": annotator,
         "trained_on": None,
+        "novelty": None,
+        "uncovered": None,
         "columns": stored["columns"] | {"decimal": "."},
     }
 

@@ -93,6 +93,8 @@ def describe_model(model: models.TopicModel) -> Part:
         "refit": model.refit,
         "places": model.places,
         "calibrate": model.calibrate,
+        "seed_words": model.seed_words,
+        "latent_labels": model.latent_labels,
     }
 
 
@@ -103,6 +105,8 @@ def restore_model(stored: Part, given: models.TopicModel | None) -> models.Topic
         name: restore_part(part, given and given._emissions.get(name)) for name, part in stored["emissions"].items()
     }
     heads = tuple(map(restore_part, stored["heads"], given.heads if given else itertools.repeat(None)))
-    values = {name: stored[name] for name in ("features", "refit", "places", "calibrate")}
+    values = {
+        name: stored[name] for name in ("features", "refit", "places", "calibrate", "seed_words", "latent_labels")
+    }
     values |= {"prior": restore_part(stored["prior"], given and given.prior), "heads": heads}
     return updated(_public(stored["kind"], models.TopicModel)(), values)._with_emissions(emissions)

@@ -16,6 +16,7 @@ from mmjax._storage.parts import REMEDY, describe_model, restore_model, restore_
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._heads.checking import HeadSizes
 from mmjax.inference._heads.factors import trace_head
+from mmjax.inference._novelty import NoveltyScale
 from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._reading.reading import read_program
@@ -67,7 +68,7 @@ def _view(result: Result, recipe: ViewRecipe) -> Description:
 
 def describe(result: Result) -> Description:
     result = jax.device_get(result)
-    preparation, recipe, history = result.preparation, result.recipe, result.history
+    preparation, recipe, history, novelty = result.preparation, result.recipe, result.history, result.novelty
     return {
         "model": describe_model(result.model),
         "sizes": {
@@ -94,6 +95,8 @@ def describe(result: Result) -> Description:
             "class_shares": result.class_shares,
             "usual_coverage": result.usual_coverage,
         },
+        "novelty": novelty and {"mean": novelty.mean, "weights": novelty.weights, "shares": novelty.shares},
+        "uncovered": result.uncovered,
         "scalings": {
             "topics": _scaling(result.topic_scaling),
             "features": {name: _scaling(scaling) for name, scaling in preparation.features.items()},
@@ -208,6 +211,8 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         },
         chosen=stored["chosen"],
         **stored["probabilities"],
+        novelty=stored["novelty"] and NoveltyScale(**stored["novelty"]),
+        uncovered=stored["uncovered"],
         preparation=Preparation(views, features, stored["idf"], Scaling(**scalings["targets"])),
         params=params,
         heads=heads,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from mmjax._data.recoding import with_objects, with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import MAX_PARAMETERS, MAX_TOPICS, InputError, check_limit, warn
 from mmjax._fitted.inputs import are_scaled_down, check_tokens, feature_blocks, warn_of_empty, with_places_for
+from mmjax._training.seed_words import seed_matrix, with_seeded_classes
 from mmjax.inference._heads.checking import HeadSizes, check_head
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.reading import read_program
@@ -28,6 +29,14 @@ _FEW_DOCUMENTS = 20
 _FEW_CLASSES = 10
 
 
+class Guidance(NamedTuple):
+    """`has_labels` is false where the classes come from `seed_words` alone."""
+
+    seed_words: Any = None
+    has_latent_labels: bool = False
+    has_labels: bool = True
+
+
 class Checked(NamedTuple):
     """The model names its feature blocks, and `data` holds only what it reads."""
 
@@ -35,6 +44,7 @@ class Checked(NamedTuple):
     data: Data
     classes: tuple[Label, ...]
     tag_names: tuple[Label, ...]
+    guidance: Guidance
 
 
 def _tag_columns(model: TopicModel, corpus: Corpus) -> list[int]:
@@ -128,7 +138,8 @@ def _places(program: Program, corpus: Corpus) -> str:
 
 
 def check_classes(model: TopicModel, labels: Iterable[Label | None]) -> None:
-    if "labels" in model._responses() and len(classes := ordered(labels)) == 1:
+    seeded = [name for name, _ in model.seed_words]
+    if "labels" in model._responses() and len(classes := ordered([*labels, *seeded])) == 1:
         raise InputError(f"Every labelled document has the class {classes[0]!r}. Give at least two classes.")
 
 
@@ -146,6 +157,8 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
         raise InputError("A prior per category needs a head that predicts with it: SceneHinge or SceneLikelihood.")
     if {"labels", "tags"} <= set(responses) and "tags" not in corpus._data.responses:
         raise InputError(f"This needs tags beside the labels, and the data has none. {RESPONSES['tags'].remedy}")
+    labels = corpus._data.responses.get("labels", ())
+    has_labels, corpus = is_traced(labels) or bool(np.any(np.asarray(labels) >= 0)), with_seeded_classes(model, corpus)
     for response in responses:
         corpus = with_response(corpus, response)
     classes = corpus.classes if "labels" in responses else ()
@@ -165,6 +178,7 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
         covariates=covariates,
         num_classes=len(classes),
         placed=None,
+        coverage=None if corpus._origin.coverage is None else np.float32(corpus._origin.coverage),
     )
     if not is_traced((data.views, known)):
         _check_values(data, len(corpus))
@@ -173,14 +187,23 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
                 _warn_of_scale(blocks)
     segments = {name: blocks.vocabularies() for name, blocks in data.views.items()}
     program = read_program(
-        with_placeholders(model), segments, len(classes), 0 if covariates is None else covariates.shape[1]
+        with_placeholders(model._as_compiled()),
+        segments,
+        len(classes),
+        0 if covariates is None else covariates.shape[1],
     )
     if program.recipe.refusal:
         raise InputError(program.recipe.refusal)
     program.leading_view.check_objects(len(corpus.object_names))
     _check_heads(program, data)
-    program = dataclasses.replace(program, model=model.replace(places=_places(program, corpus)))
-    return Checked(program, with_places_for(program.model, data, corpus), classes, tag_names)
+    program = dataclasses.replace(program, model=model.replace(places=_places(program, corpus))._as_compiled())
+    # A prior per category has its own posterior over the labels.
+    can_infer = any(view.has_summary for view in program.views.values()) and not model.prior.has_categories
+    is_latent = bool(classes) and corpus._lacks_labels and model.latent_labels and can_infer
+    if model.seed_words and not (can_infer and program.view().has_summary):
+        raise InputError(f"{type(model).__name__} cannot use seed words on these tokens. Leave them out.")
+    guidance = Guidance(seed_matrix(model, corpus), is_latent, has_labels)
+    return Checked(program, with_places_for(program.model, data, corpus), classes, tag_names, guidance)
 
 
 def refuse_renumbering(program: Program, what: str) -> None:

@@ -65,9 +65,10 @@ def in_common_terms(corpus: Corpus) -> Corpus:
     corpus = with_objects(
         corpus._with_data(views=views.map(_in_common_shape)), ordered(name for names in objects for name in names)
     )
-    return recoded(
+    corpus = recoded(
         corpus, ordered(name for names in classes for name in names), {tag: counts[tag] for tag in ordered(counts)}
     )
+    return dataclasses.replace(corpus, _lacks_labels=any(_from_all(corpus._lacks_labels)))
 
 
 def all_digests(data: Data) -> np.ndarray:

@@ -119,6 +119,12 @@ class Padding(eqx.Module):
             params = moved_params(program, name, params, own.inward if inward else own.outward)
         return params
 
+    def seed_words(self, program: Program, seeds: Any) -> Any:
+        """The main view's matrix of words × classes, in the loop's terms."""
+        name = program.view().recipe.name
+        seeds = self.moved({name: seeds}, inward=True)[name]
+        return seeds if seeds is None or self.class_places is None else seeds[:, np.argsort(self.class_places)]
+
     def apply(self, program: Program, data: Data) -> tuple[Program, Data]:
         # The recipe keeps the user's shapes for checks on the host, and they must not reach compiled code.
         recipe, views = dataclasses.replace(program.recipe, shapes=()), dict(data.views.blocks)

@@ -23,7 +23,7 @@ from mmjax._io.locating import encoder_of, is_path, is_texts, locate
 from mmjax._io.read import encode, learn_encoder
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._training import distributed
-from mmjax._training.checks import check_classes, checked, refuse_renumbering
+from mmjax._training.checks import Guidance, check_classes, checked, refuse_renumbering
 from mmjax._training.padding import Padding
 from mmjax.inference import _stages
 from mmjax.inference._batch import Batch, arrange
@@ -64,6 +64,7 @@ class Plan(eqx.Module):
     coverage: np.float32
     most_iterations: int | None = eqx.field(static=True)
     size: int = eqx.field(static=True)
+    has_labels: bool = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
     padding: Padding
     devices: Devices = eqx.field(static=True)
@@ -74,7 +75,7 @@ class Plan(eqx.Module):
 
     def finish(self, state: State, forgets: bool = True) -> Result:
         return _stages.finish(
-            self.task, self.method, state, self.devices, self.model.calibrate, self.candidates, forgets
+            self.task, self.method, state, self.devices, self.model.calibrate, self.has_labels, self.candidates, forgets
         )
 
 
@@ -124,12 +125,21 @@ def _most_shards(views: Views, num_topics: int) -> int:
 
 
 def make_task(
-    program: Program, given: Method, batch: Batch, earlier: Totals | None = None, devices: Devices = None
+    program: Program,
+    given: Method,
+    batch: Batch,
+    guidance: Guidance,
+    earlier: Totals | None = None,
+    devices: Devices = None,
 ) -> tuple[Task, Method, TopicModel, Chosen, Candidates]:
     """Also gives the method with all its settings, and the rest of what `settled` does."""
     plain = dataclasses.replace(program, model=with_placeholders(program.model))
     preparation, batch, totals, trust = _stages.prepared(plain, batch, earlier, devices=devices)
     stated, method, chosen, candidates = settled(program, given, preparation, totals, batch)
+    if guidance.has_latent_labels or guidance.seed_words is not None:
+        inputs = plain, preparation, batch, totals, guidance.seed_words
+        batch, trusted = _stages.guided(*inputs, devices=devices, has_latent_labels=guidance.has_latent_labels)
+        chosen |= {} if trusted is None else {"trust": trusted if is_traced(trusted) else np.asarray(trusted)}
     steps: Any = [upper_bound(name, given, method, stated) for name in ("inference_steps", "transform_steps")]
     if None in steps:
         raise InputError(
@@ -169,8 +179,10 @@ def prepare(
     is_distributed = any(device.process_index != jax.process_index() for device in devices or ())
     if is_distributed:
         corpus = distributed.in_common_terms(corpus)
-    # Fits with and without calibration share their compiled code.
-    program, data, classes, tag_names = checked(model.replace(calibrate=True), corpus)
+    # A part may have too few of the labels to infer the others from.
+    program, data, classes, tag_names, guidance = checked(
+        model.replace(latent_labels=False) if is_part else model, corpus
+    )
     given = resolve_method(method, program, data.views, iterations)
     if is_part or is_distributed:
         refuse_renumbering(program, "streams and processes")
@@ -184,8 +196,9 @@ def prepare(
         distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
     )
     padded, given, batch = without_gradients((padded, given, batch))
+    guidance = guidance._replace(seed_words=padding.seed_words(program, guidance.seed_words))
     task, method, stated, chosen, candidates = make_task(
-        padded, given, batch, earlier and moved_totals(earlier, padding, True), shards
+        padded, given, batch, guidance, earlier and moved_totals(earlier, padding, True), shards
     )
     as_asked = {name: updated(own, {"weighting": asked[name]._weighting}) for name, own in stated._emissions.items()}
     stated = stated._with_emissions(as_asked)
@@ -194,7 +207,7 @@ def prepare(
     return Plan(
         task=task,
         method=method,
-        model=stated.replace(calibrate=model.calibrate),
+        model=updated(stated, {name: getattr(model, name) for name in ("calibrate", "seed_words", "latent_labels")}),
         chosen=chosen,
         candidates=candidates,
         most_iterations=upper_bound("iterations", given, method, stated),
@@ -202,6 +215,7 @@ def prepare(
         digests=digests,
         coverage=np.float32(1 if corpus._origin.coverage is None else corpus._origin.coverage.mean()),
         size=len(corpus),
+        has_labels=guidance.has_labels,
         recipe=program.recipe,
         padding=padding,
         devices=shards,

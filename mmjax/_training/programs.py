@@ -64,8 +64,8 @@ def _starting_from(values: Sites, functions: Programs) -> Programs:
 
 def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
     # Places are seen by the refit alone, which is no part of the program.
-    program, data, _, _ = checked(model.replace(places="none"), corpus)
-    task = make_task(program, CoordinateAscent(), arrange(_in_corpus_order(data, len(corpus))))[0]
+    program, data, _, _, guidance = checked(model.replace(places="none"), corpus)
+    task = make_task(program, CoordinateAscent(), arrange(_in_corpus_order(data, len(corpus))), guidance)[0]
     params, bounds = _at_the_start(task)
 
     def see(topics: Array, params: Sites) -> Documents:
@@ -106,6 +106,7 @@ def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
     what it infers for these documents. Each token's topic is summed out. The sites "mean_assignment" and, for a head
     that predicts labels, "labels/scores" record z̄ and the scores. Under a prior per category, "bounds"
     records each document's bound under each category, which is inferred anew at the parameters' values.
+    Where a model has latent labels, "labels/guide" records q(y), by which each head's factor is weighted.
     """
     corpus = model._corpus(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
     return _of_fitted(model, corpus) if isinstance(model, Fitted) else _of_model(model, corpus)

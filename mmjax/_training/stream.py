@@ -76,8 +76,8 @@ class StreamedFit:
     def __post_init__(self) -> None:
         if not can_stream(self.model):
             raise InputError(
-                "Streaming keeps no state per document, which categories, regions and refit=False need, and "
-                "takes one view. Use fit."
+                "Streaming keeps no state per document, which categories, regions, seed words and refit=False need, "
+                "and takes one view. Use fit."
             )
 
     def described(self) -> dict[str, Any]:
@@ -161,7 +161,7 @@ class StreamedFit:
         """Fits the heads on a sample of the documents. The history has an entry for each batch."""
         own, state = self._start(sample, self.earlier)
         result = jax.device_get(own.finish(state, forgets=not self.is_of_version_2))
-        result = dataclasses.replace(result, usual_coverage=None) if self.is_of_version_2 else result
+        result = dataclasses.replace(result, usual_coverage=None, novelty=None) if self.is_of_version_2 else result
         history: Any = np.array(self.records, np.float32).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
         batches = np.int32(len(self.records))
@@ -183,7 +183,8 @@ class StreamedFit:
 
 def can_stream(model: TopicModel) -> bool:
     emission = model._emissions.get(ONLY)
-    return model.refit and not model.prior.has_categories and emission is not None and kind_of(emission).can_stream
+    needs_all = not model.refit or model.prior.has_categories or model.seed_words
+    return not needs_all and emission is not None and kind_of(emission).can_stream
 
 
 def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, most: int) -> Fitted:

@@ -126,6 +126,9 @@ def as_fitted(plan: Plan, result: Result) -> Fitted:
             annotator = Segmenter.learn(*alone, tags) if is_named else learn_annotator(*alone)
     owner = owners(len(tags), plan.model.num_topics, has_masks) if is_named else ()
     names = tuple(str(tags[tag]) if tag >= 0 else None for tag in owner)
+    if plan.model.seed_words and not plan.classes:
+        seeded = [str(name) for name, _ in plan.model.seed_words]
+        names = (*seeded, *[None] * (plan.model.num_topics - len(seeded)))
     # Of the words behind vectors, the topics know only the commonest.
     codings = tuple(
         (name, own._replace(vocabulary=own.vocabulary[: result.real_topics[name].shape[-1]]))

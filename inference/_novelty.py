@@ -1,0 +1,43 @@
+"""How unlike the training documents a document is, on a scale that held-out ones set."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from mmjax._data.arrays import module_for
+from mmjax.inference._batch import Batch
+
+# Of oddness, in standard deviations.
+_GRID = np.linspace(-4, 8, 385)
+
+
+def signals(coverage: Any, bounds: Any, lengths: Any, class_scores: Any) -> Float[Array, "documents 3"]:
+    """The share of tokens that are known, the bound for each token, and the lead of the best class over the mean."""
+    xp = module_for(coverage, bounds, lengths, class_scores)
+    lead = 0 * lengths if class_scores is None else class_scores.max(-1) - class_scores.mean(-1)
+    return xp.stack([coverage, bounds.max(-1) / xp.where(lengths > 0, lengths, 1), lead], -1)
+
+
+class NoveltyScale(eqx.Module):
+    """Oddness is (`mean` - signals) · `weights`. `shares` has the held-out documents below each of a grid's values."""
+
+    mean: Float[Array, "3"]
+    weights: Float[Array, "3"]
+    shares: Float[Array, "grid"]
+
+    @classmethod
+    def learn(cls, found: Float[Array, "documents 3"], importance: Any, held: Batch) -> "NoveltyScale":
+        mean = held.mean(found)
+        spread = jnp.sqrt(held.mean((found - mean) ** 2))
+        weights = jnp.where(spread > 1e-5 * jnp.abs(mean) + 1e-12, jnp.asarray(importance) / (spread + 1e-12), 0)
+        weights /= jnp.sqrt(held.mean(((mean - found) @ weights) ** 2)) + 1e-12
+        shares = held.mean((((mean - found) @ weights)[:, None] < _GRID).astype(float))
+        return cls(mean, weights, shares)
+
+    def __call__(self, found: Float[Array, "documents 3"], lengths: Any) -> Float[Array, "documents"]:
+        """A document without known tokens is as novel as can be."""
+        xp = module_for(self, found)
+        return xp.where(lengths > 0, xp.interp((self.mean - found) @ self.weights, _GRID, self.shares, 0, 1), 1)
