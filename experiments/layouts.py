@@ -51,7 +51,7 @@ def load(root: Path) -> tuple[Collection, Collection | None]:
     found = [read_folder(Request((part,), expected=Expected("images"))) for part in parts]
     items = tuple(item for part in found for item in part.items)
     labels = [label for part in found for label in part.values["labels"]]
-    tags = with_annotations(items, list(root.rglob("*.xml"))).values["tags"]
+    tags = with_annotations(Request((root,)), items, list(root.rglob("*.xml")), None).values["tags"]
     if len(set(labels)) == 1:
         labels = [Path(item.content).name.partition("_")[0] for item in items]
     listed = _listed_tags(root)

@@ -9,17 +9,18 @@ from sklearn.svm import LinearSVC
 
 from experiments.protocol import Split
 from mmjax import Corpus
-from mmjax._data.labels import positions
+from mmjax._data.labels import BACKGROUND, positions
 from mmjax._data.places import NUM_CELLS
 from mmjax._fitted.scoring import object_scores
-from mmjax._fitted.segmentation import best_at_size
 from mmjax._io.vision.decode import load_mask
 from mmjax._io.vision.photo import Photo
+from mmjax._io.vision.upsampling import best_at_size
 
 # LIBLINEAR is slow on thousands of dense columns, and these hold most of their variance.
 _CELL_COMPONENTS = 384
 _RIDGES = (0.001, 0.01, 0.1, 1.0)
 _C_VALUES = (0.1, 1.0, 10.0)
+_THRESHOLDS = (0.05, 0.15, 0.3, 0.45)
 
 
 def _bags(corpus: Corpus) -> Any:
@@ -49,13 +50,21 @@ def with_probe_features(split: Split) -> Split:
     return dataclasses.replace(split, **parts)
 
 
-def pixel_scores(linear: tuple[Any, ...], corpus: Corpus) -> dict[str, Any]:
-    """Of a linear map from each patch (weights, offsets and names), resized and scored as our own is."""
+def _over_a_background(maps: np.ndarray, threshold: float) -> np.ndarray:
+    """As is usual for activation maps: those of the predicted tags, each over its peak, against a constant."""
+    scaled = maps.clip(0) / (maps.max(0).clip(0) + 1e-12) * (maps.mean(0) >= min(maps.mean(0).max(), 0))
+    return np.pad(scaled, ((0, 0), (0, 1)), constant_values=threshold)
+
+
+def pixel_scores(linear: tuple[Any, ...], corpus: Corpus, threshold: float | None = None) -> dict[str, Any]:
+    """Of a linear map from each patch (weights, offsets and names), resized bilinearly."""
     (weights, offsets, names), size, origin = linear, len(corpus.object_names), corpus._origin
-    columns, counts = positions(names, corpus.object_names), np.zeros(size * (size + 1), np.int64)
+    columns, counts = positions([*names, BACKGROUND], corpus.object_names), np.zeros(size * (size + 1), np.int64)
     for item, bag in zip(origin.collection.items, _bags(corpus), strict=True):  # type: ignore[union-attr]
         mask, side = load_mask(item) - 1, round(len(bag.vectors) ** 0.5)
-        best = columns[best_at_size((bag.vectors @ weights + offsets).reshape(side, side, -1), mask.shape)]
+        maps = bag.vectors @ weights + offsets
+        maps = maps if threshold is None else _over_a_background(maps, threshold)
+        best = columns[best_at_size(maps.reshape(side, side, -1), mask.shape)]
         counts += np.bincount((mask * (size + 1) + best)[mask >= 0], minlength=len(counts))
     return object_scores(corpus.object_names, counts.reshape(size, -1), counts.reshape(size, -1))
 
@@ -66,7 +75,10 @@ def _halves(corpus: Corpus) -> tuple[Corpus, Corpus]:
 
 
 def activation_maps(train: Corpus, test: Corpus) -> dict[str, Any]:
-    """An SVM for each tag on the mean patch, applied to each patch. Training masks only choose C."""
+    """An SVM for each tag on the mean patch, applied to each patch. Training masks only choose C.
+
+    Without any, the test masks choose C and the background's threshold, which favours this baseline.
+    """
 
     def fit(corpus: Corpus, C: float) -> tuple[Any, ...]:
         means, tags = (
@@ -78,6 +90,9 @@ def activation_maps(train: Corpus, test: Corpus) -> dict[str, Any]:
         weights, offsets = np.vstack([svm.coef_ for svm in svms]).T, np.hstack([svm.intercept_ for svm in svms])
         return scale * weights, offsets, [corpus.tag_names[tag] for tag in kept]
 
+    if not train.object_names:
+        tried = (pixel_scores(own, test, cut) for own in (fit(train, C) for C in _C_VALUES) for cut in _THRESHOLDS)
+        return max(tried, key=lambda scores: scores["mean_iou"])
     rest, held = _halves(train)
     return pixel_scores(
         fit(train, max(_C_VALUES, key=lambda C: pixel_scores(fit(rest, C), held)["pixel_accuracy"])), test

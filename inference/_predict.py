@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.data import Data
-from mmjax._data.places import BY_PLACE, by_place
+from mmjax._data.places import BY_PLACE, PEAK, PLACES, by_place, num_areas
 from mmjax._data.views import ONLY, site_name
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch, arrange
@@ -53,10 +53,14 @@ def infer(
     if program.model.places == "none":
         return found
     e = jnp.exp(found.log_mix - found.log_mix.max(-1, keepdims=True))
-    counts = by_place(program.view().counts_by_cell(params, batch, e), program.model.places)
-    sizes = counts.sum(-1, keepdims=True)
-    places = jnp.where(sizes > 0, counts / jnp.where(sizes > 0, sizes, 1), found.topics[:, None])
-    return found._replace(places=places.reshape(len(batch), -1))
+    parts = []
+    if num_areas(program.model.places):
+        counts = by_place(program.view().counts_by_cell(params, batch, e), program.model.places)
+        sizes = counts.sum(-1, keepdims=True)
+        parts.append(jnp.where(sizes > 0, counts / jnp.where(sizes > 0, sizes, 1), found.topics[:, None]))
+    if PEAK in PLACES[program.model.places]:
+        parts.append(program.view().peaks(params, batch, e)[:, None])
+    return found._replace(places=jnp.concatenate(parts, 1).reshape(len(batch), -1))
 
 
 def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> Batch:

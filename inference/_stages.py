@@ -11,7 +11,7 @@ from jaxtyping import Array
 from mmjax._data.arrays import is_traced, power_of_two
 from mmjax.inference import _finish, _loop, _preparation
 from mmjax.inference._compiling import SPLIT, WHOLE, Devices, Stage
-from mmjax.inference._latent import guiding
+from mmjax.inference._latent import guiding, objects
 from mmjax.inference._methods import online
 from mmjax.inference._methods.coordinate import CoordinateAscent
 from mmjax.inference._methods.interface import Method
@@ -55,6 +55,7 @@ prepared = Stage(
     _preparation.prepared, (WHOLE, SPLIT, WHOLE), (WHOLE, SPLIT, WHOLE, WHOLE), skip_optimisation=_few_numbers
 )
 guided = Stage(guiding.guided, (WHOLE, WHOLE, SPLIT, WHOLE, WHOLE), (SPLIT, WHOLE), is_many_small_steps=True)
+inferred_objects = Stage(objects.inferred_objects, (SPLIT,), SPLIT, is_many_small_steps=True)
 continued = Stage(_loop.continued, (TASK, WHOLE), TASK)
 _init = Stage(
     _loop.init, (TASK, WHOLE, WHOLE, WHOLE), STATE, is_many_small_steps=True, skip_optimisation=_starts_briefly

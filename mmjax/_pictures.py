@@ -11,19 +11,20 @@ from scipy import ndimage, special
 
 from mmjax._data.collection import Item
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import positions
-from mmjax._data.places import NUM_CELLS, cells_at
+from mmjax._data.labels import BACKGROUND, positions
+from mmjax._data.places import NUM_CELLS, cells_at, num_areas
 from mmjax._data.vectors import Bag
 from mmjax._errors import InputError
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.segmentation import best_at_size, token_likelihoods
+from mmjax._fitted.segmentation import token_likelihoods
 from mmjax._fitted.topics import word_probabilities
 from mmjax._io.vision.decode import SIDE, in_parallel, load_picture, load_upright
 from mmjax._io.vision.encoder import ImageEncoder
 from mmjax._io.vision.patches import in_bytes
 from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.region_features import resample
+from mmjax._io.vision.upsampling import best_at_size
 
 Rgb = UInt8[np.ndarray, "height width 3"]
 PATCH_SIDE = 56
@@ -64,7 +65,7 @@ def patch_topics(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarra
     elif encoder.quantiser:
         logs = _SHARPNESS * encoder.directions(photo) @ np.asarray(fitted.topic_word)[:, -encoder.codebook.shape[1] :].T
     else:
-        logs = token_likelihoods(result.without_heads(), Bag(in_bytes(encoder.directions(photo))))[0]
+        logs = token_likelihoods(result.without_heads(), Bag(in_bytes(encoder.directions(photo))))
     return special.softmax(logs + np.log(mix + 1e-6), 1)
 
 
@@ -89,10 +90,11 @@ def evidence_map(fitted: Fitted, item: Item, why: Explanation) -> Float[np.ndarr
     if "bounds" in why.blocks:
         prediction, rival = fitted.topic_weights()[positions([why.prediction, why.rival], fitted.classes)]  # type: ignore[list-item]
         return _on_grid(encoder, phi @ (prediction - rival)[:, None])[..., 0]
-    by_place = np.reshape(list(why.places.values()), (-1, phi.shape[1]))
+    areas = num_areas(fitted.model.places)
+    by_place = np.reshape(list(why.places.values()), (-1, phi.shape[1]))[:areas]
     values = phi / (phi.sum(0) + 1e-9) @ ((why.topics - by_place.sum(0)) * why._is_evidence)
     place = cells_at(encoder.centres()) * len(by_place) // NUM_CELLS
-    for index, parts in enumerate(by_place * why._is_there):
+    for index, parts in enumerate(by_place * (why._is_there[:areas] if areas else 0)):
         values[place == index] += phi[place == index] / (phi[place == index].sum(0) + 1e-9) @ parts
     if "words" in why.blocks:
         words, margins = encoder.words(Photo(item, encoder.dino)), np.zeros(len(encoder.codebook))
@@ -154,11 +156,15 @@ def main_topic_map(fitted: Fitted, corpus: Corpus, row: int, mix: np.ndarray) ->
     return best_at_size(topic_map(fitted, photographs(fitted, corpus)[1][row], mix), (SIDE, SIDE))
 
 
+def without_background(fitted: Fitted, indices: np.ndarray) -> np.ndarray:
+    return np.where(indices == positions([BACKGROUND], fitted.object_names), -1, indices)
+
+
 def object_maps(fitted: Fitted, corpus: Corpus) -> Iterator[tuple[Item, np.ndarray]]:
-    """Yields, for each photograph, its item and a map of indices into the model's objects."""
+    """Each photograph's item, and a map of indices into the model's objects, with -1 for the background."""
     items = photographs(fitted, corpus)[1]
     for item, at_size in zip(items, fitted._trained_annotator().maps(fitted._result, corpus), strict=True):
-        yield item, at_size((SIDE, SIDE))
+        yield item, without_background(fitted, at_size((SIDE, SIDE)))
 
 
 def commonest(indices: np.ndarray, count: int = 5) -> list[int]:

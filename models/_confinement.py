@@ -1,4 +1,4 @@
-"""The factor on z that ties topics to objects: a training token keeps to those of its mask and its document's tags."""
+"""The factor on z that ties topics to objects: a training token keeps to its object's and its document's tags'."""
 
 from typing import Any
 
@@ -7,53 +7,50 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mmjax._data.arrays import module_for
 from mmjax._data.blocks import Blocks
 from mmjax.models._tokens import Tokens
 
 # The share of the topics that labelled objects own. The rest stay free for what no mask names.
 _SHARE_OF_OBJECTS = 0.8
-# A free topic takes a token only where its cosine beats the tags' by this much. Else it would take the tags' own.
-_FREE_HANDICAP = 0.15
-# A token whose cosine with each of its document's tags is below this may show something that no tag names.
-LEAST_COSINE = 0.15
+# The share that tags own. The rest are the background, which has far more kinds than any one thing.
+_SHARE_OF_TAGS = 0.6
 _FORBIDDEN = -30.0
 
+Owners = Int[np.ndarray, "topics"]
 
-def owners(num_objects: int, num_topics: int, has_masks: bool = True) -> Int[np.ndarray, "topics"]:
-    """Topic k belongs to object k mod `num_objects`. The last topics belong to none, which is -1.
 
-    Without masks nothing would tell an object's topics from each other, so each has one.
-    """
-    each = max(1, int(_SHARE_OF_OBJECTS * num_topics / num_objects + 0.5)) if has_masks else 1
+def owners(num_objects: int, num_topics: int) -> Owners:
+    """Topic k belongs to object k mod `num_objects`. The last topics belong to none, which is -1."""
+    each = max(1, int(_SHARE_OF_OBJECTS * num_topics / num_objects + 0.5))
     return np.where(np.arange(num_topics) < each * num_objects, np.arange(num_topics) % num_objects, -1)
 
 
-def allowed_topics(objects: Int[Array, "..."], num_objects: int, num_topics: int) -> Bool[Array, "... topics"]:
-    return (objects[..., None] < 0) | (objects[..., None] == owners(num_objects, num_topics))
+def tag_owners(num_tags: int, num_topics: int, each: int | None) -> Owners:
+    """Likewise for tags. The last topics belong to the background, which is object `num_tags`."""
+    each = each or max(1, int(_SHARE_OF_TAGS * num_topics / num_tags))
+    return np.where(np.arange(num_topics) < each * num_tags, np.arange(num_topics) % num_tags, num_tags)
 
 
-def log_weights_by_tags(
-    tags: Int[Array, "documents tags"], frequencies: Float[Array, "tags"], owner: np.ndarray, concentration: Any
-) -> Float[Array, "documents topics"]:
-    """A rare tag's topic weighs less, or it would absorb the common objects that it occurs with."""
-    xp = module_for(tags, frequencies, concentration)
-    weights = xp.where(tags == 0, _FORBIDDEN, xp.log((frequencies + 1e-30) / (frequencies.max() + 1e-30) + 1e-4))
-    return xp.where(owner >= 0, weights[:, owner], -_FREE_HANDICAP * concentration)
+def allowed_topics(objects: Int[Array, "..."], owner: Any) -> Bool[Array, "... topics"]:
+    """A token without an object, or whose object has no topic, may take any."""
+    is_own = (objects[..., None] == owner) & (objects[..., None] >= 0)
+    return is_own | ~is_own.any(-1, keepdims=True)
 
 
 class Confinement(eqx.Module):
-    """Of one view. `by_tags` is None where only masks confine."""
+    """Of one view. `tags` is None where only masks confine."""
 
-    by_tags: Float[Array, "documents topics"] | None
-    num_topics: int = eqx.field(static=True)
+    tags: Int[Array, "documents tags"] | None
+    owner: tuple[int, ...] = eqx.field(static=True)
 
     def __call__(self, blocks: Blocks) -> Float[Array, "rows width topics"]:
         """The factor's logarithm for each token and each value of its z."""
-        tokens = Tokens.of(blocks, self.num_topics)
-        weights = jnp.zeros(self.num_topics) if self.by_tags is None else self.by_tags[tokens.document, None]
+        owner = np.array(self.owner)
+        tokens, weights = Tokens.of(blocks, len(owner)), jnp.zeros(len(owner))
+        if self.tags is not None:
+            lacks = jnp.pad(self.tags == 0, ((0, 0), (0, 1)))[:, owner]
+            weights = _FORBIDDEN * lacks[tokens.document, None]
         if blocks.has_objects():
             masked: Any = blocks
-            allowed = allowed_topics(masked.objects.reshape(tokens.counts.shape), masked.num_objects, self.num_topics)
-            weights = jnp.where(allowed, weights, -jnp.inf)
-        return jnp.broadcast_to(weights, (*tokens.counts.shape, self.num_topics))
+            weights = jnp.where(allowed_topics(masked.objects.reshape(tokens.counts.shape), owner), weights, -jnp.inf)
+        return jnp.broadcast_to(weights, (*tokens.counts.shape, len(owner)))

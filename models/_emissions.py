@@ -158,11 +158,13 @@ class Vectors(Emission):
         centre: Subtracts the training documents' mean vector before scaling each to unit length.
         named: In a model of tags, ties the first topics to them, so that it can say where each tag is. The named
             models do so unless the vectors are a text's words.
+        topics_per_tag: How many each tag gets. The others are the background. Default: the tags get three fifths.
     """
 
     concentration: Float[Array, ""]
     centre: bool = eqx.field(static=True, default=True)
     named: bool | None = eqx.field(static=True, default=True)
+    topics_per_tag: int | None = eqx.field(static=True, default=None)
 
     _reading: ClassVar[dict[str, Any]] = {"patches": "dino"}
     _remedy = "Read images with patches='dino' and texts with encoder='minilm', or use Corpus.from_vectors."
@@ -172,11 +174,16 @@ class Vectors(Emission):
         return "vectors"
 
     def __init__(
-        self, concentration: ArrayLike | None = PLAIN.concentration, centre: bool = True, named: bool | None = True
+        self,
+        concentration: ArrayLike | None = PLAIN.concentration,
+        centre: bool = True,
+        named: bool | None = True,
+        topics_per_tag: int | None = None,
     ) -> None:
         self.concentration = hyperparameter("concentration", concentration)
         self.centre = centre
         self.named = named
+        self.topics_per_tag = topics_per_tag
 
     def topics(self, num_topics: int, segments: tuple[int, ...]) -> Any:
         return _directions(num_topics, segments[0])

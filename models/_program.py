@@ -61,8 +61,9 @@ class TopicModel(eqx.Module):
         features: The blocks that heads see beside the topics: "words" for the histogram, or names of the
             corpus's blocks. None takes all that the corpus has, and for photographs the histogram too.
         refit: Fits the heads again at the end, on topic mixes inferred without labels. False is the paper's way.
-        places: Lets the refitted heads see z̄ in each of three "bands" or nine "cells" of a picture too. "auto" takes
-            the cells where the data has positions, and "none" is the paper's way.
+        places: Lets the refitted heads see z̄ in each of three "bands" or nine "cells" of a picture too, and each
+            topic's largest φ among vectors as "peaks" or "cells+peaks". "auto" takes all it can where the data has
+            positions, and "none" is the paper's way.
         calibrate: Learns how the scores of classes become probabilities, and the scale of novelty. It takes a short
             further fit.
         seed_words: A few words for each class, which may stand in for labels. In a model without classes, each entry

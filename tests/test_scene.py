@@ -17,7 +17,7 @@ from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.factors import factor_gradients
 from mmjax.inference._methods.coordinate import confining, weighted_e_step
 from mmjax.inference._programs import bound_programs, category_bounds
-from mmjax.models._confinement import allowed_topics
+from mmjax.models._confinement import allowed_topics, owners
 from tests import loop, made
 
 
@@ -221,7 +221,7 @@ def test_object_labels_shape_topics_but_not_the_bounds():
         for use in (None, confining(program.confinements(task.batch)))
     )
     np.testing.assert_allclose(seen_by_heads, free.bounds, rtol=1e-5)
-    owned = np.asarray(allowed_topics(jnp.arange(4), 4, 10))
+    owned = np.asarray(allowed_topics(jnp.arange(4), owners(4, 10)))
     assert owned.sum(1).tolist() == [2] * 4
     objects = np.asarray(task.batch.blocks.objects[0])
     np.testing.assert_allclose(

@@ -18,7 +18,7 @@ import mmjax
 from mmjax import Corpus, InputError, MmjaxWarning
 from mmjax import models as m
 from mmjax._data.recoding import with_truth
-from mmjax._fitted.segmentation import best_at_size
+from mmjax._io.vision.upsampling import best_along_edges, best_at_size
 from mmjax.inference._heads import solving
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher
@@ -155,7 +155,7 @@ def test_planted_regions_are_found_from_tags_alone(background, tmp_path):
     assert fitted.topic_names == (*"abcde", *[None] * 5)
     fitted.save(tmp_path / "m")
     new, objects = made.patches(seed=1, background=background)[:2]
-    expected = np.array([*"abcde", None])[objects]
+    expected = np.array([*"abcde", "background"])[objects]
     assert (np.array(mmjax.load(tmp_path / "m").annotate(Corpus.from_vectors(new))) == expected).mean() > 0.97
 
 
@@ -170,6 +170,47 @@ def test_masks_on_some_pictures_tell_apart_tags_that_always_stand_together():
         for given in (None, some)
     )
     assert alone["object_accuracy"] < 0.9 < 0.98 < masked["object_accuracy"]
+
+
+def test_sky_that_always_comes_with_a_thing_is_background_by_its_place():
+    generator, side = np.random.default_rng(0), 16
+    centres, grid = generator.normal(size=(12, 32)), np.indices((side, side)).reshape(2, -1).T
+    is_thing, tag = (np.abs(grid - 7.5) < 4).all(1), np.arange(90) % 3
+    # Tag 0 always has the sky behind it. The other things stand before it or any of eight walls.
+    kinds = np.where(is_thing, tag[:, None], np.where(tag == 0, 3, 3 + np.arange(90) // 3 % 9)[:, None])
+    values = centres[kinds] + 0.3 * generator.normal(size=(*kinds.shape, 32))
+    corpus = Corpus.from_vectors(values, positions=grid, tags=[[name] for name in np.array(list("abc"))[tag]])
+    fitted = mmjax.fit(mmjax.MMLDATags(24), corpus)
+    assert fitted.topic_names == (*"abc" * 4, *[None] * 12)
+    assert (np.array(fitted.annotate(corpus)) == np.array([*"abc", "background"])[kinds.clip(max=3)]).mean() > 0.98
+
+
+def test_peaks_let_one_token_decide():
+    def corpus(seed):
+        generator, labels = np.random.default_rng(seed), np.arange(120) % 2
+        values = np.eye(8)[generator.integers(0, 4, (120, 64))] + 0.1 * generator.normal(size=(120, 64, 8))
+        values[:, 0] = np.eye(8)[4 + labels]
+        return Corpus.from_vectors(values, labels)
+
+    fitted = mmjax.fit(mmjax.MMLDA(100, places="peaks"), corpus(0))
+    assert fitted.score(corpus(1)) > 0.95
+    why = fitted.explain(corpus(1)[:1])[0]
+    assert (list(why.places), sum(why.blocks.values())) == (["peak"], pytest.approx(why.margin, abs=1e-4))
+    with pytest.raises(mmjax.InputError, match="only vectors have peaks"):
+        mmjax.fit(mmjax.MMLDA(places="peaks"), made.corpus())
+
+
+def test_masks_follow_the_edges_of_the_picture():
+    rows, columns = np.indices((128, 128))
+    truth = rows + 0.4 * columns > 75
+    shares = truth.reshape(8, 16, 8, 16).mean((1, 3)) > 0.5
+    scores = np.stack([~shares, shares], -1).astype(np.float32)
+    picture = Image.fromarray(np.uint8(np.where(truth[..., None], (200, 40, 40), (40, 90, 200))))
+    wrong = [
+        np.mean(found != truth)
+        for found in (best_along_edges(scores, picture, truth.shape), best_at_size(scores, truth.shape))
+    ]
+    assert wrong[0] < 0.4 * wrong[1]
 
 
 def test_scores_are_resized_as_pillow_does():
@@ -206,7 +247,7 @@ def test_from_photographs_and_tags_to_masks_and_evidence(cli, photos):
         np.array([np.array(key)[np.asarray(Image.open(path))] for path in paths])
         for key, paths in (
             (names, [Path("masks", name) for name in test.names]),
-            (made.OBJECTS, [item.mask for item in test._origin.collection.items]),
+            (made.OBJECTS, [item.mask.source for item in test._origin.collection.items]),
         )
     )
     assert (found == truth)[truth != "void"].mean() == pytest.approx(scores["pixel_accuracy"])

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.arrays import module_for
+from mmjax._data.labels import UNSURE
 from mmjax.inference._batch import Batch
 from mmjax.models._heads.documents import Scaling
 
@@ -59,7 +60,7 @@ def calibrate_tags(
     Platt scaling, with each tag shrunk towards the fit of all tags, turns margins into log-odds. The cut on
     those is the one with the best micro-F1.
     """
-    kept = batch.weights("tags")[:, None]
+    kept = batch.weights("tags")[:, None] * (batch.tags != UNSURE)
     pooled = _logistic_fit(scores, truth, kept, jnp.array([1.0, 0.0]), True, batch)
     slope, intercept = _logistic_fit(scores, truth, kept, pooled, False, batch).T
     slope = jnp.maximum(slope, 1e-2)

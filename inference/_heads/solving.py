@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._data.labels import UNSURE
 from mmjax._data.responses import RESPONSES
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
@@ -71,8 +72,9 @@ def view(
     batch: Batch, topics: Array, bounds: Array, scaling: Scaling, root: bool, covariance: Array | None = None
 ) -> Documents:
     labels, tags, targets = (kind.for_heads(batch.responses[name]) for name, kind in RESPONSES.items())
+    sure = (batch.tags != UNSURE).astype(float)
     return Documents(
-        topics, bounds, covariance, batch.features, labels, tags, targets, batch.num_classes, scaling, root
+        topics, bounds, covariance, batch.features, labels, tags, targets, batch.num_classes, scaling, root, sure
     )
 
 

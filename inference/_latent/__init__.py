@@ -1,1 +1,1 @@
-"""What guides a fit where labels are few: the guide of latent labels, seed words, and themes of no class."""
+"""The guides of what the data leaves open: documents' classes, themes of no class, and tokens' objects."""

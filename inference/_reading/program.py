@@ -18,7 +18,7 @@ from mmjax.inference._updates.dirichlet import DirichletUpdates, best_alpha
 from mmjax.inference._updates.mix import MixUpdates
 from mmjax.inference._updates.normal import NormalUpdates, best_moments
 from mmjax.models import TopicModel
-from mmjax.models._confinement import Confinement, log_weights_by_tags, owners
+from mmjax.models._confinement import Confinement, owners
 from mmjax.models._program import in_view
 
 # Which words training saw, by view.
@@ -87,15 +87,12 @@ class Program(eqx.Module):
 
     def confinements(self, batch: Batch) -> dict[str, Confinement]:
         """Of the views that have masks, or topics that are tied to tags."""
-        found, num_topics = {}, self.model.num_topics
+        found = {}
         for name, blocks in batch.views.items():
-            by_tags = None
             if name in self.model._tied_views():
-                owner = owners(batch.tags.shape[1], num_topics, blocks.has_objects())
-                shares = batch.mean((batch.tags > 0).astype(float), "tags")
-                by_tags = log_weights_by_tags(batch.tags, shares, owner, self.view(name).emission.concentration)
-            if by_tags is not None or blocks.has_objects():
-                found[name] = Confinement(by_tags, num_topics)
+                found[name] = Confinement(batch.tags, tuple(self.view(name).tag_owners(batch.tags.shape[1]).tolist()))
+            elif blocks.has_objects():
+                found[name] = Confinement(None, tuple(owners(blocks.num_objects, self.model.num_topics).tolist()))  # type: ignore[attr-defined]
         return found
 
     def trace(self, params: Sites, key: Array | None = None) -> Trace:

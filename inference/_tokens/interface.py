@@ -22,6 +22,7 @@ from mmjax.inference._tokens.seeds import document_weights
 from mmjax.inference._tokens.updates import Adjustment, Assignments, DensityUpdates, TokenUpdates
 from mmjax.inference._tracing import Sites
 from mmjax.models import Emission, TopicModel
+from mmjax.models._confinement import Owners, tag_owners
 from mmjax.models._program import in_view
 from mmjax.models._settings import PLAIN, Settings
 from mmjax.models._tokens import Tokens
@@ -121,6 +122,7 @@ class TokenKind(eqx.Module):
     has_words: ClassVar[bool] = False
     is_one_word: ClassVar[bool] = False
     has_places: ClassVar[bool] = False
+    has_peaks: ClassVar[bool] = False
     can_stream: ClassVar[bool] = True
     can_leave_out: ClassVar[bool] = False
     # Whether it has `summary` and the three methods after it, which latent labels and seed words need.
@@ -238,6 +240,10 @@ class TokenKind(eqx.Module):
     def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
         raise NotImplementedError
 
+    def peaks(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents topics"]:
+        """Each topic's largest φ."""
+        raise NotImplementedError
+
     def transforms(self) -> dict[str, Transform]:
         """For end-to-end training."""
         return {}
@@ -261,6 +267,9 @@ class TokenKind(eqx.Module):
     def as_corpus(self, sites: Sites, preparation: ViewPreparation, **columns: Any) -> Corpus:
         """From the values that were drawn at its sample sites, with a row for each document."""
         raise InputError(f"{type(self.emission).__name__} cannot be sampled. Run it under numpyro.infer.Predictive.")
+
+    def tag_owners(self, num_tags: int) -> Owners:
+        return tag_owners(num_tags, self.num_topics, getattr(self.emission, "topics_per_tag", None))
 
     def check_objects(self, count: int) -> None:
         """Refuses more objects than it can learn."""

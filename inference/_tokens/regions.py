@@ -17,7 +17,7 @@ from mmjax.inference._tokens.vectors import SPHERE, TOPICS_PER_CLASS, best_direc
 from mmjax.inference._tokens.words import LOWEST_PROBABILITY, SIMPLEX, best_topics, document_frequencies, trust_in_words
 from mmjax.inference._tracing import Sites
 from mmjax.models import Regions
-from mmjax.models._confinement import allowed_topics
+from mmjax.models._confinement import allowed_topics, owners
 from mmjax.models._settings import Settings
 from mmjax.models._tokens import Tokens
 
@@ -70,7 +70,7 @@ class RegionKind(TokenKind):
         is_candidate = occupied & candidates(batch, num_topics)[:, None]
         if blocks.has_objects():
             objects = blocks.objects.reshape(len(batch), -1)
-            own = occupied & (objects[..., None] >= 0) & allowed_topics(objects, blocks.num_objects, num_topics)
+            own = occupied & (objects[..., None] >= 0) & allowed_topics(objects, owners(blocks.num_objects, num_topics))
             is_candidate = jnp.where(batch.total(own.sum((0, 1))) > 0, own, is_candidate)
         shares = random_shares(is_candidate.reshape(-1, num_topics), uniform.reshape(-1, num_topics), batch)
         assignments = shares.reshape(uniform.shape) * (batch.total(occupied.sum()) / num_topics)

@@ -1,5 +1,6 @@
 """Tokens that are unit vectors. The statistics are Σ φ x, and a topic is their direction."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -11,14 +12,14 @@ from mmjax._data.blocks import Blocks, DenseBlocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.places import NUM_CELLS
 from mmjax._data.scatter import sum_by_slot
-from mmjax._data.vectors import VectorBlocks, unit
+from mmjax._data.vectors import unit
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._tokens.interface import Situation, TokenKind, Transform, ViewPreparation, kind_of
 from mmjax.inference._tokens.seeds import candidates
 from mmjax.inference._tokens.updates import Assignments, LinearUpdates, TokenUpdates, value_sums
 from mmjax.inference._tracing import Sites
 from mmjax.models import Vectors
-from mmjax.models._confinement import LEAST_COSINE, allowed_topics, owners
+from mmjax.models._confinement import Owners
 from mmjax.models._settings import Settings
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import log_normaliser
@@ -35,16 +36,18 @@ _OF_WORDS = _DEFAULTS._replace(alpha=0.3, C=1.0, tau=50.0, concentration=10.0, g
     inference_steps=1, transform_steps=10, C_factors=(0.5, 4.0)
 )
 _WORDS_TO_SHOW = 10_000
-# Patches fall into many more kinds than texts have themes. Masks can give a tag several topics.
-_TOPICS, TOPICS_PER_CLASS, _TOPICS_PER_TAG = 100, 8, 4
+# Patches fall into many more kinds than texts have themes. A tag gets several topics, beside the background's.
+_TOPICS, TOPICS_PER_CLASS, _TOPICS_PER_TAG, _BACKGROUND_TOPICS = 100, 8, 4, 60
 _SEED_CONCENTRATION = 20.0
 SPHERE: Transform = lambda directions: directions * directions.shape[-1] ** 0.5, unit
 
 Directions = Float[Array, "dimensions topics"]
 
 
-def _random_tokens(batch: Batch, blocks: Any, is_candidate: Bool[Array, "documents topics"], key: Array) -> Directions:
-    """For each topic, one token of one candidate. With masks, an object's topic takes one of that object."""
+def random_tokens(
+    batch: Batch, blocks: Any, is_candidate: Bool[Array, "documents topics"], key: Array, owners: Owners | None = None
+) -> Directions:
+    """For each topic, one token of one candidate, or of the object that owns it."""
     num_topics, document = is_candidate.shape[1], blocks.row_documents().ravel()
     counts = blocks.counts.reshape(len(document), -1)
     # The numbers follow from a token's document and place in it, whatever the layout.
@@ -56,57 +59,14 @@ def _random_tokens(batch: Batch, blocks: Any, is_candidate: Bool[Array, "documen
         draw = start[:, 0, topic, None] + (start[:, 1, topic, None] + 0.618034 * place) % 1 / 1024
         is_open = (counts > 0) & batch.present[document, None]
         is_own = is_candidate[document, topic, None]
-        if blocks.has_objects():
-            objects = blocks.objects.reshape(counts.shape)
-            owner = jnp.asarray(owners(blocks.num_objects, num_topics))[topic]
-            is_own = jnp.where(owner >= 0, objects == owner, is_own)
+        if owners is not None:
+            is_own = blocks.objects.reshape(counts.shape) == jnp.asarray(owners)[topic]
         draw = jnp.where(is_open, draw + ~is_own, jnp.inf).ravel()
         best = draw.argmin()
         vector = blocks.vectors.reshape(len(draw), -1)[best] - (0.0 if blocks.centre is None else blocks.centre[0])
         return unit(vector.astype(float)) * (draw[best] == batch.minimum(draw[best]))
 
     return batch.total(jax.lax.map(pick, jnp.arange(num_topics))).T
-
-
-def _mean_of_nearest(
-    batch: Batch, blocks: VectorBlocks, directions: Float[Array, "dimensions tags"]
-) -> Float[Array, "dimensions tags"]:
-    """Of each tag. The regression is so vague a direction that free topics would win all of its tokens."""
-
-    def add(total: Array, item: Any) -> tuple[Array, None]:
-        block, tags, weight = item
-        tokens = block.directions()
-        cosines = jnp.where(tags[block.slot, None] > 0, tokens @ directions, -1)
-        is_best = cosines >= jnp.maximum(cosines.max(-1, keepdims=True), LEAST_COSINE)
-        return total + jnp.einsum(
-            "rwd,rwt->dt", tokens, is_best * (block.counts * weight[block.slot, None])[..., None]
-        ), None
-
-    sums = jax.lax.scan(add, 0 * directions, (blocks, *batch.by_block((batch.tags, batch.weight))))[0]
-    return unit((batch.total(sums) + 1e-3 * directions).T).T
-
-
-def _with_tags(batch: Batch, blocks: Any, seeds: Directions) -> Directions:
-    """A tag's topic starts at the tag's ridge regression on the documents' mean directions, unless masks show it."""
-    means, tags, num_topics = blocks.means(of_directions=True), (batch.tags > 0).astype(float), seeds.shape[1]
-    centred = (means - batch.mean(means, "tags")) * jnp.sqrt(batch.weights("tags"))[:, None]
-    scatter, along = batch.total((centred.T @ centred, centred.T @ (tags * jnp.sqrt(batch.weights("tags"))[:, None])))
-    ridge = (jnp.trace(scatter) / len(scatter) + 1e-12) * jnp.eye(len(scatter))
-    # A tag that every document has is the mean of all.
-    along += 1e-4 * batch.total(means.T @ (tags * batch.weight[:, None]))
-    regression = _mean_of_nearest(batch, blocks, unit(_solve(scatter + ridge, along).T).T)
-    owner = owners(tags.shape[1], num_topics, blocks.has_objects())
-    is_shown = jnp.zeros(num_topics, bool)
-    if blocks.has_objects():
-        is_kept = (blocks.objects >= 0) & batch.present[blocks.row_documents(), None]
-        shown = jnp.zeros(tags.shape[1]).at[blocks.objects].add(is_kept.astype(float))
-        is_shown = batch.total(shown) @ allowed_topics(jnp.arange(len(shown)), len(shown), num_topics) > 0
-    return jnp.where((owner >= 0) & ~is_shown, regression[:, owner] + 0.01 * seeds, seeds)
-
-
-def _solve(matrix: Array, columns: Array) -> Array:
-    """By conjugate gradients, which call no LAPACK. The ridge keeps the matrix well conditioned."""
-    return jax.vmap(lambda column: jax.scipy.sparse.linalg.cg(matrix, column, maxiter=40)[0], 1, 1)(columns)
 
 
 def best_directions(sums: Directions) -> Sites:
@@ -118,7 +78,7 @@ class VectorKind(TokenKind):
     emission_type = Vectors
     precedence = 1
     tuned: ClassVar[dict[str, list[float]]] = {"concentration": [7.0, 10.0, 15.0]}
-    has_places = has_summary = True
+    has_places = has_peaks = has_summary = True
 
     @staticmethod
     def example(ids: Array, segments: tuple[int, ...]) -> Array:
@@ -127,7 +87,7 @@ class VectorKind(TokenKind):
     @classmethod
     def default_topics(cls, num_classes: int, num_tags: int) -> int:
         for_classes = min(TOPICS_PER_CLASS * num_classes, 2 * (num_classes + _TOPICS))
-        return max(for_classes, _TOPICS, min(_TOPICS_PER_TAG * num_tags, num_tags + _TOPICS))
+        return max(for_classes, _TOPICS, min(_TOPICS_PER_TAG * num_tags, num_tags + _TOPICS) + _BACKGROUND_TOPICS)
 
     def defaults(self, situation: Situation) -> Settings:
         if self.recipe.name in situation.model._tied_views():
@@ -142,8 +102,9 @@ class VectorKind(TokenKind):
 
     def seeds(self, batch: Batch, key: Array, is_tied: bool) -> tuple[Any, Assignments]:
         """Directions, and for an emission without a closed form each token's share among them."""
-        seeds = _random_tokens(batch, self.blocks(batch), candidates(batch, self.num_topics), key)
-        seeds, tokens = _with_tags(batch, self.blocks(batch), seeds) if is_tied else seeds, self.tokens(batch)
+        blocks, tokens = self.blocks(batch), self.tokens(batch)
+        owners = self.tag_owners(batch.tags.shape[1]) if is_tied and blocks.has_objects() else None
+        seeds = random_tokens(batch, blocks, candidates(batch, self.num_topics), key, owners)
         weights = (tokens.counts * batch.weight[tokens.document, None])[..., None]
         return seeds / batch.num_shards(), weights * jax.nn.softmax(_SEED_CONCENTRATION * tokens.observed @ seeds)
 
@@ -202,16 +163,27 @@ class VectorKind(TokenKind):
         counts = batch.total(jax.lax.scan(add, zero, (blocks, *batch.by_block((mixes, batch.weight))))[0]) + 1e-20
         return (counts / counts.sum(0)).T
 
-    def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
+    def _pooled(self, params: Sites, batch: Batch, e: Array, pool: Callable[[Any, Assignments], Array]) -> Array:
         updates = self.updates(params)
 
         def one_block(item: tuple[Any, Array]) -> Array:
             block, e, kernel = item[0], item[1][:, None], updates.kernel(item[0])
-            cells = jax.nn.one_hot(block.cells, NUM_CELLS)
-            rows = jnp.einsum("rwc,rwk->rck", cells, kernel.assignments(e, kernel.norms(e)))
-            return sum_by_slot(rows, block.slot, len(block.document))
+            return pool(block, kernel.assignments(e, kernel.norms(e)))
 
         return by_slot(jax.lax.map(one_block, (self.blocks(batch), batch.by_block(e))))
+
+    def counts_by_cell(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents cells topics"]:
+        def pool(block: Any, phi: Assignments) -> Array:
+            rows = jnp.einsum("rwc,rwk->rck", jax.nn.one_hot(block.cells, NUM_CELLS), phi)
+            return sum_by_slot(rows, block.slot, len(block.document))
+
+        return self._pooled(params, batch, e, pool)
+
+    def peaks(self, params: Sites, batch: Batch, e: Array) -> Float[Array, "documents topics"]:
+        def pool(block: Any, phi: Assignments) -> Array:
+            return jnp.zeros((len(block.document), self.num_topics)).at[block.slot].max(phi.max(1))
+
+        return self._pooled(params, batch, e, pool)
 
     def transforms(self) -> dict[str, Transform]:
         return {self.site("directions"): SPHERE}

@@ -9,6 +9,7 @@ from mmjax import _pictures
 from mmjax._cli.guard import outputs
 from mmjax._data.collection import Collection
 from mmjax._data.corpus import Corpus
+from mmjax._data.labels import BACKGROUND
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
 from mmjax._io.vision.decode import load_upright, upright_size
@@ -39,7 +40,8 @@ def _with_key(picture: np.ndarray, entries: list[tuple[str, np.ndarray]]) -> Ima
 
 
 def _key(fitted: Fitted) -> bytes:
-    return "\n".join(["void", *map(str, fitted.object_names), ""]).encode()
+    things = [str(name) for name in fitted.object_names if name != BACKGROUND]
+    return "\n".join([BACKGROUND if BACKGROUND in fitted.object_names else "void", *things, ""]).encode()
 
 
 def _has_key(fitted: Fitted, masks: Path) -> bool:
@@ -59,16 +61,17 @@ def claim(fitted: Fitted, source: object, masks: Path | None, overlays: Path | N
 
 
 def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | None) -> None:
-    """A mask's value is a line of the objects.txt beside it, counted from 0 (void)."""
+    """A mask's value is a line of the objects.txt beside it, counted from 0, which is the background or void."""
     objects, names = [str(name) for name in fitted.object_names], _output_names(corpus.names)
-    palette = _pictures.colours(len(objects))
+    palette, is_thing = _pictures.colours(len(objects)), np.array(objects) != BACKGROUND
+    values = np.append(is_thing.cumsum() * is_thing, 0).astype(np.uint8 if len(objects) < 256 else np.uint16)
     maps = fitted._trained_annotator().maps(fitted._result, corpus)
     for name, item, at_size in zip(names, _pictures.photographs(fitted, corpus)[1], maps, strict=True):
-        indices = at_size(upright_size(Path(item.content))[::-1])
+        indices = _pictures.without_background(fitted, at_size(upright_size(Path(item.content))[::-1]))
         if masks is not None:
-            mask = Image.fromarray((indices + 1).astype(np.uint8 if len(objects) < 256 else np.uint16))
+            mask = Image.fromarray(values[indices])
             if len(objects) < 256:
-                mask.putpalette(bytes(3) + palette.tobytes())
+                mask.putpalette(bytes(3) + palette[is_thing].tobytes())
             _save(mask, masks / name)
         if overlays is not None:
             tinted = _pictures.overlay(load_upright(Path(item.content)), indices, palette)

@@ -105,8 +105,8 @@ def training_options(as_lists: bool) -> options.Decorator:
         ),
         click.option(
             "--places",
-            type=click.Choice(["auto", "none", "bands", "cells"]),
-            help="Let the head see the topics in 3 bands or 9 cells of a picture. Default: cells.",
+            type=click.Choice(["auto", "none", "bands", "cells", "peaks", "cells+peaks"]),
+            help="Let the head see the topics in 3 bands or 9 cells, and at their best patches. Default: all.",
         ),
         click.option("--no-masks", is_flag=True, help="Train without the index's masks."),
         click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True),

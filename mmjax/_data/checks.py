@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from mmjax._data.arrays import is_traced
 from mmjax._data.columns import as_array
 from mmjax._data.labels import check_length
-from mmjax._data.places import BY_PLACE, cells_at
+from mmjax._data.places import BY_PLACE
 from mmjax._errors import MAX_COUNT, MAX_DIMENSIONS, MAX_DOCUMENTS, MAX_VOCABULARY, InputError, check_limit
 
 _RESERVED_BLOCKS = ("topics", "words", "intercept", "bounds", "none", BY_PLACE)
@@ -127,11 +127,11 @@ def checked_vectors(vectors: Any) -> list[np.ndarray]:
     return [bag.reshape(-1, width).astype(kind if kind.itemsize <= 2 else np.float32, copy=False) for bag in bags]
 
 
-def checked_cells(positions: Any, sizes: Sequence[int]) -> list[np.ndarray]:
+def checked_positions(positions: Any, sizes: Sequence[int]) -> list[np.ndarray]:
     """From each document's positions, or from one array of them for all."""
     positions = [positions] * len(sizes) if getattr(positions, "ndim", 3) == 2 else positions
     check_length("arrays of positions", len(positions), len(sizes))
-    cells = []
+    found = []
     for row, (places, size) in enumerate(zip(positions, sizes, strict=True)):
         places = _as_numbers(places, "positions") if size else np.zeros((0, 2))
         if places.shape != (size, 2) or not (np.isfinite(places) & (places >= 0)).all():
@@ -139,8 +139,8 @@ def checked_cells(positions: Any, sizes: Sequence[int]) -> list[np.ndarray]:
                 f"Document {row} has {size} tokens, and positions of the shape {places.shape}. Give a finite "
                 "row and column from 0 for each token."
             )
-        cells.append(cells_at(places))
-    return cells
+        found.append(places)
+    return found
 
 
 def checked_regions(

@@ -211,9 +211,9 @@ class Corpus(eqx.Module):
         """
         arrays = checks.checked_vectors(vectors)
         sizes, nothing = list(map(len, arrays)), [None] * len(arrays)
-        cells = nothing if positions is None else checks.checked_cells(positions, sizes)
+        places = nothing if positions is None else checks.checked_positions(positions, sizes)
         codes, names = (nothing, ()) if objects is None else encode_objects(objects, sizes, "tokens")
-        blocks = pack_vectors(map(Bag, arrays, cells, codes), sizes, len(names))
+        blocks = pack_vectors(map(Bag.placed, arrays, places, codes), sizes, len(names))
         columns = labels, tags, targets, features, covariates, weights
         return dataclasses.replace(
             annotated(blocks, len(arrays), digests.of_arrays(arrays), *columns), object_names=names

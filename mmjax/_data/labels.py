@@ -15,6 +15,17 @@ from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_l
 
 Label = int | float | str | bool
 UNLABELLED = -1
+# In a matrix of tags: this one is neither present nor absent.
+UNSURE = -2
+# The object of all that is none of the others. Unlike void, it is learned, predicted and scored.
+BACKGROUND = "background"
+
+
+class Unsure(str):
+    """A tag that annotators marked as hard to see."""
+
+    __slots__ = ()
+
 
 # "007" and "1_000" are names, not numbers.
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
@@ -108,6 +119,7 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
         if not np.isin(matrix, (0, 1)).all():
             raise InputError("A tag matrix holds only 0 and 1. Give tag names as a list for each document.")
         return matrix.astype(np.int8), columns or tuple(range(matrix.shape[1]))
+    tags = list(tags)
     rows = [
         None if is_missing(row) else [canonical(tag) for tag in ([row] if np.isscalar(row) else row)] for row in tags
     ]
@@ -125,6 +137,10 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
             matrix[index] = UNLABELLED
         else:
             matrix[index, [column[tag] for tag in row if tag is not None]] = 1
+    for index, row in enumerate(tags):
+        for tag in row if isinstance(row, tuple) else ():
+            if isinstance(tag, Unsure):
+                matrix[index, column[canonical(tag)]] = UNSURE
     return matrix, names
 
 

@@ -6,22 +6,43 @@ import numpy as np
 from jaxtyping import Float, Int
 
 _SIDE = 3
-NUM_CELLS = _SIDE**2
+NUM_CELLS, NUM_RINGS = _SIDE**2, 4
 _BANDS, _COLUMNS = ("top", "middle", "bottom"), ("left", "centre", "right")
-PLACES = {"none": (), "bands": _BANDS, "cells": tuple(f"{band} {column}" for band in _BANDS for column in _COLUMNS)}
+PLACES: dict[str, tuple[str, ...]] = {
+    "none": (),
+    "bands": _BANDS,
+    "cells": tuple(f"{band} {column}" for band in _BANDS for column in _COLUMNS),
+}
+# Wherever a topic's largest φ lies. A small object hardly moves the mean, but fills a patch.
+PEAK = "peak"
+PLACES |= {"peaks": (PEAK,), "cells+peaks": (*PLACES["cells"], PEAK)}
 # The block of features that holds z̄ in each place, one place after another.
 BY_PLACE = "topics by place"
 
 
+def _as_shares(positions: Float[np.ndarray, "tokens 2"]) -> Float[np.ndarray, "tokens 2"]:
+    """Each (row, column) as a share of the picture. In larger units, the tokens are taken to fill it."""
+    if positions.max(initial=0) <= 1:
+        return positions
+    step = np.array([np.diff(np.unique(axis)).min(initial=np.ptp(axis) or 1) for axis in positions.T])
+    return (positions - positions.min(0) + step / 2) / (np.ptp(positions, axis=0) + step)
+
+
 def cells_at(positions: Float[np.ndarray, "tokens 2"]) -> Int[np.ndarray, "tokens"]:
-    """From each (row, column) as a share of the picture. In larger units, the tokens are taken to fill it."""
-    if positions.max(initial=0) > 1:
-        step = np.array([np.diff(np.unique(axis)).min(initial=np.ptp(axis) or 1) for axis in positions.T])
-        positions = (positions - positions.min(0) + step / 2) / (np.ptp(positions, axis=0) + step)
-    row, column = (_SIDE * positions).astype(int).clip(0, _SIDE - 1).T
+    row, column = (_SIDE * _as_shares(positions)).astype(int).clip(0, _SIDE - 1).T
     return _SIDE * row + column
+
+
+def rings_at(positions: Float[np.ndarray, "tokens 2"]) -> Int[np.ndarray, "tokens"]:
+    """The distance from the border in sixteenths of the picture, of which the last stands for all further in."""
+    return (16 * (0.5 - np.abs(_as_shares(positions) - 0.5)).min(1)).astype(int).clip(0, NUM_RINGS - 1)
+
+
+def num_areas(places: str) -> int:
+    """The bands or cells among them."""
+    return len(set(PLACES[places]) - {PEAK})
 
 
 def by_place(by_cell: Any, places: str) -> Any:
     """Sums an array of documents × cells × anything into these places."""
-    return by_cell.reshape(len(by_cell), len(PLACES[places]), -1, by_cell.shape[-1]).sum(2)
+    return by_cell.reshape(len(by_cell), num_areas(places), -1, by_cell.shape[-1]).sum(2)

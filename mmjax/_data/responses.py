@@ -81,7 +81,7 @@ class Labels(Response):
 
 
 class Tags(Response):
-    """1 or 0 for each tag, or a row of -1."""
+    """1, 0 or `UNSURE` for each tag, or a row of -1."""
 
     names_field = "tag_names"
     remedy = "Give multi-label SVMlight, a tag file, a tags column, or --tag-columns."
@@ -91,13 +91,13 @@ class Tags(Response):
 
     def decode(self, values: Any, names: Names) -> list[list[Label] | None]:
         rows = np.asarray(values)
-        return [None if (row < 0).any() else [names[column] for column in np.flatnonzero(row)] for row in rows]
+        return [None if (row == -1).any() else [names[column] for column in np.flatnonzero(row > 0)] for row in rows]
 
     def absent(self, size: int) -> np.ndarray:
         return np.full((size, 1), -1, np.int8)
 
     def is_known(self, values: Any) -> Any:
-        return (values >= 0).all(-1)
+        return (values != -1).all(-1)
 
     def for_heads(self, values: Any) -> Any:
         return (values > 0).astype(float)
@@ -106,7 +106,7 @@ class Tags(Response):
         return np.where(codes[:, None] < 0, -1, codes[:, None] == np.arange(len(classes))).astype(np.int8), classes
 
     def recoded(self, values: Any, names: Names, new_names: Names) -> Any:
-        absent = np.min(values, 1, keepdims=True, initial=0)
+        absent = np.where(self.is_known(values), 0, -1).astype(np.int8)[:, None]
         return np.hstack([values[:, : len(names)], absent])[:, positions(new_names, names)]
 
 

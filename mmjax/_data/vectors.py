@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, Num
 from mmjax._data.arrays import power_of_two
 from mmjax._data.blocks import NO_WORDS, Blocks, RowBlocks, SparseBlocks
 from mmjax._data.packing import place_rows, repacked
+from mmjax._data.places import cells_at, rings_at
 from mmjax._data.scatter import sum_by_slot
 from mmjax._errors import InputError
 
@@ -42,6 +43,12 @@ class Bag(NamedTuple):
     cells: Int[np.ndarray, "tokens"] | None = None
     objects: Int[np.ndarray, "tokens"] | None = None
     words: Int[np.ndarray, "tokens"] | None = None
+    rings: Int[np.ndarray, "tokens"] | None = None
+
+    @classmethod
+    def placed(cls, vectors: np.ndarray, positions: Float[np.ndarray, "tokens 2"] | None, objects: Any) -> "Bag":
+        cells, rings = (None, None) if positions is None else (cells_at(positions), rings_at(positions))
+        return cls(vectors, cells, objects, None, rings)
 
 
 class VectorBlocks(RowBlocks):
@@ -57,6 +64,7 @@ class VectorBlocks(RowBlocks):
     centre: Float[Array, "blocks dimensions"] | None = None
     words: Int[Array, "blocks rows width"] | None = None
     num_spellings: int = eqx.field(static=True, default=0)
+    rings: Int[Array, "blocks rows width"] | None = None
 
     axis_name = "dimensions"
 
@@ -109,7 +117,7 @@ class VectorBlocks(RowBlocks):
         )
 
     def for_inference(self) -> Self:
-        return dataclasses.replace(self, words=None, num_spellings=0)
+        return dataclasses.replace(self, words=None, num_spellings=0, rings=None)
 
     def histogram(self) -> NoReturn:
         raise InputError(NO_WORDS)
@@ -131,7 +139,8 @@ class VectorBlocks(RowBlocks):
         starts = np.zeros(len(sizes), np.int64)
         starts[owners[used]] = used * own.counts.shape[-1]
         flat = jax.tree.map(
-            lambda array: array.reshape(-1, *array.shape[3:]), Bag(own.vectors, own.cells, own.objects, own.words)
+            lambda array: array.reshape(-1, *array.shape[3:]),
+            Bag(own.vectors, own.cells, own.objects, own.words, own.rings),
         )
         for row in range(len(sizes)) if rows is None else rows:
             tokens = slice(starts[row], starts[row] + sizes[row])
@@ -166,14 +175,26 @@ def pack_vectors(
             None if bag.cells is None else np.zeros(size, np.int8),
             np.full(size, -1, np.int16) if num_objects else None,
             None if bag.words is None else np.zeros(size, np.int32),
+            None if bag.rings is None else np.zeros(size, np.int8),
         ]
         for target, values in zip((counts, *flat), (1, *bag), strict=True):
             if target is not None and values is not None:
                 target[start : start + len(bag.vectors)] = values
     shaped = jax.tree.map(lambda array: array.reshape(*slot.shape, width, *array.shape[1:]), [counts, *flat])
-    vectors, cells, objects, words = shaped[1:]
+    vectors, cells, objects, words, rings = shaped[1:]
     return VectorBlocks(
-        document, shaped[0], vectors.shape[-1], slot, vectors, cells, objects, num_objects, None, words, num_spellings
+        document,
+        shaped[0],
+        vectors.shape[-1],
+        slot,
+        vectors,
+        cells,
+        objects,
+        num_objects,
+        None,
+        words,
+        num_spellings,
+        rings,
     )
 
 

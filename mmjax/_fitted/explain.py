@@ -77,7 +77,7 @@ class Explanation:
         return helped[np.argsort(-sizes[helped], kind="stable")][:count].tolist()
 
     def where(self, topic: int) -> str | None:
-        """The place where the topic helped most by being there, if it did anywhere."""
+        """The place where the topic helped most by being there, if it did anywhere. "peak" is its best token."""
         parts = (np.reshape(list(self.places.values()), (-1, len(self.topics))) * self._is_there)[:, topic]
         return list(self.places)[parts.argmax()] if parts.max(initial=0) > 0 else None
 

@@ -8,6 +8,7 @@ from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
 from mmjax._data.digests import Digests, are_among, counted
+from mmjax._data.places import num_areas
 from mmjax._data.views import main_view
 from mmjax._errors import InputError, warn
 from mmjax.inference._predict import Result
@@ -33,7 +34,7 @@ def check_tokens(model: TopicModel, corpus: Corpus, may_lack: bool = False) -> N
 
 
 def with_places_for(model: TopicModel, data: Data, corpus: Corpus) -> Data:
-    if model.places == "none":
+    if not num_areas(model.places):
         return data
     if not corpus._data.has_places():
         raise InputError(

@@ -13,7 +13,7 @@ from mmjax import metrics
 from mmjax._arguments import positive_integer
 from mmjax._data.arrays import is_traced, module_for
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import Label, label_array, positions
+from mmjax._data.labels import BACKGROUND, UNSURE, Label, label_array, positions
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError, warn
@@ -207,7 +207,9 @@ class Tags(Scoring):
 
     def _aligned(self, truth: Any, scores: Any, corpus: Corpus, xp: Any) -> tuple[Any, Any, Names]:
         scores, names = self._with_unseen(scores, corpus.tag_names, xp)
-        return xp.pad(truth > 0, ((0, 0), (0, 1)))[:, positions(names, corpus.tag_names)], scores, names
+        truth = xp.pad(truth, ((0, 0), (0, 1)))[:, positions(names, corpus.tag_names)]
+        # As absent and not predicted, an unsure tag counts in no score.
+        return truth > 0, xp.where(truth == UNSURE, -np.inf, scores), names
 
     def _summary(self, known: Comparison, headline: float) -> dict[str, Any]:
         truth, scores, weights, names = known
@@ -290,7 +292,9 @@ def object_scores(names: Names, parts: np.ndarray, pixels: np.ndarray | None) ->
     scores: dict[str, Any] = dict(zip(("object_accuracy", "per_object"), table(parts), strict=True))
     if pixels is not None and pixels.any():
         scores["pixel_accuracy"], scores["per_object_pixels"] = table(pixels)
-        scores["mean_iou"] = float(
-            np.mean([row["f1"] / (2 - row["f1"]) for row in scores["per_object_pixels"].values()])
-        )
+        size = len(names)
+        hits, true, predicted = pixels.diagonal()[:size], pixels.sum(1)[:size], pixels.sum(0)[:size]
+        # By Pascal VOC's rule, an object that is only predicted counts too.
+        is_counted = true + predicted * (BACKGROUND in names) > 0
+        scores["mean_iou"] = float(np.mean(hits[is_counted] / (true + predicted - hits)[is_counted]))
     return scores

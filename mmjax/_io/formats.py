@@ -57,7 +57,7 @@ def _of_table(table: Table | Mapping[str, Any], request: Request) -> Source:
                 "pandas does with orient='records'."
             )
         request.refuse("is COCO's JSON", *_NO_TABLE)
-        return annotations.read_coco(request.path, table, request.skip_damaged)
+        return annotations.read_coco(request, table)
     own = request.for_the_data()
     table = roles.with_header_settled(table, own)
     found = roles.roles_of(table, own)

@@ -128,6 +128,19 @@ def _model_from_version_2(model: Description) -> Description:
     return model | parts | {"emissions": {ONLY: opened(model["emission"])}, "seed_words": (), "latent_labels": True}
 
 
+def _topics_per_tag(stored: Description) -> int:
+    return max(sum(name is not None for name in stored["topic_names"]) // len(stored["tag_names"]), 1)
+
+
+def _segmenter_from_version_2(stored: Description) -> Description:
+    """It did not see the tokens' vectors, and resized bilinearly."""
+    arguments = stored["annotator"]["arguments"]
+    weights, (width,) = arguments["weights"], stored["sizes"]["vocabularies"]
+    weights = np.insert(weights, [len(weights) - 1] * width, 0, 0)
+    has_masks = sum(name is not None for name in stored["topic_names"]) > len(stored["tag_names"])
+    return arguments | {"weights": weights, "has_masks": has_masks, "follows_edges": False}
+
+
 def _from_version_2(stored: Description) -> Description:
     """It had one view, did not know its training documents, and read every point as a decimal point."""
     inference, probabilities, annotator = stored["inference"], dict(stored["probabilities"]), stored["annotator"]
@@ -138,13 +151,15 @@ def _from_version_2(stored: Description) -> Description:
         **{name: stored["words"][name] for name in ("known", "mean_length")},
         **{name: stored[name] for name in ("weighting", "centre", "real_topics")},
     }
+    model = _model_from_version_2(stored["model"])
     if annotator and annotator["kind"] == "patches":
-        has_masks = sum(name is not None for name in stored["topic_names"]) > len(stored["tag_names"])
-        annotator = annotator | {"arguments": annotator["arguments"] | {"has_masks": has_masks}}
+        annotator = annotator | {"arguments": _segmenter_from_version_2(stored)}
+    if model["emissions"][ONLY].get("kind") == "Vectors" and stored["tag_names"]:
+        model["emissions"][ONLY]["arguments"] |= {"topics_per_tag": _topics_per_tag(stored)}
     return {
         "baseline": None,
         **stored,
-        "model": _model_from_version_2(stored["model"]),
+        "model": model,
         "views": {ONLY: view},
         "inference": inference | {"transform_steps": inference["steps"]},
         "codings": {ONLY: {name: stored[name] for name in ("vocabulary", "encoder")}},

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmjax._arguments import positive_integer
 from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
-from mmjax._data.labels import Label, ordered, positions
+from mmjax._data.labels import BACKGROUND, Label, ordered, positions
+from mmjax._data.places import PEAK, PLACES
 from mmjax._data.recoding import with_objects, with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import MAX_PARAMETERS, MAX_TOPICS, InputError, check_limit, warn
@@ -30,11 +32,14 @@ _FEW_CLASSES = 10
 
 
 class Guidance(NamedTuple):
-    """`has_labels` is false where the classes come from `seed_words` alone."""
+    """`has_labels` is false where the classes come from `seed_words` alone. The topics of the `tied_views` belong to
+    tags, so their tokens need objects.
+    """
 
     seed_words: Any = None
     has_latent_labels: bool = False
     has_labels: bool = True
+    tied_views: tuple[str, ...] = ()
 
 
 class Checked(NamedTuple):
@@ -90,7 +95,7 @@ def _with_own_objects(model: TopicModel, corpus: Corpus, tag_names: tuple[Label,
     are_named = (positions(corpus.object_names, tag_names) < len(tag_names)).any()
     if is_tied and not are_named:
         warn("No object of the masks has the name of a tag, so the masks are not used. Name them in objects.txt.")
-    return with_objects(corpus, tag_names if is_tied and are_named else ())
+    return with_objects(corpus, (*tag_names, BACKGROUND) if is_tied and are_named else ())
 
 
 def _with_topics(model: TopicModel, corpus: Corpus, num_classes: int, num_tags: int) -> TopicModel:
@@ -101,6 +106,9 @@ def _with_topics(model: TopicModel, corpus: Corpus, num_classes: int, num_tags: 
         model = model.replace(num_topics=min(kind.default_topics(num_classes, num_tags), most))
     elif max(2 * model.num_topics, _FEW_CLASSES) < num_classes and not (model.features or model.prior.has_categories):
         warn(f"{model.num_topics} topics can hardly tell {num_classes} classes apart. Give two for each class.")
+    for each in (getattr(model._emissions[name], "topics_per_tag", None) for name in model._tied_views()):
+        if each is not None and positive_integer("topics_per_tag", each) * num_tags > model.num_topics:
+            raise InputError(f"{num_tags} tags with {each} topics each need more than {model.num_topics}. Give more.")
     if model._tied_views() and num_tags > model.num_topics:
         warn(f"{model.num_topics} topics are too few to name after {num_tags} tags, so none is. Give more.")
         model = model.replace(named=False)
@@ -129,11 +137,13 @@ def _places(program: Program, corpus: Corpus) -> str:
     )
     if model.places == "auto":
         is_wanted = corpus._data.has_places() and not any(map(is_own, model.heads))
-        return "cells" if is_possible and is_wanted else "none"
+        return ("cells+peaks" if view.has_peaks else "cells") if is_possible and is_wanted else "none"
     if model.places != "none" and not is_possible:
         raise InputError(
             "Places are seen by refitted heads on the z̄ of one view, and this model has none. Use places='none'."
         )
+    if PEAK in PLACES[model.places] and not view.has_peaks:
+        raise InputError(f"places is {model.places!r}, and only vectors have peaks. Use places='cells'.")
     return model.places
 
 
@@ -202,7 +212,7 @@ def checked(model: TopicModel, corpus: Corpus) -> Checked:
     is_latent = bool(classes) and corpus._lacks_labels and model.latent_labels and can_infer
     if model.seed_words and not (can_infer and program.view().has_summary):
         raise InputError(f"{type(model).__name__} cannot use seed words on these tokens. Leave them out.")
-    guidance = Guidance(seed_matrix(model, corpus), is_latent, has_labels)
+    guidance = Guidance(seed_matrix(model, corpus), is_latent, has_labels, tuple(model._tied_views()))
     return Checked(program, with_places_for(program.model, data, corpus), classes, tag_names, guidance)
 
 

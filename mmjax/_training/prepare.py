@@ -124,6 +124,16 @@ def _most_shards(views: Views, num_topics: int) -> int:
     return int(np.clip(entries * num_topics // _PRODUCTS_FOR_A_SHARD, 1, len(views.document)))
 
 
+def _with_inferred_objects(batch: Batch, views: tuple[str, ...], num_topics: int, devices: Devices) -> Batch:
+    found = _stages.inferred_objects(batch, devices=devices, views=views, num_topics=num_topics)
+    filled: dict[str, Any] = {name: batch.views[name] for name in found}
+    filled = {
+        name: dataclasses.replace(own, objects=found[name], num_objects=batch.tags.shape[1] + 1)
+        for name, own in filled.items()
+    }
+    return dataclasses.replace(batch, views=Views(batch.views.blocks | filled))
+
+
 def make_task(
     program: Program,
     given: Method,
@@ -140,6 +150,8 @@ def make_task(
         inputs = plain, preparation, batch, totals, guidance.seed_words
         batch, trusted = _stages.guided(*inputs, devices=devices, has_latent_labels=guidance.has_latent_labels)
         chosen |= {} if trusted is None else {"trust": trusted if is_traced(trusted) else np.asarray(trusted)}
+    if guidance.tied_views:
+        batch = _with_inferred_objects(batch, guidance.tied_views, stated.num_topics, devices)
     steps: Any = [upper_bound(name, given, method, stated) for name in ("inference_steps", "transform_steps")]
     if None in steps:
         raise InputError(

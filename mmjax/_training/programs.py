@@ -12,6 +12,7 @@ from numpyro import handlers
 
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
+from mmjax._data.labels import BACKGROUND
 from mmjax._data.recoding import recoded, with_objects, with_response
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import inputs_for
@@ -77,7 +78,8 @@ def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
 
 
 def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
-    corpus = with_objects(corpus, fitted.object_names if fitted._annotator and fitted._annotator.has_masks else ())
+    objects = (*fitted.tag_names, BACKGROUND) if fitted.model._tied_views() else fitted.object_names
+    corpus = with_objects(corpus, objects if fitted._annotator and fitted._annotator.has_masks else ())
     result, inputs = fitted._result, inputs_for(fitted._result, corpus)
     for response in fitted.model._responses()[: bool(corpus.classes)]:
         corpus = with_response(corpus, response)

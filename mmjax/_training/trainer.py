@@ -26,7 +26,6 @@ from mmjax.inference._predict import Result
 from mmjax.inference._reading.reading import confirm_prior
 from mmjax.inference._state import State
 from mmjax.models import TopicModel
-from mmjax.models._confinement import owners
 from mmjax.models._parts import updated
 
 _STATUS_WARNINGS = {
@@ -98,6 +97,17 @@ class Trainer(eqx.Module):
         return jax.tree.map(lambda values: in_corpus_order(values, own.task.batch.index, own.size), guide)
 
 
+def _objects(blocks: Any) -> list[np.ndarray]:
+    """Those of the tokens of each of this process's documents, as training had them."""
+
+    def on_host(array: Any) -> np.ndarray:
+        shards = sorted(getattr(array, "addressable_shards", ()), key=lambda shard: shard.index[0].start or 0)
+        return np.concatenate([shard.data for shard in shards]) if shards else array
+
+    light = jax.tree.map(on_host, dataclasses.replace(blocks, vectors=blocks.objects))
+    return [bag.objects for bag in light.bags()]
+
+
 def as_fitted(plan: Plan, result: Result) -> Fitted:
     """Adds to the arrays what turns them into the user's words."""
     # On the host, the model belongs to no mesh and can be used on any.
@@ -123,9 +133,13 @@ def as_fitted(plan: Plan, result: Result) -> Fitted:
                 warn(f"All topics stayed identical. Start {sites} at random values, so that their gradients differ.")
         if (corpus := plan.with_objects) is not None and not is_traced(corpus) and (is_named or has_masks):
             alone = result.view(lead), corpus.view(lead) if lead else corpus
-            annotator = Segmenter.learn(*alone, tags) if is_named else learn_annotator(*alone)
-    owner = owners(len(tags), plan.model.num_topics, has_masks) if is_named else ()
-    names = tuple(str(tags[tag]) if tag >= 0 else None for tag in owner)
+            annotator = (
+                Segmenter.learn(*alone, tags, _objects(plan.task.batch.views[lead]))
+                if is_named
+                else learn_annotator(*alone)
+            )
+    owner = result.program.view(lead).tag_owners(len(tags)) if is_named else ()
+    names = tuple(str(tags[tag]) if tag < len(tags) else None for tag in owner)
     if plan.model.seed_words and not plan.classes:
         seeded = [str(name) for name, _ in plan.model.seed_words]
         names = (*seeded, *[None] * (plan.model.num_topics - len(seeded)))

@@ -52,6 +52,7 @@ class Documents(eqx.Module):
         features: The further feature blocks g, centred and scaled.
         labels: Class indices, from 0 to `num_classes` - 1.
         tags: 1 where a document has a tag, else 0.
+        sure_tags: 0 where a tag is neither present nor absent, as for Pascal VOC's difficult objects; else 1.
         targets: The numeric responses, standardised unless the head has `raw_targets`.
     """
 
@@ -65,6 +66,7 @@ class Documents(eqx.Module):
     num_classes: int = eqx.field(static=True)
     _topic_scaling: Scaling
     _root: bool = eqx.field(static=True)
+    sure_tags: Float[Array, "documents tags"] | float = 1.0
 
     def __len__(self) -> int:
         return len(self.topics)

@@ -167,7 +167,7 @@ class TagHinge(Hinge):
     def violations(
         self, scores: Float[Array, "documents tags"], documents: Documents
     ) -> Float[Array, "documents tags"]:
-        return 1 - (2 * documents.tags - 1) * scores
+        return documents.sure_tags * (1 - (2 * documents.tags - 1) * scores)
 
 
 class EpsilonInsensitive(Hinge):

@@ -3,39 +3,57 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
 from mmjax._data.collection import Collection, Item
+from mmjax._data.labels import BACKGROUND, Label, Unsure
 from mmjax._errors import MAX_ANNOTATION_BYTES, MAX_TAGS, InputError, check_limit
 from mmjax._io import splits
-from mmjax._io.readers.outlines import Outlines, VocMask
+from mmjax._io.readers.outlines import Outlines, Stamp
 from mmjax._io.request import Request
 from mmjax._io.text import read_lines, read_list
+from mmjax._io.vision.mask_keys import IGNORED, VOID, Key, Painted, is_background, key_in, read_key, tags_of
 
 # The numbers in the masks of the Pascal VOC challenges, from 1.
 _VOC_OBJECTS = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable", "dog"),
     *("horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
 )
+_VOC_MASKS = ("SegmentationClass", "SegmentationClassPNG")
 _CIRCLE = np.exp(2j * np.pi * np.arange(48) / 48)
 
 
+class Object(NamedTuple):
+    """A box is no outline, as most of it is something else."""
+
+    name: str
+    outline: Any = None
+    box: Any = None
+    is_difficult: bool = False
+
+
 class Annotation(NamedTuple):
-    """Each object's name, with its outline or None."""
+    """`has_background` says that what no outline covers is background, and not merely left out."""
 
     source: Path
-    objects: list[tuple[str, Any]]
+    objects: list[Object]
     size: tuple[int, int] | None = None
+    has_background: bool = True
+
+
+def box_between(left: Any, top: Any, right: Any, bottom: Any) -> Any:
+    return [[left, top, right, top, right, bottom, left, bottom]]
 
 
 @contextlib.contextmanager
-def _as_format(path: Path, name: str) -> Iterator[None]:
+def as_format(path: Path, name: str) -> Iterator[None]:
     check_limit(f"The size of {path} in bytes", path.stat().st_size, MAX_ANNOTATION_BYTES, "Split it.")
     try:
         yield
@@ -62,54 +80,86 @@ def _json(path: Path) -> Any:
 
 
 def _from_xml(path: Path) -> Annotation | None:
-    """Pascal VOC's and LabelMe's differ only in their outlines. A box is none, as most of it is something else."""
-    with _as_format(path, "Pascal VOC or LabelMe XML"):
+    """Pascal VOC's and LabelMe's differ only in their outlines. LabelMe's annotators outlined what they chose to."""
+    with as_format(path, "Pascal VOC or LabelMe XML"):
         root, objects = ElementTree.parse(path).getroot(), []
         for node in root.findall("object"):
-            name = " ".join((node.findtext("name") or "").lower().split())
+            name = " ".join((node.findtext("name") or "").split())
             points = [[float(point.findtext(axis) or "") for axis in "xy"] for point in node.findall("polygon/pt")]
             if name and (node.findtext("deleted") or "0").strip() != "1":
-                objects.append((name, [points] if points else None))
+                is_outline = points and (node.findtext("type") or "").strip() != "bounding_box"
+                is_difficult = (node.findtext("difficult") or "").strip().lower() in ("1", "true")
+                objects.append(Object(name, [points] if is_outline else None, None, is_difficult))
         size = _size(root.findtext("imagesize/ncols"), root.findtext("imagesize/nrows"))
-        return Annotation(path, objects, size) if root.tag == "annotation" else None
+        return Annotation(path, objects, size, has_background=False) if root.tag == "annotation" else None
 
 
-def _polygon(shape: dict[str, Any]) -> Any:
-    kind, points = shape.get("shape_type") or "polygon", shape["points"]
+def _shape(shape: dict[str, Any]) -> Object:
+    name, kind, points = shape["label"].strip(), shape.get("shape_type") or "polygon", shape["points"]
     if kind == "circle":
         centre, edge = (complex(*point) for point in points)
-        return [[[point.real, point.imag] for point in centre + abs(edge - centre) * _CIRCLE]]
-    return [points] if kind == "polygon" else None
+        return Object(name, [[[point.real, point.imag] for point in centre + abs(edge - centre) * _CIRCLE]])
+    if kind == "mask":
+        return Object(name, Stamp(shape["mask"], points[0]))
+    if kind == "rectangle":
+        box = box_between(*np.min(points, 0), *np.max(points, 0))
+        return Object(name, box) if name == IGNORED else Object(name, None, box)
+    return Object(name, [points] if kind == "polygon" else None)
 
 
 def _from_json(path: Path) -> Annotation | None:
-    with _as_format(path, "LabelMe JSON"):
+    with as_format(path, "LabelMe JSON"):
         tree = _json(path)
         if not isinstance(tree, dict) or "shapes" not in tree:
             return None
-        objects = [(shape["label"].strip(), _polygon(shape)) for shape in tree["shapes"] if shape["label"].strip()]
-        objects += [(name, None) for name, is_set in (tree.get("flags") or {}).items() if is_set]
+        objects = [_shape(shape) for shape in tree["shapes"] if shape["label"].strip()]
+        objects += [Object(name) for name, is_set in (tree.get("flags") or {}).items() if is_set]
         return Annotation(path, objects, _size(tree.get("imageWidth"), tree.get("imageHeight")))
 
 
-def _annotated(items: Sequence[Item], found: Sequence[Annotation | None], names: Sequence[str] = ()) -> Collection:
-    names = names or sorted({name for each in found if each for name, shape in each.objects if shape})
+def _respelled(found: Sequence[Annotation | None], known: Sequence[Label]) -> list[Annotation | None]:
+    """Names that differ only in case are one: as the model or the masks have it, or else as it is mostly written."""
+    counts = collections.Counter(each.name for own in found if own for each in own.objects)
+    ranked = [*sorted(counts, key=lambda name: (counts[name], name)), *map(str, known)]
+    spelling = {name.casefold(): BACKGROUND if is_background(name) else name for name in ranked}
+    return [
+        own and own._replace(objects=[each._replace(name=spelling[each.name.casefold()]) for each in own.objects])
+        for own in found
+    ]
+
+
+def _tags(own: Annotation) -> tuple[str, ...]:
+    names = {each.name for each in own.objects} - {IGNORED, BACKGROUND}
+    clear = {each.name for each in own.objects if not each.is_difficult}
+    return tuple(name if name in clear else Unsure(name) for name in sorted(names))
+
+
+def annotated(
+    request: Request, items: Sequence[Item], found: Sequence[Annotation | None], key: Key | None = None
+) -> Collection:
+    """`key` is that of the masks which the items have already. Those give the tags of an image without annotation."""
+    found = _respelled(found, [*(key.names if key else ()), *request.expected.tags])
+    outlined = {each.name for own in found if own for each in own.objects if each.outline} - {IGNORED}
+    outlined |= {BACKGROUND} if outlined and any(own and own.has_background for own in found) else set()
+    names = key.names[1:] if key else sorted(outlined, key=lambda name: (name != BACKGROUND, name))
     check_limit("The number of objects", len(names), min(MAX_TAGS, 2**15 - 1), "Drop the rarest ones.")
-    numbers = {name: number for number, name in enumerate(names, 1)}
+    numbers = {name: number for number, name in enumerate(names, 1)} | {IGNORED: 0}
 
     def described(item: Item, own: Annotation | None) -> Item:
-        if own is None:
+        if own is None or item.mask:
             return item
-        shapes = [(numbers[name], shape) for name, shape in own.objects if shape and name in numbers]
-        mask = item.mask or (Outlines(own.source, shapes, own.size) if shapes else None)
-        return dataclasses.replace(item, mask=mask)
+        shapes = [(numbers[each.name], each.outline) for each in own.objects if each.outline and each.name in numbers]
+        rest = numbers.get(BACKGROUND, 0) * own.has_background
+        boxes = [each.box for each in own.objects if each.box and not each.outline]
+        is_drawn = any(number for number, _ in shapes) or (rest and not own.objects)
+        return dataclasses.replace(item, mask=Outlines(own.source, shapes, own.size, rest, boxes) if is_drawn else None)
 
-    tags = [own and tuple(sorted({name for name, _ in own.objects})) for own in found]
-    objects = ("void", *names) if names else ()
+    tags = [_tags(own) if own else tags_of(item) for item, own in zip(items, found, strict=True)]
+    objects = (VOID, *names) if names else ()
     return Collection("images", tuple(map(described, items, found)), objects, values={"tags": tags})
 
 
-def with_annotations(items: Sequence[Item], files: Sequence[Path]) -> Collection:
+def with_annotations(request: Request, items: Sequence[Item], files: Sequence[Path], key: Key | None) -> Collection:
     """Adds what an XML or JSON file of each image's name says: beside it, or in a folder that mirrors its own."""
     by_stem = collections.defaultdict(list)
     for path in files:
@@ -124,11 +174,11 @@ def with_annotations(items: Sequence[Item], files: Sequence[Path]) -> Collection
         path = max(near, key=lambda path: path.parent == image.parent, default=None)
         return None if path is None else (_from_xml if path.suffix.lower() == ".xml" else _from_json)(path)
 
-    return _annotated(items, [annotation(Path(item.content)) for item in items])
+    return annotated(request, items, [annotation(Path(item.content)) for item in items], key)
 
 
 def is_voc(folder: Path) -> bool:
-    return (folder / "JPEGImages").is_dir() and (folder / "Annotations").is_dir()
+    return (folder / "JPEGImages").is_dir() and any((folder / name).is_dir() for name in ("Annotations", *_VOC_MASKS))
 
 
 def _in_voc_split(request: Request, images: Sequence[Path]) -> Sequence[Path]:
@@ -154,29 +204,44 @@ def read_voc(request: Request, images: Sequence[Path]) -> Collection:
     folder, images = request.path, _in_voc_split(request, images)
     files = [folder / "Annotations" / f"{image.stem}.xml" for image in images]
     annotations = [_from_xml(path) if path.is_file() else None for path in files]
-    masks = [folder / "SegmentationClass" / f"{image.stem}.png" for image in images]
+    masks = [
+        next((path for name in _VOC_MASKS if (path := folder / name / f"{image.stem}.png").is_file()), None)
+        for image in images
+    ]
+    listed, key = key_in(folder), None
+    if any(masks):
+        named = {each.name.lower() for own in annotations if own for each in own.objects}
+        if listed is None and not (named and named <= set(_VOC_OBJECTS)):
+            raise InputError(
+                f"{folder} has masks, and does not say that its objects are Pascal VOC's. Name their values in "
+                "objects.txt, from 0."
+            )
+        key = read_key(listed, request.encoding) if listed else Key.of(dict(enumerate([BACKGROUND, *_VOC_OBJECTS])))
     items = [
-        Item(image.name, image, mask=VocMask(mask) if mask.is_file() else None)
+        Item(image.name, image, mask=mask and key and Painted(mask, key))
         for image, mask in zip(images, masks, strict=True)
     ]
-    if not any(item.mask for item in items):
-        return _annotated(items, annotations)
-    key = next((folder / name for name in ("objects.txt", "class_names.txt") if (folder / name).is_file()), None)
-    if key is None and not {name for each in annotations if each for name, _ in each.objects} <= set(_VOC_OBJECTS):
-        raise InputError(
-            f"{folder} has masks, and other objects than Pascal VOC's. Name their values in objects.txt, from 0."
-        )
-    return _annotated(items, annotations, [name.lower() for name in read_list(key)[1:]] if key else _VOC_OBJECTS)
+    found = annotated(request, items, annotations, key)
+    return dataclasses.replace(found, files=(*filter(Path.is_file, files), *filter(None, [listed])))
 
 
-def read_coco(path: Path, tree: Any, skip_missing: bool) -> Collection:
-    """The images lie beside the file, in images/, or in a folder such as val2017/ for instances_val2017.json."""
-    with _as_format(path, "COCO JSON"):
+def _coco_object(name: str, entry: dict[str, Any]) -> Object:
+    left, top, width, height = entry.get("bbox") or (0, 0, 0, 0)
+    return Object(name, entry.get("segmentation") or None, box_between(left, top, left + width, top + height))
+
+
+def read_coco(request: Request, tree: Any) -> Collection:
+    """The images lie beside the file, in images/, or in a folder such as val2017/ for instances_val2017.json.
+
+    A path that leads nowhere, as one into the labelling tool's own folders does, counts by its last part.
+    """
+    path = request.path
+    with as_format(path, "COCO JSON"):
         split = path.name.partition(".")[0].rpartition("_")[2]
         names = {category["id"]: category["name"].strip() for category in tree["categories"]}
         objects: dict[Any, list[Any]] = {image["id"]: [] for image in tree["images"]}
         for entry in tree.get("annotations", ()):
-            objects[entry["image_id"]].append((names[entry["category_id"]], entry.get("segmentation") or None))
+            objects[entry["image_id"]].append(_coco_object(names[entry["category_id"]], entry))
         files = [image["file_name"].replace("\\", "/") for image in tree["images"]]
         found = [
             Annotation(path, objects[image["id"]], _size(image.get("width"), image.get("height")))
@@ -186,11 +251,13 @@ def read_coco(path: Path, tree: Any, skip_missing: bool) -> Collection:
         folders = [
             root / part for root in (path.parent, above) for part in ("", "images", split, f"images/{split}", "data")
         ]
-        folder = max(folders, key=lambda folder: sum((folder / name).is_file() for name in files[:20]))
+        short = [PurePosixPath(name).name for name in files]
+        places = itertools.product([files, short] if len(set(short)) == len(short) else [files], folders)
+        files, folder = max(places, key=lambda place: sum((place[1] / name).is_file() for name in place[0][:20]))
         missing = [name for name in files if not (folder / name).is_file()]
-    if not files or (missing and not skip_missing):
+    if not files or (missing and not request.skip_damaged):
         fault = f"names {missing[0]!r}, which is not in {folder}" if files else "lists no images"
         raise InputError(f"{path} {fault}. Put the images beside it, or in images/; or use --skip-damaged.")
-    return _annotated(
-        [Item(name, folder / name) for name in files], found if "annotations" in tree else [None] * len(files)
+    return annotated(
+        request, [Item(name, folder / name) for name in files], found if "annotations" in tree else [None] * len(files)
     )

@@ -11,10 +11,11 @@ from mmjax._data.columns import Columns
 from mmjax._data.labels import labels_as_written
 from mmjax._errors import InputError, missing_extra, warn
 from mmjax._io import splits
-from mmjax._io.readers import annotations
+from mmjax._io.readers import annotations, yolo
 from mmjax._io.request import Request
 from mmjax._io.text import NOT_DOCUMENTS, Encoding, plain_suffix, read_lines, read_list
 from mmjax._io.vision.decode import HEIF_SUFFIXES, opens_heif
+from mmjax._io.vision.mask_keys import KEY_FILES, Key, Painted, key_in, read_key
 from mmjax._storage.outputs import written_by_us
 
 IMAGE_SUFFIXES = (
@@ -113,6 +114,24 @@ def _split_folders(request: Request, documents: list[Path]) -> tuple[list[Path],
     return [folder / name for name in sorted(chosen)], splits.described(chosen, names)
 
 
+def _masks_beside(files: list[Path]) -> dict[Path, Path]:
+    """Such as a_mask.png for a.jpg."""
+    images = {path.with_suffix(""): path for path in files if is_image(path)}
+    named = ((re.fullmatch(r"(.+)[-_.]mask", stem.name, re.IGNORECASE), stem) for stem in images)
+    pairs = ((stem.with_name(found[1]), stem) for found, stem in named if found)
+    return {images[stem]: images[mask] for stem, mask in pairs if stem in images}
+
+
+def _key_of(masks: list[Path], request: Request) -> Key | None:
+    listed = {key_in(folder) or key_in(request.path) for folder in {mask.parent for mask in masks}}
+    if None in listed:
+        raise InputError(f"{masks[0]} is a mask, and no file names its values. List them in objects.txt, from 0.")
+    keys = [read_key(path, request.encoding) for path in listed if path]
+    if any(key != keys[0] for key in keys):
+        raise InputError(f"The folders of {request.path} name their masks' values differently. Make the lists equal.")
+    return next(iter(keys), None)
+
+
 def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collection:
     folder, split, kind = request.path, request.split, request.expected.kind
     kind = None if kind == "counts" else kind
@@ -120,8 +139,13 @@ def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collect
         return annotations.read_voc(request, [path for path in _files(folder / "JPEGImages") if is_image(path)])
     is_named = split is not None and (folder / split).is_dir()
     root = folder / split if split is not None and is_named else folder
-    files = list(_files(root))
-    documents = _documents(root, files, kind, data_suffixes)
+    everything = list(_files(folder))
+    if kind != "texts" and yolo.is_yolo(folder, everything, images := list(filter(is_image, everything))):
+        return yolo.read_yolo(request, everything, images)
+    files = [path for path in everything if path.is_relative_to(root)]
+    masks = _masks_beside(files)
+    others = {*masks.values(), *(path for path in files if masks and path.name in KEY_FILES)}
+    documents = _documents(root, [path for path in files if path not in others], kind, data_suffixes)
     parts, sources = ([root], {"split": str(split)}) if is_named else _split_folders(request, documents)
     has_annotations = any(path.suffix.lower() in (".xml", ".json") for path in files)
     paths, classes = [], []
@@ -130,9 +154,17 @@ def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collect
         classes += _classes(part, [path.relative_to(part) for path in inside], has_annotations)
     top, labels = parts[0] if len(parts) == 1 else folder, labels_as_written(classes, request.expected.classes)
     items = tuple(_item(path, path.relative_to(top).as_posix(), request.encoding) for path in paths)
-    found = annotations.with_annotations(items, files) if is_image(paths[0]) else Collection("texts", items)
+    key = _key_of([masks[path] for path in paths if path in masks], request)
+    if key:
+        items = tuple(
+            dataclasses.replace(item, mask=Painted(masks[path], key)) if path in masks else item
+            for item, path in zip(items, paths, strict=True)
+        )
+    found = (
+        annotations.with_annotations(request, items, files, key) if is_image(paths[0]) else Collection("texts", items)
+    )
     columns = Columns(by_file=True, sources=sources | {"documents": str(folder), "labels": "its sub-folders"})
-    return dataclasses.replace(found.with_values({"labels": labels}), columns=columns, files=tuple(paths))
+    return dataclasses.replace(found.with_values({"labels": labels}), columns=columns, files=(*paths, *others))
 
 
 def doubtful_order(names: Sequence[str]) -> str | None:

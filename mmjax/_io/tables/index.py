@@ -1,5 +1,6 @@
 """An index: a table with a row for each image or text."""
 
+import dataclasses
 import os
 import unicodedata
 from pathlib import Path
@@ -11,7 +12,7 @@ from mmjax._io.request import Request
 from mmjax._io.tables.responses import Responses, responses_of, with_further_numbers
 from mmjax._io.tables.roles import Roles, kept_columns
 from mmjax._io.tables.table import Table, flag
-from mmjax._io.text import read_list
+from mmjax._io.vision.mask_keys import Painted, key_in, read_key
 
 
 def chosen_rows(table: Table, roles: Roles, request: Request) -> tuple[list[int], Responses]:
@@ -57,15 +58,17 @@ def as_collection(table: Table, roles: Roles, request: Request) -> Collection:
         mask, segmentation = (_file(table, row, cells[role][row], role != "mask") for role in ("mask", "segmentation"))
         name = text.replace("\\", "/") if image else name
         items.append(Item(name, image or text, mask=mask, segmentation=segmentation))
-    objects = table.folder / "objects.txt"
-    has_objects = roles["mask"] and objects.is_file()
+    objects = key_in(table.folder) if roles["mask"] else None
+    key = objects and read_key(objects, request.encoding)
+    if key:
+        items = [dataclasses.replace(item, mask=item.mask and Painted(item.mask, key)) for item in items]  # type: ignore[arg-type]
     sources = responses.sources | {"documents": table.title(roles[content])}
     return Collection(
         "images" if content == "image" else "texts",
         tuple(items),
-        tuple(read_list(objects, encoding=request.encoding)) if has_objects else (),
+        key.names if key else (),
         columns=kept_columns(table, roles, request).replace(sources=sources),
         are_named=content == "image" or bool(roles["name"]),
-        files=(objects,) * bool(has_objects),
+        files=(objects,) if objects else (),
         values=responses.values,
     )

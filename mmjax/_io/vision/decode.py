@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import re
 import struct
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -81,12 +83,24 @@ def _in_eight_bits(values: np.ndarray, are_whole: bool) -> np.ndarray:
     return ((values - low) * (255 / (peak - low))).round().clip(0, 255).astype(np.uint8)
 
 
+def _low_bytes(image: Any) -> list[Any]:
+    """Pillow keeps the high byte of 16-bit colour. These tiles have it read the other, by the other byte order."""
+    other = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+    modes = [tile.args if isinstance(tile.args, str) else (tile.args or [""])[0] for tile in getattr(image, "tile", ())]
+    if not modes or not all(re.fullmatch(r"RGB[AX]?;16[BLN]", str(mode)) for mode in modes):
+        return []
+    return [
+        tile._replace(args=flipped if isinstance(tile.args, str) else (flipped, *tile.args[1:]))
+        for tile, flipped in zip(image.tile, (mode[:-1] + other[mode[-1]] for mode in modes), strict=True)
+    ]
+
+
 def is_deep(path: Path) -> bool:
     """Whether its pixels have more than eight bits."""
     if path.suffix.lower() not in (".png", ".tif", ".tiff", ".pgm"):
         return False
     with _opened(path) as image:
-        return image.mode[0] in "IF"
+        return image.mode[0] in "IF" or bool(_low_bytes(image))
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -110,7 +124,13 @@ def load_upright(path: Path, at_least: int | None = None) -> Image.Image:
     with _opened(path) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
-        return _as_rgb(_upright(image))
+        if not (tiles := _low_bytes(image)):
+            return _as_rgb(_upright(image))
+        with _opened(path) as again:
+            again.tile = tiles  # type: ignore[attr-defined]
+            high, low = (np.array(_upright(each)) for each in (image, again))
+        high[..., :3] = _in_eight_bits(256 * np.float32(high[..., :3]) + low[..., :3], True)
+        return _as_rgb(Image.fromarray(high))
 
 
 def load_picture(path: Path) -> Picture:
@@ -144,6 +164,14 @@ def load_indices(path: Path) -> Int[np.ndarray, "height width"]:
     return indices
 
 
+def load_colours(path: Path) -> Int[np.ndarray, "height width"] | None:
+    """Each pixel as 0xRRGGBB, or None for a picture of indices."""
+    with _opened(path) as image:
+        return (
+            np.asarray(_upright(image).convert("RGB")) @ np.array([2**16, 2**8, 1]) if image.mode[:3] == "RGB" else None
+        )
+
+
 def load_mask(item: Item) -> Int[np.ndarray, "height width"]:
     mask: Any = item.mask
     return load_indices(mask) if isinstance(mask, Path) else mask.indices(upright_size(Path(item.content)))
@@ -151,7 +179,8 @@ def load_mask(item: Item) -> Int[np.ndarray, "height width"]:
 
 def check_masks(collection: Collection) -> None:
     for item in collection.items:
-        for path in (path for path in (item.mask, item.segmentation) if isinstance(path, Path)):
+        painted = getattr(item.mask, "key", None) and item.mask.source  # type: ignore[union-attr]
+        for path in (path for path in (painted or item.mask, item.segmentation) if isinstance(path, Path)):
             _check_size(path, Path(item.content))
 
 

@@ -191,7 +191,7 @@ class ImageEncoder(Encoder, stored_as="images"):
         if photo.item.mask is not None:
             pixels = object_pixels(np.arange(len(centres)).reshape(self.side or 1, -1), photo.item, object_names)
             objects, size = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1), pixels.shape[1]
-        return Bag(in_bytes(self.directions(photo)), cells_at(centres), objects), size
+        return Bag.placed(in_bytes(self.directions(photo)), centres, objects), size
 
     def _of_vectors(self, images: Iterator[Any], collection: Collection) -> Encoded:
         sizes = [0]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mmjax._data.collection import Item
-from mmjax._errors import InputError, check_limit
+from mmjax._errors import check_limit
 from mmjax._io.vision.cache import cached
 from mmjax._io.vision.codebook import k_means
 from mmjax._io.vision.decode import SIDE, Picture, load_indices, load_mask
@@ -109,9 +109,5 @@ def object_pixels(region_map: RegionMap, item: Item, names: tuple[str, ...]) -> 
     """How many of the mask's pixels, at its own size, each region has of each value but 0 (void)."""
     objects = load_mask(item)
     size = len(names) or int(objects.max()) + 1
-    if objects.max() >= size:
-        raise InputError(
-            f"{item.mask} has the value {objects.max()}, but objects.txt names only 0 to {size - 1}. Add it there."
-        )
     regions, count = resample(region_map, objects.shape).astype(np.int64), int(region_map.max()) + 1
     return np.bincount((regions * size + objects).ravel(), minlength=count * size).reshape(count, size)[:, 1:]
