@@ -26,7 +26,7 @@ def main(folder: Path, out: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         image.save(Path(scratch, "china.png"))
         (at_size,) = fitted._trained_annotator().maps(fitted._result, fitted._corpus(scratch))
-    indices = at_size(image.size[::-1])
+        indices = _pictures.without_background(fitted, at_size(image.size[::-1]))
     figure, ((before, after),) = panels(1, 2, 4.2, 2.85)
     before.imshow(image)
     after.imshow(_pictures.overlay(image, indices, _pictures.colours(len(fitted.object_names))))

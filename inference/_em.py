@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from mmjax._cpu_forms import apart, largest
 from mmjax._data.views import Views
+from mmjax._loops import while_loop
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._kernels.dense import PerTopic
 from mmjax.inference._reading.program import Known, Program
@@ -111,7 +112,7 @@ def _settle(
     if length is not None:
         # Unrolling avoids differentiating the first step with respect to the guide.
         return jax.lax.fori_loop(0, length, lambda _, carry: turn(carry), start, unroll=length <= 2)[1]
-    return jax.lax.while_loop(lambda carry: ~carry[3], turn, start)[1]
+    return while_loop(lambda carry: ~carry[3], turn, start)[1]
 
 
 class Pass(NamedTuple):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.data import Data
+from mmjax._data.module import Module
 from mmjax._data.places import BY_PLACE, PEAK, PLACES, by_place, num_areas
 from mmjax._data.views import ONLY, site_name
 from mmjax.inference import _em as em
@@ -87,7 +88,7 @@ def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: 
     )
 
 
-class Result(eqx.Module):
+class Result(Module):
     """All that prediction needs, in arrays.
 
     Attributes:

@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mmjax._data.blocks import Blocks
+from mmjax._data.module import Module
 from mmjax._data.views import Views, main_view
 from mmjax.inference._batch import Batch
 from mmjax.inference._reading.program import Known, Program
@@ -19,7 +19,7 @@ from mmjax.models._weighting import WordTotals, unit_histogram
 Totals = dict[str, WordTotals]
 
 
-class Preparation(eqx.Module):
+class Preparation(Module):
     """Feature blocks are centred and share a mean squared norm of 2 equally, so that C has no units.
 
     `idf` is that of the feature "words", which is the main view's histogram.

@@ -1,4 +1,4 @@
-"""Which devices a fit uses by default, and what its threads inherit."""
+"""Which devices and how much memory a fit uses by default, and what its threads inherit."""
 
 import contextlib
 import functools
@@ -6,14 +6,18 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
+import psutil
 
 from mmjax._errors import warn
 
 # Beyond this, the waits in every collective outweigh the further cores on corpora that fit one machine.
 _MOST_CORES = 16
+# Of cgroups, versions 2 and 1.
+_CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _chosen_cores: int | None = None
 _BLAS_LOCK = threading.Lock()
 _blas_limits: list[Any] = []
@@ -29,6 +33,16 @@ def _allowed_cores() -> int:
 
 def available_cores() -> int:
     return min(_allowed_cores(), _chosen_cores or _allowed_cores())
+
+
+@functools.cache
+def memory_limit() -> int:
+    """In bytes: the least of the machine's, the container's and the accelerator's."""
+    limits = [psutil.virtual_memory().total, (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(path.read_text()))
+    return min(filter(None, limits))
 
 
 def use_cpu_cores(count: int | None = None) -> int:

@@ -1,5 +1,6 @@
 """The compiler's options that suit mmjax's programs on a CPU."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -11,9 +12,14 @@ from mmjax._cores import available_cores, cores_are_devices
 from mmjax._data.arrays import is_traced
 
 
+@jax.jit
+def _zero() -> int:
+    return 0
+
+
 def under_trace() -> bool:
     """Whether a transformation is recording, which the arguments alone do not show."""
-    return is_traced(jax.device_put(0))
+    return is_traced(_zero())
 
 
 # Waking another thread takes longer than a small step does. These cost the compiler a sixth more time. On one thread
@@ -28,6 +34,16 @@ _ON_ONE_THREAD = {
 _LONGEST_AXIS_OF_PLAIN_SUMS = 2**16
 
 
+@functools.cache
+def _is_known(name: str, value: Any) -> bool:
+    """XLA's options come and go, and it refuses one that it does not know."""
+    try:
+        jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
 def _cpu_options(is_many_small_steps: bool, skip_optimisation: bool, longest_axis: float) -> dict[str, Any]:
     """They more than halve the compiler's time and speed up gathers. What the user has set stays."""
     # Programs compile side by side, and splitting one among more threads than it has cores is only more work.
@@ -37,15 +53,14 @@ def _cpu_options(is_many_small_steps: bool, skip_optimisation: bool, longest_axi
     )
     if not jax.config.values.get("jax_disable_most_optimizations"):
         options["xla_backend_optimization_level"] = 0 if skip_optimisation else 1
-    if jax.__version_info__ < (0, 11):
-        options["xla_cpu_use_fusion_emitters"] = False
-    # XLA refuses an option that it does not know, and these come and go.
-    if is_many_small_steps and cores_are_devices() and jax.__version_info__[:2] == (0, 10):
+    options["xla_cpu_use_fusion_emitters"] = False
+    if is_many_small_steps and cores_are_devices() and not os.environ.get("NO1"):
         options |= _ON_ONE_THREAD
         skipped.append("cpu-parallel-task-assigner")
     if skipped:
         options["xla_disable_hlo_passes"] = ",".join(skipped)
-    return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
+    given = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if name not in given and _is_known(name, value)}
 
 
 def jit(

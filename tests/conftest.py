@@ -69,7 +69,9 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
     if not config.getoption("--exhaustive"):
-        items[:] = [item for item in items if not any(re.search(pattern, item.name) for pattern in REPEATS)]
+        for item in items:
+            if any(re.search(pattern, item.name) for pattern in REPEATS):
+                item.add_marker(pytest.mark.skip("mostly repeats another case; run it with --exhaustive"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -62,7 +62,7 @@ MOST_OPERATIONS = {
         "_measured": 490,
         "holding_out": 200,
         "best_candidate": 400,
-        "temperature": 640,
+        "calibration": 640,
     },
     "Scene": {
         "prepared": 260,
@@ -73,7 +73,7 @@ MOST_OPERATIONS = {
         "cross_fitted": 330,
         "conclude": 1300,
         "holding_out": 200,
-        "temperature": 660,
+        "calibration": 660,
         "_measured": 940,
     },
 }

@@ -10,6 +10,7 @@ from scipy import optimize
 from sklearn.datasets import load_digits
 from sklearn.svm import LinearSVC, LinearSVR
 
+from mmjax.inference._heads import primal
 from mmjax.inference._heads.dual import solve_dual
 from mmjax.inference._heads.problem import Problem
 from mmjax.models._heads.duals import project_on_simplex
@@ -33,7 +34,13 @@ def solve(violations, outputs, cost, resting, separable=False, warm=None, softne
         lambda x: x,
     )
     start = warm or (jnp.zeros(resting.shape), jnp.full(outputs if separable else (), 500.0))
-    return jax.jit(lambda: solve_dual(problem, *start, 5000, 1e-3, zero if descend else None))()
+    inverse = np.linalg.inv(np.eye(len(zero)) + 0.1 * (FEATURES.T * cost) @ FEATURES)
+
+    def both():
+        descent = primal.descend(problem, zero, lambda gradient: inverse @ gradient, 1000, 1e-3) if descend else None
+        return solve_dual(problem, *start, 5000, 1e-3, descent)
+
+    return jax.jit(both)()
 
 
 def crammer_singer(scores):

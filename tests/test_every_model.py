@@ -37,7 +37,7 @@ def write_counts(name, seed, width):
     """An empty document, a single word, a million words and fractions; a class of one; a tag that all have."""
     counts, labels = made.counts(seed=seed)
     counts[0], counts[1], counts[2], counts[3] = 0, np.eye(made.WORDS)[2], 25_000 * counts[2], counts[3] / 7
-    labels = [40 + seed if row == 4 else 7 * label - 1 for row, label in enumerate(labels)]
+    labels = [16 + seed if row == 4 else 7 * label - 1 for row, label in enumerate(labels)]
     save(
         f"{name}.svm", made.svmlight(np.c_[counts, np.ones((90, 5)) * (np.arange(90) == 9)[:, None]][:, :width], labels)
     )
@@ -76,7 +76,7 @@ def test_awkward_counts(cli, name):
     if "ctm" not in name:
         np.testing.assert_allclose(mixes[0], 1 / made.TOPICS, rtol=1e-5)
     # The long document takes over the topics, so little is asked of the scores.
-    floors = {"accuracy": 0.4, "micro_f1": 0.4, "r2": -1.0, "perplexity": 1.0}
+    floors = {"accuracy": 0.4, "micro_f1": 0.4, "r2": 0.2, "perplexity": 1.0}
     assert {key: scores[key] > floors[key] for key in scores.keys() & floors} == dict.fromkeys(SCORES[name], True)
 
 

@@ -8,16 +8,19 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import psutil
 import pytest
 import scipy.sparse as sp
 
 import mmjax
-from mmjax import _cores, _xla
+from mmjax import _cores, _loops, _xla
 from mmjax._cli import check
 from mmjax._data import generated
 from mmjax._data.packing import pack_counts
 from mmjax._fitted import inferring
 from mmjax._io.vision import batching
+from mmjax._training import prepare
+from mmjax._training.checks import checked
 from mmjax.inference import _compiling, _stages
 from tests import made
 
@@ -122,16 +125,53 @@ def test_a_few_documents_meet_only_their_own_words(monkeypatch):
     fitted = mmjax.fit(mmjax.MMLDA(4, features="words"), mmjax.Corpus.from_counts(counts, labels), iterations=2)
     new = generated.word_counts(200, 1, 40_000)[0]
     new = sp.hstack([new, np.ones((2, 1))], format="csr")
-    seen, measured = [], inferring._measured
-    monkeypatch.setattr(
-        inferring,
-        "_measured",
-        lambda result, *a, **k: seen.append(result.recipe.view().segments[0]) or measured(result, *a, **k),
+    seen, narrowed = [], inferring.narrowed
+    monkeypatch.setattr(inferring, "narrowed", lambda *given: seen.append(found := narrowed(*given)) or found)
+    np.testing.assert_allclose(
+        fitted.decision_function(new), jax.jit(fitted.decision_function)(new.toarray()), atol=1e-4
     )
-    narrow = fitted.decision_function(new)
-    monkeypatch.setattr(inferring, "can_narrow", lambda *_: False)
-    np.testing.assert_allclose(narrow, fitted.decision_function(new), atol=1e-5)
-    assert seen[0] < 5_000 < seen[1]
+    assert [blocks.num_words < 5_000 for _, blocks in seen] == [True]
+
+
+def test_an_option_that_xla_has_dropped_is_left_out(monkeypatch):
+    monkeypatch.setattr(_xla, "cores_are_devices", lambda: True)
+    monkeypatch.setitem(_xla._ON_ONE_THREAD, "xla_cpu_no_such_option", True)
+    assert _xla.jit(abs, is_many_small_steps=True)(-2) == 2
+
+
+def test_the_memory_is_a_containers_if_that_is_less(monkeypatch, tmp_path):
+    monkeypatch.setattr(_cores, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    for written, expected in (("max\n", psutil.virtual_memory().total), ("1048576\n", 2**20)):
+        (tmp_path / "memory.max").write_text(written)
+        assert _cores.memory_limit.__wrapped__() == expected
+
+
+def test_an_accelerators_blocks_are_sized_in_bytes(monkeypatch):
+    corpus = generated.words(819_200)
+    plain, with_moments = (checked(model, corpus).program for model in (mmjax.MMLDA(40), mmjax.SLDA(40)))
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(prepare, "memory_limit", lambda: 2**34)
+    views = corpus._data.views
+    entries = [views.main.counts[0].size * prepare.blocks_at_once(own, views, 1) for own in (plain, with_moments)]
+    assert 2**25 < 4 * 40 * entries[0] <= 2**27
+    assert 4 * 40**2 * entries[1] <= 2**27
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_an_accelerators_blocks_and_loops_give_the_same_fit(monkeypatch, layout):
+    corpus = made.corpus(600, layout=layout)
+    wanted = mmjax.fit(mmjax.MMLDA(made.TOPICS, C=1.0, calibrate=False), corpus, iterations=2)
+    monkeypatch.setattr(prepare, "blocks_at_once", lambda *_: 3)
+    monkeypatch.setattr(_loops, "turns_at_once", lambda: 4)
+    found = mmjax.fit(mmjax.MMLDA(made.TOPICS, C=1.0, calibrate=False), corpus, iterations=2)
+    np.testing.assert_allclose(found.topic_word, wanted.topic_word, atol=1e-4)
+    np.testing.assert_allclose(found.decision_function(corpus), wanted.decision_function(corpus), atol=0.1)
+
+
+def test_the_check_covers_the_encoders_and_a_sweep(cli, monkeypatch):
+    monkeypatch.setattr(batching, "batch_size", lambda: 4)
+    lines = cli("check", "--only", "sift,dino,bert,sweep").stdout.splitlines()
+    assert [line.split()[-1] for line in lines[1:]] == ["ok"] * 4
 
 
 def test_the_check_passes_and_can_fail(cli, monkeypatch):

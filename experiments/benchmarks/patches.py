@@ -8,6 +8,7 @@ import click
 import mmjax
 from experiments import common, layouts
 from mmjax._io.read import encode, learn_encoder
+from mmjax._io.vision.decode import upright_size
 from mmjax._io.vision.dino import DEFAULT_SOURCE
 from mmjax._io.vision.encoder import each_photo
 from mmjax._io.vision.photo import Photo
@@ -24,9 +25,16 @@ def main(index: Path) -> None:
     corpus, reading = common.timed(lambda: encode(images, learn_encoder(images, patches="dino")))
     rows = []
     for model in (mmjax.MMLDA(), mmjax.MMLDATags()):
-        _, first, seconds = common.warm_time(lambda model=model: mmjax.fit(model, corpus), 1)  # type: ignore[misc]
+        fitted, first, seconds = common.warm_time(lambda model=model: mmjax.fit(model, corpus), 1)  # type: ignore[misc]
         rows.append((type(model).__name__, seconds, first - seconds, common.peak_megabytes()))
-    os.environ["MMJAX_CACHE"], sample = "off", images.subset(range(_TIMED_PHOTOGRAPHS))
+    sample, some = images.subset(range(_TIMED_PHOTOGRAPHS)), corpus[:_TIMED_PHOTOGRAPHS]
+
+    def make_masks() -> None:
+        for item, at_size in zip(sample.items, fitted._trained_annotator().maps(fitted._result, some), strict=True):
+            at_size(upright_size(Path(item.content))[::-1])
+
+    masks = common.warm_time(make_masks, 1)[2] * len(images) / len(sample)
+    os.environ["MMJAX_CACHE"] = "off"
     Photo(sample.items[0], DEFAULT_SOURCE).dino()
     extraction = (
         common.timed(lambda: list(each_photo("", Photo.dino, sample, DEFAULT_SOURCE)))[1] * len(images) / len(sample)
@@ -38,6 +46,7 @@ def main(index: Path) -> None:
             for name, fit, first, peak in rows
         ],
     )
+    click.echo(f"Making masks adds {masks / extraction:.0%} to the extraction.")
     click.echo(f"Extraction, scaled up from {len(sample)}: {extraction:.0f} s. Reading the cache: {reading:.1f} s.")
 
 

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from mmjax.inference._heads.primal import descend
+from mmjax._loops import while_loop
+from mmjax.inference._heads.primal import Descent
 from mmjax.inference._heads.problem import Duals, Problem
 from mmjax.inference._state import select
 
@@ -47,18 +48,19 @@ class _Search(NamedTuple):
     iterate: _Iterate
     best_weights: Any
     best_primal: Array
+    lower: Array
     steps: Any
 
     def gap(self) -> Array:
-        return (self.best_primal - self.iterate.dual).sum() / (self.best_primal.sum() + 1e-30)
+        return (self.best_primal - jnp.maximum(self.iterate.dual, self.lower)).sum() / (self.best_primal.sum() + 1e-30)
 
 
 def solve_dual(
-    problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike, weights: Any = None
+    problem: Problem, offsets: Duals, curvature: Array, steps: int, gap: ArrayLike, descent: Descent | None = None
 ) -> Solution:
     """Takes `steps` steps at most from a warm start, and returns the best weights that it saw.
 
-    Given `weights`, it first descends from them. That pays on the way to the optimum, not for a few steps.
+    It goes on from a `descent`, and takes no step if that has closed the gap.
     """
     cost, softness = problem.cost[:, None], problem.softness
     add_up, half_norm, paid = problem.add_up, problem.half_norm, problem.paid
@@ -69,7 +71,7 @@ def solve_dual(
         weights, linear, also = problem.total((transpose(-cost * offsets)[0], paid(offsets, at_zero), also))
         return _Point(offsets, weights, problem.violations(weights)), linear - half_norm(weights), also
 
-    def step(_: int, old: _Iterate) -> _Iterate:
+    def step(old: _Iterate) -> _Iterate:
         inertia = (old.momentum - 1) / (old.momentum + 2)
         ahead = jax.tree.map(lambda now, before: now + inertia * (now - before), old.point, old.previous)
         stiffness = jnp.where(cost > 0, old.curvature * cost + softness, jnp.inf)
@@ -92,23 +94,26 @@ def solve_dual(
 
     def search(old: _Search) -> _Search:
         until = jnp.minimum(old.steps + _STEPS_PER_GAP_CHECK, steps)
-        new = jax.lax.fori_loop(old.steps, until, step, old.iterate)
+        new = while_loop(lambda own: own[0] < until, lambda own: (own[0] + 1, step(own[1])), (old.steps, old.iterate))[
+            1
+        ]
         value = half_norm(new.point.weights) + problem.loss(new.point.violations)
         best_weights = select(value < old.best_primal, new.point.weights, old.best_weights)
-        return _Search(new, best_weights, jnp.fmin(value, old.best_primal), until)
+        return _Search(new, best_weights, jnp.fmin(value, old.best_primal), old.lower, until)
 
     def is_open(state: _Search) -> Array:
         # Without a descent, the first gap is NaN.
         return (state.steps < steps) & jnp.where(state.steps == 0, ~(state.gap() <= gap), state.gap() > gap)
 
     at_zero = problem.violations(problem.zero_weights)
-    descent = None if weights is None else descend(problem, weights, steps // 4, gap / 10)
     if descent is not None:
-        offsets = jnp.where(descent.gap < descent.objective, descent.offsets, offsets)
+        offsets = jnp.where(descent.lower > 0, descent.offsets, offsets)
     point, dual, _ = evaluate(offsets, None)
     start = _Iterate(point, point, jnp.ones_like(curvature), curvature, dual)
-    best = (point.weights, jnp.full_like(dual, jnp.inf)) if descent is None else (descent.weights, descent.objective)
-    end = jax.lax.while_loop(is_open, search, _Search(start, *best, jnp.zeros_like(steps)))
+    descent = descent or Descent(point.weights, offsets, jnp.full_like(dual, jnp.inf), dual)
+    end = jax.lax.while_loop(
+        is_open, search, _Search(start, descent.weights, descent.objective, descent.lower, jnp.zeros_like(steps))
+    )
     return Solution(
         end.best_weights, end.iterate.point.offsets, end.iterate.curvature, end.best_primal.sum(), end.gap(), end.steps
     )

@@ -45,6 +45,15 @@ class Problem(NamedTuple):
         """Where a rounded hinge takes its maximum."""
         return self.project(violations / jnp.where(self.softness > 0, self.softness, 1))
 
+    def curvature(self, offsets: Duals, change: Duals) -> Array:
+        """Of this shard's rounded loss, at the violations that give these duals, along a `change` of them."""
+        is_free = (offsets > -self.resting) if self.on_simplex else (offsets > 0) & (offsets < 1)
+        free = jnp.where(is_free, change, 0)
+        squares = self.add_up(self.cost[:, None] * free**2)
+        if self.on_simplex:
+            squares -= self.cost @ (free.sum(-1) ** 2 / jnp.maximum(is_free.sum(-1, dtype=free.dtype), 1))
+        return jnp.maximum(squares, 0) / jnp.where(self.softness > 0, self.softness, 1)
+
     def paid(self, offsets: Duals, violations: Duals) -> Array:
         """This shard's loss at these duals."""
         return self.add_up(self.cost[:, None] * offsets * (violations - self.softness / 2 * offsets))

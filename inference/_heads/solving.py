@@ -13,6 +13,8 @@ from mmjax.inference._batch import Batch
 from mmjax.inference._em import Posterior
 from mmjax.inference._heads.dual import solve_dual
 from mmjax.inference._heads.factors import factor_gradients, log_factor, trace_head
+from mmjax.inference._heads.preconditioning import preconditioner
+from mmjax.inference._heads.primal import descend
 from mmjax.inference._heads.problem import Problem
 from mmjax.inference._state import State, Task
 from mmjax.inference._tracing import Sites
@@ -157,8 +159,11 @@ def hinge_problem(head: Hinge, documents: Documents, batch: Batch) -> Problem:
 def _fit_hinge(
     head: Hinge, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike | None
 ) -> HeadFit:
-    goal = (_GAP_WITHIN_LOOP, None) if gap is None else (gap, fit.params["weights"])
-    solution = solve_dual(hinge_problem(head, documents, batch), fit.duals, fit.solver, steps, *goal)
+    problem, descent = hinge_problem(head, documents, batch), None
+    # The descent pays on the way to the optimum, not for the few steps of an iteration.
+    if gap is not None:
+        descent = descend(problem, fit.params["weights"], preconditioner(problem, documents), steps // 4, gap)
+    solution = solve_dual(problem, fit.duals, fit.solver, steps, _GAP_WITHIN_LOOP if gap is None else gap, descent)
     loss = solution.objective / (head.C * batch.size(head.predicts))
     return HeadFit({"weights": solution.weights}, solution.curvature, solution.offsets, loss, solution.gap)
 

@@ -16,13 +16,14 @@ import scipy.sparse as sp
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.arrays import is_traced, module_for, pad_axis, ranks, round_up, standard_size, take
+from mmjax._data.module import Module, replaced
 from mmjax._data.scatter import add_rows, sum_by_slot
 from mmjax._errors import InputError
 
 NO_WORDS = "This needs words, and the tokens here are vectors. Use transform, explain or the report."
 
 
-class Blocks(eqx.Module):
+class Blocks(Module):
     """What the layouts share. `document` is the corpus row in each slot, or -1.
 
     `corpus_row` and `covariates` are what an emission may see of each slot's document. They are added last.
@@ -64,7 +65,7 @@ class Blocks(eqx.Module):
         objects = np.full(self.counts.shape[:3], -1) if self.objects is None else self.objects
         table = np.append(np.where(codes < num_objects, codes, -1), -1).astype(np.int16)
         changes: dict[str, Any] = {"objects": take(table, objects) if num_objects else None, "num_objects": num_objects}
-        return dataclasses.replace(self, **changes)
+        return replaced(self, **changes)
 
     def token_rows(self) -> tuple[Int[Array, "rows"], Float[Array, "rows width"], Array]:
         """Each row's slot among all, and its tokens' multiplicities and values."""
@@ -85,7 +86,7 @@ class Blocks(eqx.Module):
     def with_words(self, size: int, first: int = 0) -> Self:
         """Moves to a vocabulary of `size` words, which starts at the present word `first`."""
         counts = pad_axis(self.counts[..., first : first + size], size, -1)
-        return dataclasses.replace(self, counts=counts, num_words=size)
+        return replaced(self, counts=counts, num_words=size)
 
     def laid_out(self, document: Int[Array, "blocks slots"]) -> Self:
         """The same documents in these slots."""
@@ -98,7 +99,7 @@ class Blocks(eqx.Module):
             is_filled = (document >= 0).reshape(*document.shape, *[1] * (array.ndim - 2))
             return xp.where(is_filled, taken, np.array(fill).astype(array.dtype))
 
-        return dataclasses.replace(self, **{name: moved(array, fill) for name, array, fill in self._arrays()})
+        return replaced(self, **{name: moved(array, fill) for name, array, fill in self._arrays()})
 
     def joined(self, size: int) -> Self:
         """One block with the `size` documents in corpus order, and no empty slot."""
@@ -111,7 +112,18 @@ class Blocks(eqx.Module):
             if num_slots and (name == "document" or not isinstance(self, RowBlocks)):
                 array = pad_axis(array, num_slots, 1, fill)
             grown[name] = pad_axis(array, num_blocks, 0, fill)
-        return dataclasses.replace(self, **grown)
+        return replaced(self, **grown)
+
+    def merged(self, factor: int) -> Self:
+        """With so many blocks in each."""
+        padded = self.resized(round_up(len(self.document), factor))
+        arrays = {
+            name: array.reshape(-1, factor * array.shape[1], *array.shape[2:]) for name, array, _ in padded._arrays()
+        }
+        if "slot" in arrays:
+            first = np.arange(factor, dtype=np.int32).repeat(self.counts.shape[1]) * self.document.shape[1]
+            arrays["slot"] = arrays["slot"] + first
+        return replaced(self, **arrays)
 
     def by_document(self, values: Float[Array, "blocks ..."]) -> Float[Array, "documents"]:
         """Sums, for each slot, values that are laid out as the counts are."""
@@ -155,7 +167,7 @@ class Blocks(eqx.Module):
         return moved.with_counts(moved.counts * known)
 
     def with_counts(self, counts: Float[Array, "blocks ..."]) -> Self:
-        return dataclasses.replace(self, counts=counts)
+        return replaced(self, counts=counts)
 
     def dot(self, matrix: Float[Array, "words outputs"]) -> Float[Array, "documents outputs"]:
         return self.counts.reshape(-1, self.num_words) @ matrix
@@ -206,7 +218,7 @@ class RowBlocks(Blocks):
         return self.counts.shape[1]
 
     def with_inner_size(self, size: int) -> Self:
-        return dataclasses.replace(self, **self._by_row(lambda array, fill: pad_axis(array, size, 1, fill)))
+        return replaced(self, **self._by_row(lambda array, fill: pad_axis(array, size, 1, fill)))
 
     def laid_out(self, document: Int[Array, "blocks slots"]) -> Self:
         if is_traced((self, document)):
@@ -228,13 +240,13 @@ class RowBlocks(Blocks):
             return array
 
         arrays = own._by_row(lambda array, fill: placed(array.reshape(-1, *array.shape[2:])[rows], fill))
-        return dataclasses.replace(self, **arrays | {"document": document, "slot": placed(np.int32(slot), 0)})
+        return replaced(self, **arrays | {"document": document, "slot": placed(np.int32(slot), 0)})
 
     def joined(self, size: int) -> Self:
         xp = module_for(self)
         slot = xp.take_along_axis(xp.asarray(self.document), xp.asarray(self.slot), 1).clip(0).reshape(1, -1)
         rows = self._by_row(lambda array, _: array.reshape(1, -1, *array.shape[2:]))
-        return dataclasses.replace(self, **rows | {"document": xp.arange(size)[None], "slot": slot})
+        return replaced(self, **rows | {"document": xp.arange(size)[None], "slot": slot})
 
     def by_document(self, values: Float[Array, "blocks rows width"]) -> Float[Array, "documents"]:
         if not is_traced((self, values)):
@@ -254,13 +266,13 @@ class SparseBlocks(RowBlocks):
 
     def with_words(self, size: int, first: int = 0) -> Self:
         """Ids past the vocabulary stay, for `restricted` to drop."""
-        return dataclasses.replace(self, words=(self.words - first).clip(0) if first else self.words, num_words=size)
+        return replaced(self, words=(self.words - first).clip(0) if first else self.words, num_words=size)
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
         inside = self.words < len(known)
         words = jnp.where(inside, self.words, 0)
         counts = self.counts * (inside & known[words])
-        return dataclasses.replace(self, words=words, counts=counts, num_words=len(known))
+        return replaced(self, words=words, counts=counts, num_words=len(known))
 
     def dot(self, matrix: Float[Array, "words outputs"]) -> Float[Array, "documents outputs"]:
         def one_block(block: Self) -> Array:
@@ -331,7 +343,7 @@ class RegionBlocks(Blocks):
     def with_inner_size(self, size: int) -> Self:
         objects = None if self.objects is None else pad_axis(self.objects, size, 2, -1)
         grown = {name: pad_axis(getattr(self, name), size, 2) for name in ("counts", "occupied")}
-        return dataclasses.replace(self, **grown, objects=objects)
+        return replaced(self, **grown, objects=objects)
 
     def lengths(self) -> Float[Array, "documents"]:
         return self.occupied.sum(-1).ravel().astype(float)

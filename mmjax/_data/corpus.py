@@ -1,6 +1,5 @@
 """The corpus: documents with their labels, tags, targets and further features."""
 
-import dataclasses
 import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -20,6 +19,7 @@ from mmjax._data.digests import Digests
 from mmjax._data.encoder import Encoder
 from mmjax._data.joining import joined_data
 from mmjax._data.labels import Label, encode_objects
+from mmjax._data.module import Module, replaced
 from mmjax._data.origin import Coding, Origin, Source
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions, repacked
 from mmjax._data.responses import RESPONSES, Names
@@ -30,7 +30,7 @@ from mmjax._data.views import ONLY, Views, main_view
 from mmjax._errors import InputError
 
 
-class Corpus(eqx.Module):
+class Corpus(Module):
     """Documents to fit a model on or to predict for.
 
     Make one with `mmjax.read`, `Corpus.from_counts`, `from_texts`, `from_vectors` or `from_regions`. It is a pytree,
@@ -147,9 +147,11 @@ class Corpus(eqx.Module):
         origin = Origin(
             tuple(item.name for item in collection.items), collection, encoder, tokens.object_pixels, tokens.coverage
         )
-        corpus = corpus.with_features(**tokens.features or {})._with_data(placed=tokens.placed)
+        corpus = (corpus.with_features(**tokens.features) if tokens.features else corpus)._with_data(
+            placed=tokens.placed
+        )
         corpus = corpus._with_source(vocabulary=tokens.vocabulary, origin=origin)
-        return dataclasses.replace(corpus, object_names=tokens.object_names)
+        return replaced(corpus, object_names=tokens.object_names)
 
     @classmethod
     def from_regions(
@@ -185,7 +187,7 @@ class Corpus(eqx.Module):
         codes, names = (None, ()) if objects is None else encode_objects(objects, sizes, "regions")
         blocks = pack_regions(counts, segments, codes, len(names), has_vectors)
         found = digests.of_arrays(image[:size] for image, size in zip(counts, sizes, strict=True))
-        return dataclasses.replace(annotated(blocks, len(counts), found, **columns), object_names=names)
+        return replaced(annotated(blocks, len(counts), found, **columns), object_names=names)
 
     @classmethod
     def from_vectors(
@@ -215,9 +217,7 @@ class Corpus(eqx.Module):
         codes, names = (nothing, ()) if objects is None else encode_objects(objects, sizes, "tokens")
         blocks = pack_vectors(map(Bag.placed, arrays, places, codes), sizes, len(names))
         columns = labels, tags, targets, features, covariates, weights
-        return dataclasses.replace(
-            annotated(blocks, len(arrays), digests.of_arrays(arrays), *columns), object_names=names
-        )
+        return replaced(annotated(blocks, len(arrays), digests.of_arrays(arrays), *columns), object_names=names)
 
     @classmethod
     def join(cls, **views: "Corpus") -> "Corpus":
@@ -255,8 +255,8 @@ class Corpus(eqx.Module):
         if name not in (sources := dict(self._sources)):
             raise InputError(f"The corpus has no view {name!r}. Its views: {', '.join(self.views) or 'none'}.")
         blocks = self._data.views[name]
-        alone = dataclasses.replace(self._with_data(views=Views({ONLY: blocks})), _sources=((ONLY, sources[name]),))
-        return dataclasses.replace(alone, object_names=self.object_names * blocks.has_objects())
+        alone = replaced(self._with_data(views=Views({ONLY: blocks})), _sources=((ONLY, sources[name]),))
+        return replaced(alone, object_names=self.object_names * blocks.has_objects())
 
     @property
     def _source(self) -> Source:
@@ -271,22 +271,22 @@ class Corpus(eqx.Module):
         return tuple((name, Coding(source.vocabulary, source.origin.encoder)) for name, source in self._sources)
 
     def _with_source(self, **fields: Any) -> "Corpus":
-        return dataclasses.replace(self, _sources=((ONLY, self._source._replace(**fields)),))
+        return replaced(self, _sources=((ONLY, self._source._replace(**fields)),))
 
     def _with_data(self, **fields: Any) -> "Corpus":
-        return dataclasses.replace(self, _data=self._data.replace(**fields))
+        return replaced(self, _data=self._data.replace(**fields))
 
     def _with_response(self, response: str, values: Any, names: Names) -> "Corpus":
         field = RESPONSES[response].names_field
         named: dict[str, Any] = {field: names} if field else {}
         if field == "classes":
             named["_lacks_labels"] = bool((np.asarray(values) < 0).any())
-        corpus = dataclasses.replace(self, **named)
+        corpus = replaced(self, **named)
         responses = self._data.responses | {response: values}
         corpus = corpus._with_data(responses=responses, num_classes=len(corpus.classes))
         if values is not responses.get("tags"):
             return corpus
-        return dataclasses.replace(corpus, _tag_counts=tuple((np.asarray(values) > 0).sum(0).tolist()))
+        return replaced(corpus, _tag_counts=tuple((np.asarray(values) > 0).sum(0).tolist()))
 
     def _decoded(self, response: str) -> Any:
         kind, values = RESPONSES[response], self._data.responses.get(response)
@@ -317,7 +317,7 @@ class Corpus(eqx.Module):
             raise InputError("The selection holds no documents. Select at least one.")
         views = Views.aligned({name: repacked(blocks, rows) for name, blocks in self._data.views.items()})
         sources = tuple((name, own._replace(origin=own.origin.subset(rows, len(self)))) for name, own in self._sources)
-        part = dataclasses.replace(self, _data=self._data.at(rows, views), _size=len(rows), _sources=sources)
+        part = replaced(self, _data=self._data.at(rows, views), _size=len(rows), _sources=sources)
         if (tags := part._data.responses.get("tags")) is not None:
             part = part._with_response("tags", tags, self.tag_names)
         if (labels := part.labels) is not None:
@@ -327,12 +327,12 @@ class Corpus(eqx.Module):
     def with_features(self, **blocks: Any) -> "Corpus":
         """The same corpus with further feature blocks, each an array with a row for each document."""
         corpus = self._with_data(features=self._data.features | checks.checked_features(blocks, len(self)))
-        return dataclasses.replace(corpus, _columns=self._columns.with_frames({**blocks}))
+        return replaced(corpus, _columns=self._columns.with_frames({**blocks}))
 
     def with_covariates(self, covariates: Any) -> "Corpus":
         """The same corpus with these covariates: an array with a row for each document."""
         corpus = self._with_data(covariates=checks.checked_rows(covariates, "covariates", len(self)))
-        return dataclasses.replace(corpus, _columns=self._columns.with_frames({None: covariates}))
+        return replaced(corpus, _columns=self._columns.with_frames({None: covariates}))
 
     def with_weights(self, weights: Any) -> "Corpus":
         """The same corpus with a weight for each document. They may be traced."""

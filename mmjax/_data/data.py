@@ -1,6 +1,5 @@
 """The arrays of a corpus, which are all that compiled code sees of it."""
 
-import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -10,10 +9,11 @@ from jaxtyping import Array, Float, Int
 from mmjax._data.arrays import take
 from mmjax._data.blocks import Blocks
 from mmjax._data.digests import Digests
+from mmjax._data.module import Module, replaced
 from mmjax._data.views import Views, main_view
 
 
-class Data(eqx.Module):
+class Data(Module):
     """All but the `views` have a row for each document.
 
     Attributes:
@@ -40,7 +40,7 @@ class Data(eqx.Module):
         return self.views.main
 
     def replace(self, **fields: Any) -> "Data":
-        return dataclasses.replace(self, **fields)
+        return replaced(self, **fields)
 
     def with_blocks(self, blocks: Blocks) -> "Data":
         return self.replace(views=Views(self.views.blocks | {main_view(self.views.blocks): blocks}))

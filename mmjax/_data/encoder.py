@@ -64,6 +64,9 @@ class Encoder(abc.ABC):
         """Whether a list of tokens would show a word twice with both."""
         return False
 
+    def warm_up(self) -> None:  # noqa: B027 - most have nothing to compile
+        """Compiles what one example may not have."""
+
     def features(self) -> tuple[str, ...]:
         """What heads see beside the topics, unless the model says otherwise."""
         return ()

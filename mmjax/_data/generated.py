@@ -56,6 +56,11 @@ def words(tokens: int, seed: int = 0, num_words: int = 10_000, num_tags: int = C
     return Corpus.from_counts(counts, **_responses(labels, num_tags))
 
 
+def few_labels(tokens: int, seed: int = 0) -> Corpus:
+    counts, labels = word_counts(tokens, seed)
+    return Corpus.from_counts(counts, [None if row // CLASSES % 2 else label for row, label in enumerate(labels)])
+
+
 def regions(tokens: int, seed: int = 0) -> Corpus:
     """A token is a patch."""
     generator, labels = np.random.default_rng(seed), _labels(tokens, _REGIONS * _PATCHES_IN_A_REGION)

@@ -16,16 +16,11 @@ import scipy.sparse as sp
 from mmjax._data.arrays import pad_axis, power_of_two, ranks, round_up, standard_size
 from mmjax._data.blocks import Blocks, DenseBlocks, RegionBlocks, SparseBlocks
 
-# A block's gathered topic columns should stay in a CPU's cache; an accelerator wants much larger pieces.
-_CPU_BLOCK_ENTRIES = 4_096
-_ACCELERATOR_FACTOR = 64
+# A block's gathered topic columns should stay in a CPU's cache. For an accelerator, a fit merges blocks.
+_BLOCK_ENTRIES = 4_096
 # A sparse entry costs about as much as this many dense ones.
 SPARSE_ENTRY_COST = 10
 _SLOT_SIZES_PER_DOUBLING = 4
-
-
-def _scale_for_backend(size: int) -> int:
-    return size if jax.default_backend() == "cpu" else size * _ACCELERATOR_FACTOR
 
 
 def _number_of_blocks(size: int, capacity: int) -> int:
@@ -36,7 +31,7 @@ def _number_of_blocks(size: int, capacity: int) -> int:
 
 def _in_order(array: Any, capacity: int, fill: float = 0) -> Any:
     size = standard_size(len(array))
-    num_blocks = _number_of_blocks(size, _scale_for_backend(capacity))
+    num_blocks = _number_of_blocks(size, capacity)
     return pad_axis(array, round_up(size, num_blocks), 0, fill).reshape(num_blocks, -1, *array.shape[1:])
 
 
@@ -60,7 +55,7 @@ def _sparse_shape(rows: np.ndarray, width: int) -> tuple[tuple[int, int, int], n
     """The smallest standard blocks, rows and slots that hold the documents, and each document's block."""
     longest, total = standard_size(int(rows.max())), int(rows.sum())
     # The longest document's block needs room for some others, or the other blocks would run out of slots.
-    capacity = max(_scale_for_backend(_CPU_BLOCK_ENTRIES) // width, longest + longest // 8)
+    capacity = max(_BLOCK_ENTRIES // width, longest + longest // 8)
     slots_per_row = 2 ** (math.ceil(_SLOT_SIZES_PER_DOUBLING * math.log2(len(rows) / total)) / _SLOT_SIZES_PER_DOUBLING)
     while True:
         total = standard_size(total)

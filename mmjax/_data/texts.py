@@ -1,18 +1,21 @@
-"""Raw text as counts, through scikit-learn's vectoriser."""
+"""Raw text as counts."""
 
+import array
 import collections
 import dataclasses
 import functools
 import hashlib
+import itertools
 import numbers
 import unicodedata
+import weakref
 from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
-from mmjax._data.checks import checked_counts
-from mmjax._data.collection import Collection, Item
+from mmjax._data.collection import Collection
 from mmjax._data.columns import is_missing
 from mmjax._data.encoder import Encoded, Encoder
 from mmjax._data.packing import pack_counts
@@ -75,10 +78,31 @@ def _number_of_texts(name: str, value: Any, size: int) -> float:
     raise InputError(f"{name} is {value!r}. Give a number of texts from 1, or a share of them from 0.0 to 1.0.")
 
 
-def _vectoriser(**options: Any) -> Any:
-    from sklearn.feature_extraction.text import CountVectorizer
+def _counted(texts: Iterable[str], analyse: Any, column: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The `column` of each token of all texts, and each text's number of tokens."""
+    columns, sizes = array.array("i"), []
+    for tokens in map(analyse, texts):
+        columns.extend(map(column, tokens))
+        sizes.append(len(tokens))
+    return np.frombuffer(columns, np.int32), np.array(sizes)
 
-    return CountVectorizer(dtype=np.float32, **options)
+
+def _as_counts(columns: np.ndarray, sizes: np.ndarray, width: int) -> sp.csr_array:
+    """Tokens of the column -1 are left out."""
+    is_kept = columns >= 0
+    ends = np.append(0, is_kept.cumsum())[np.append(0, sizes.cumsum())]
+    counts = sp.csr_array((np.ones(ends[-1], np.float32), columns[is_kept], ends), (len(sizes), width))
+    counts.sum_duplicates()
+    return counts
+
+
+class _Columns(dict[str, int]):
+    def __missing__(self, token: str) -> int:
+        return -1
+
+
+# What `learn` has counted, until the `encode` that follows it takes that.
+_LEARNED_FROM: weakref.WeakKeyDictionary[Collection, tuple[Any, ...]] = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -113,7 +137,9 @@ class TextEncoder(Encoder, stored_as="texts"):
         least = _number_of_texts("min_df", 1 + are_enough if min_df is None else min_df, len(texts))
         most = _number_of_texts("max_df", 1.0 if max_df is None else max_df, len(texts))
         empty = cls((), "unicode", _whole("ngrams", ngrams, 1, _LONGEST_NGRAM), stem_length, stops)
-        frequency = collections.Counter(token for tokens in map(empty._analyser, texts) for token in set(tokens))
+        ids: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        columns, sizes = _counted(texts, empty._analyser, ids.__getitem__)
+        frequency = dict(zip(ids, np.bincount(_as_counts(columns, sizes, len(ids)).indices).tolist(), strict=True))
         kept = [token for token, count in frequency.items() if least <= count <= most]
         # A stem that only one word has would be that word again.
         words = collections.Counter(
@@ -123,12 +149,20 @@ class TextEncoder(Encoder, stored_as="texts"):
         if not kept:
             raise InputError("No word of the texts is left. Give more text, or fewer stop words and wider frequencies.")
         commonest = sorted(kept, key=lambda token: (-frequency[token], token))[:_MOST_WORDS]
-        return dataclasses.replace(empty, vocabulary=tuple(sorted(commonest)))
+        learned = dataclasses.replace(empty, vocabulary=tuple(sorted(commonest)))
+        _LEARNED_FROM[collection] = (
+            learned,
+            np.fromiter(map(learned._columns.__getitem__, ids), np.int32)[columns],
+            sizes,
+        )
+        return learned
 
-    @property
+    @functools.cached_property
     def _analyser(self) -> Any:
         if self.tokeniser == "scikit-learn":
-            return _vectoriser(preprocessor=_folded).build_analyzer()
+            from sklearn.feature_extraction.text import CountVectorizer
+
+            return CountVectorizer(preprocessor=_folded).build_analyzer()
         return functools.partial(
             tokenise, ngrams=self.ngrams, stem_length=self.stem_length, stop_words=frozenset(self.stop_words)
         )
@@ -139,18 +173,16 @@ class TextEncoder(Encoder, stored_as="texts"):
         return hashlib.sha256(repr(settings).encode()).hexdigest()
 
     @functools.cached_property
-    def _counter(self) -> Any:
-        return _vectoriser(analyzer=iter, vocabulary=self.vocabulary)
+    def _columns(self) -> _Columns:
+        return _Columns(zip(self.vocabulary, itertools.count()))
 
     def encode(self, collection: Collection) -> Encoded:
-        analyse, sizes = self._analyser, []
-
-        def analysed(item: Item) -> list[str]:
-            sizes.append(len(tokens := analyse(item.content)))
-            return tokens
-
-        counts = checked_counts(self._counter.transform(map(analysed, collection.items)))
-        return Encoded(pack_counts(counts), coverage=counts.sum(1) / np.maximum(sizes, 1), vocabulary=self.vocabulary)
+        learned, *counted = _LEARNED_FROM.pop(collection, (None,))
+        texts: Any = (item.content for item in collection.items)
+        columns, sizes = counted if learned is self else _counted(texts, self._analyser, self._columns.__getitem__)
+        counts = _as_counts(columns, sizes, len(self.vocabulary))
+        known = np.bincount(np.repeat(np.arange(len(sizes)), sizes), columns >= 0, len(sizes))
+        return Encoded(pack_counts(counts), coverage=known / np.maximum(sizes, 1), vocabulary=self.vocabulary)
 
     def words_of(self, text: str) -> dict[str, list[tuple[str, Span]]]:
         found: dict[str, list[tuple[str, Span]]] = collections.defaultdict(list)

@@ -1,7 +1,5 @@
 """Documents whose tokens are vectors. They are large, so they keep their own type, and past a size lie in a file."""
 
-import dataclasses
-import functools
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
@@ -10,11 +8,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jaxtyping import Array, Bool, Float, Int, Num
 
+from mmjax._cores import memory_limit
 from mmjax._data.arrays import power_of_two
 from mmjax._data.blocks import NO_WORDS, Blocks, RowBlocks, SparseBlocks
+from mmjax._data.module import replaced
 from mmjax._data.packing import place_rows, repacked
 from mmjax._data.places import cells_at, rings_at
 from mmjax._data.scatter import sum_by_slot
@@ -25,10 +24,9 @@ _WIDEST_ROW = 256
 _SHARE_OF_MEMORY = 1 / 8
 
 
-@functools.cache
 def most_bytes() -> int:
     """The vectors that are kept in memory, and that one batch of a fit may have."""
-    return int(_SHARE_OF_MEMORY * psutil.virtual_memory().total)
+    return int(_SHARE_OF_MEMORY * memory_limit())
 
 
 def unit(vectors: Float[Array, "... dimensions"]) -> Float[Array, "... dimensions"]:
@@ -86,7 +84,7 @@ class VectorBlocks(RowBlocks):
         return self
 
     def centred(self, centre: Float[Array, "dimensions"]) -> Self:
-        return dataclasses.replace(self, centre=jnp.broadcast_to(centre, (len(self.document), len(centre))))
+        return replaced(self, centre=jnp.broadcast_to(centre, (len(self.document), len(centre))))
 
     def directions(self) -> Float[Array, "... rows width dimensions"]:
         """The vectors less the centre, at unit length."""
@@ -117,7 +115,7 @@ class VectorBlocks(RowBlocks):
         )
 
     def for_inference(self) -> Self:
-        return dataclasses.replace(self, words=None, num_spellings=0, rings=None)
+        return replaced(self, words=None, num_spellings=0, rings=None)
 
     def histogram(self) -> NoReturn:
         raise InputError(NO_WORDS)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, ItemsView, Mapping
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks, RowBlocks
+from mmjax._data.module import Module
 
 # The name of the view of a corpus that has only one.
 ONLY = ""
@@ -24,7 +24,7 @@ def site_name(view: str, name: str) -> str:
     return f"{view}/{name}" if view else name
 
 
-class Views(eqx.Module):
+class Views(Module):
     blocks: dict[str, Blocks]
 
     @classmethod

@@ -19,7 +19,9 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.digests import Digests, distinct
 from mmjax._data.encoder import Encoder
 from mmjax._data.labels import Label, positions
+from mmjax._data.module import Module
 from mmjax._data.origin import Coding
+from mmjax._data.pieces import every_shape
 from mmjax._data.recoding import with_truth
 from mmjax._data.responses import RESPONSES
 from mmjax._data.texts import as_texts
@@ -47,7 +49,7 @@ from mmjax.models import TopicModel
 _ANNOTATORS: dict[str, Any] = {"regions": Annotator.restore, "patches": Segmenter}
 
 
-class Fitted(eqx.Module):
+class Fitted(Module):
     """What `mmjax.fit` returns. It is a pytree.
 
     `data` below is a corpus, a matrix, a data frame, a path or a list of image paths, or for a model of text any
@@ -387,6 +389,18 @@ class Fitted(eqx.Module):
         corpus = self._corpus(data)
         result, alone = self._alone(corpus)
         return _topics.ldavis(result, self.vocabulary, alone, self.transform(corpus), options)
+
+    def warm_up(self, example: Any) -> None:
+        """Compiles `predict`, `predict_proba`, `decision_function` and `novelty` for batches of any size.
+
+        `example` is one or more documents, as they will be given.
+        """
+        corpus = self._corpus(example)
+        for encoder in filter(None, (coding.encoder for _, coding in self._codings)):
+            encoder.warm_up()
+        for measure in (inferring.outputs, inferring.with_bounds)[: 1 + (self._result.novelty is not None)]:
+            inputs = inputs_for(self._result, corpus)
+            inferring.measure_documents(measure, self._result, inputs, len(corpus), split=every_shape)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, with its codebook or vocabulary. An earlier file survives a failure."""

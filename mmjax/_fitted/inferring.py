@@ -1,8 +1,9 @@
 """Runs a fitted model over new documents, in pieces of bounded size and few shapes."""
 
 import dataclasses
+import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from jaxtyping import Array
 
 from mmjax._cores import in_this_precision, resolve_devices
-from mmjax._data.arrays import is_traced, power_of_two
-from mmjax._data.blocks import Blocks
+from mmjax._data.arrays import is_traced
 from mmjax._data.data import Data
-from mmjax._data.views import ONLY, Views
+from mmjax._data.module import replaced
+from mmjax._data.pieces import pieces
+from mmjax._data.views import Views
 from mmjax._fitted.narrowing import can_narrow, narrowed, word_intercepts
 from mmjax._xla import under_trace
 from mmjax.inference._batch import Batch, in_corpus_order
@@ -22,8 +24,8 @@ from mmjax.inference._compiling import Stage
 from mmjax.inference._predict import Inferred, Result
 
 Measure = Callable[[Result, Batch, Inferred], dict[str, Any]]
-_BLOCKS_PER_PIECE = 16
-_INTERCEPTS: dict[int, tuple[Any, ...]] = {}
+_PIECES_PER_CORE = 8
+_ON_THE_DEVICE: dict[tuple[int, bool], tuple[Result, tuple[Any, ...]]] = {}
 
 
 def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
@@ -41,7 +43,10 @@ def variational_params(result: Result, batch: Batch, inferred: Inferred) -> dict
 
 
 @Stage
-def _measured(result: Result, data: Data, *, measure: Measure) -> dict[str, Any]:
+def _measured(result: Result, intercepts: tuple[Any, ...], data: Data, *, measure: Measure) -> dict[str, Any]:
+    if measure in (outputs, with_bounds, variational_params) and can_narrow(result, data.blocks):
+        result, blocks = narrowed(result, data.blocks, intercepts)
+        data = data.with_blocks(blocks)
     batch = result.batch(data)
     return measure(result, batch, result.infer(batch))
 
@@ -53,68 +58,63 @@ def _measured_under_trace(result: Result, data: Data, *, measure: Measure, size:
     return jax.tree.map(lambda array: in_corpus_order(array, batch.index, size), measured)
 
 
-def _standard_shape(views: Views, result: Result, num_blocks: int) -> Views:
-    """Rounds the sizes up, so that a slightly different corpus compiles nothing."""
+def _for_inference(result: Result, settled: bool) -> Result:
+    """What inference does not read would only be more shapes to compile for, and more arrays to move."""
+    for_the_host: Any = dict.fromkeys(
+        ("inverse_temperature", "spread_power", "class_shares", "usual_coverage", "novelty", "uncovered")
+    )
+    return dataclasses.replace(
+        result,
+        history=jax.tree.map(lambda _: None, result.history),
+        model=result.model._as_compiled(),
+        **for_the_host,
+        chosen={},
+        real_topics={},
+        inference_steps=result.transform_steps if settled else result.inference_steps,
+        transform_steps=None,
+    )
 
-    def rounded(blocks: Blocks, num_words: int) -> Blocks:
-        blocks = blocks.with_words(num_words).with_inner_size(blocks.common_inner_size())
-        return blocks.resized(num_blocks, power_of_two(max(blocks.document.shape[1], 8)))
 
-    return Views({name: rounded(blocks, sum(result.recipe.view(name).segments)) for name, blocks in views.items()})
-
-
-def _intercepts(result: Result) -> tuple[Any, ...]:
-    """Kept while the result lives. Its arrays rule out a hash."""
-    if id(result) not in _INTERCEPTS:
-        _INTERCEPTS[id(result)] = word_intercepts(result)
-        weakref.finalize(result, _INTERCEPTS.pop, id(result), None)
-    return _INTERCEPTS[id(result)]
+def _on_the_device(result: Result, settled: bool) -> tuple[Result, tuple[Any, ...]] | None:
+    """Kept while the result lives, unless it is traced. Its arrays rule out a hash."""
+    key = id(result), settled
+    if key not in _ON_THE_DEVICE and not is_traced(result):
+        _ON_THE_DEVICE[key] = jax.device_put((_for_inference(result, settled), word_intercepts(result)))
+        weakref.finalize(result, _ON_THE_DEVICE.pop, key, None)
+    return _ON_THE_DEVICE.get(key)
 
 
-def measure_documents(measure: Measure, result: Result, data: Data, size: int, settled: bool = False) -> dict[str, Any]:
+def measure_documents(
+    measure: Measure,
+    result: Result,
+    data: Data,
+    size: int,
+    settled: bool = False,
+    split: Callable[[Views], Iterator[Views]] = pieces,
+) -> dict[str, Any]:
     """What `measure` gives for each document, in corpus order. It can be traced and differentiated.
 
     It sees the mixes that the heads do, or the `settled` ones that users read.
     """
-    given, steps = result, result.transform_steps if settled else result.inference_steps
-    # What inference does not read would only be more shapes to compile for, and more arrays to move.
-    history, model = jax.tree.map(lambda _: None, result.history), result.model._as_compiled()
-    for_the_host: Any = dict.fromkeys(
-        ("inverse_temperature", "spread_power", "class_shares", "usual_coverage", "novelty", "uncovered")
-    )
-    result = dataclasses.replace(
-        result,
-        history=history,
-        model=model,
-        **for_the_host,
-        chosen={},
-        real_topics={},
-        inference_steps=steps,
-        transform_steps=None,
-    )
-    if is_traced((result, data)) or under_trace():
-        return _measured_under_trace(result, data, measure=measure, size=size)
-    views, data = jax.device_get(data.views), data.replace(rows=np.arange(size, dtype=np.int32))
-    step = min(power_of_two(len(views.document)), _BLOCKS_PER_PIECE)
-    starts = range(0, len(views.document), step)
-    if len(starts) == 1 and measure in (outputs, with_bounds, variational_params):
-        standard = _standard_shape(views, result, step).main
-        if can_narrow(result, standard):
-            result, blocks = narrowed(result, standard, _intercepts(given))
-            views = Views({ONLY: blocks})
-    result = jax.device_put(result) if len(starts) > 1 else result
+    resident = None if is_traced(data) or under_trace() else _on_the_device(result, settled)
+    if resident is None:
+        return _measured_under_trace(_for_inference(result, settled), data, measure=measure, size=size)
+    data = jax.tree.map(np.asarray, replaced(data, rows=np.arange(size, dtype=np.int32)))
+    widths = {view.name: sum(view.segments) for view in result.recipe.views}
 
-    def piece(start: int) -> dict[str, Any]:
-        part = _standard_shape(jax.tree.map(lambda array: array[start : start + step], views), result, step)
-        rows = part.document.ravel()
-        slots: Any = np.arange(rows.size, dtype=np.int32).reshape(step, -1)
-        part = part.map(lambda blocks: dataclasses.replace(blocks, document=slots))
-        measured = jax.device_get(_measured(result, data.at(rows, part), measure=measure))
-        return jax.tree.map(lambda array: array[rows >= 0], measured)
+    def visit(piece: Views) -> tuple[np.ndarray, dict[str, Any]]:
+        rows = np.ravel(piece.document)
+        slots: Any = np.arange(rows.size, dtype=np.int32).reshape(piece.document.shape)
+        blocks = {name: replaced(own.with_words(widths[name]), document=slots) for name, own in piece.items()}
+        measured = _measured(*resident, data.at(rows, Views(blocks)), measure=measure)
+        return rows[rows >= 0], jax.tree.map(lambda array: np.asarray(array)[rows >= 0], measured)
 
-    # One compiled program serves all cores when it is called from several threads.
-    first = piece(0)
-    with ThreadPoolExecutor(len(resolve_devices(None) or [None])) as pool:
-        pieces = [first, *pool.map(in_this_precision(piece), starts[1:])]
-    order = np.argsort(views.document[views.document >= 0])
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[order], *pieces)
+    parts = split(data.views)
+    found, cores = [visit(next(parts))], len(resolve_devices(None) or [None])
+    # One compiled program serves all cores when several threads call it. A few pieces at once bound the memory.
+    while some := list(itertools.islice(parts, _PIECES_PER_CORE * cores)):
+        with ThreadPoolExecutor(cores) as pool:
+            found += pool.map(in_this_precision(visit), some)
+    rows, measured = zip(*found, strict=True)
+    order = np.argsort(np.concatenate(rows))
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[order], *measured)

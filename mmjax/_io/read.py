@@ -1,6 +1,5 @@
 """`read`: from any supported path to a corpus."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from mmjax._data.collection import Collection
 from mmjax._data.columns import Choice
 from mmjax._data.corpus import Corpus
 from mmjax._data.encoder import Encoder
+from mmjax._data.module import replaced
 from mmjax._errors import InputError, refuse_options
 from mmjax._io.language.encoder import VectorEncoder
 from mmjax._io.locating import PathLike, encoder_of, locate
@@ -43,7 +43,7 @@ def encode(source: Collection | CountFiles, encoder: Encoder | None) -> Corpus:
     if encoder is None or encoder.kind != source.kind:
         trained = "counts" if encoder is None else encoder.kind
         raise InputError(f"These are {source.kind}, but the training data were {trained}. Give {trained}.")
-    return dataclasses.replace(Corpus._encoded(source, encoder, **source.responses()), _columns=source.columns)
+    return replaced(Corpus._encoded(source, encoder, **source.responses()), _columns=source.columns)
 
 
 def read(

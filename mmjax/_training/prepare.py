@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from mmjax._cores import resolve_devices
+from mmjax._cores import memory_limit, resolve_devices
 from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import DenseBlocks
 from mmjax._data.columns import Columns, as_frame, other_than_numbers
@@ -40,6 +40,8 @@ from mmjax.models import TopicModel
 from mmjax.models._parts import updated
 
 _PRODUCTS_FOR_A_SHARD = 2**22
+# What the arrays of one block may take on an accelerator, and the copies of a token's φ among them.
+_MOST_BLOCK_BYTES, _SHARE_OF_MEMORY_FOR_A_BLOCK, _COPIES = 2**30, 1 / 16, 8
 
 
 class Plan(eqx.Module):
@@ -124,6 +126,18 @@ def _most_shards(views: Views, num_topics: int) -> int:
     return int(np.clip(entries * num_topics // _PRODUCTS_FOR_A_SHARD, 1, len(views.document)))
 
 
+def blocks_at_once(program: Program, views: Views, num_shards: int) -> int:
+    """A CPU wants blocks that stay in its cache, and an accelerator the largest that its memory allows."""
+    if jax.default_backend() == "cpu":
+        return 1
+    topics, has_moments = program.model.num_topics, any(head.needs_covariance for head in program.model.heads)
+    for_an_entry = 4 * _COPIES * program.num_categories * topics ** (1 + has_moments)
+    entries = sum(own.counts.size // len(own.document) for _, own in views.items())
+    budget = min(_MOST_BLOCK_BYTES, _SHARE_OF_MEMORY_FOR_A_BLOCK * memory_limit())
+    each = -(-len(views.document) // num_shards)
+    return -(-each // -(-each // max(int(budget // (entries * for_an_entry)), 1)))
+
+
 def _with_inferred_objects(batch: Batch, views: tuple[str, ...], num_topics: int, devices: Devices) -> Batch:
     found = _stages.inferred_objects(batch, devices=devices, views=views, num_topics=num_topics)
     filled: dict[str, Any] = {name: batch.views[name] for name in found}
@@ -203,6 +217,9 @@ def prepare(
     padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
     padded, data = padding.apply(program, data)
     shards = resolve_devices(devices, _most_shards(data.views, padded.model.num_topics))
+    own_shards = len(shards or [None]) // (jax.process_count() if is_distributed else 1)
+    if (factor := blocks_at_once(padded, data.views, own_shards)) > 1:
+        data = data.replace(views=data.views.map(lambda blocks: blocks.merged(factor)))
     digests = distributed.all_digests(data) if is_distributed else counted(data.digests, data.weights)
     batch = (
         distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, len(shards or [None]))

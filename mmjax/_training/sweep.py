@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from mmjax import _progress
 from mmjax._arguments import THREEFRY, as_key, positive_integer
-from mmjax._cores import in_this_precision, resolve_devices
+from mmjax._cores import in_this_precision, memory_limit, resolve_devices
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
 from mmjax._errors import InputError, MmjaxWarning
@@ -114,7 +114,11 @@ def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
     floats = 24 * (
         views.document.size * per_document + sum(own.num_words for _, own in views.items()) * (topics + outputs)
     )
-    return max(1, _MEMORY_FOR_MEMBERS // (4 * floats + 2 * sum(array.nbytes for array in jax.tree.leaves(views))))
+    return max(
+        1,
+        min(_MEMORY_FOR_MEMBERS, memory_limit() // 4)
+        // (4 * floats + 2 * sum(array.nbytes for array in jax.tree.leaves(views))),
+    )
 
 
 def _vectorised(
@@ -208,7 +212,7 @@ def sweep(
         validation: A corpus to score on, in place of folds.
         refit: Whether to fit the best setting on the whole corpus.
         vectorise: True for `jax.vmap`, False for one fit on each core, which is faster on a CPU and the default there.
-        chunk_size: The most fits at once. Default: what takes about 2 GB.
+        chunk_size: The most fits at once. Default: what takes about 2 GB, or a quarter of the memory if that is less.
     """
     is_list = isinstance(model, list | tuple)
     models: Any = model if is_list else [model]

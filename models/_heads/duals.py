@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._loops import while_loop
+
 Duals = Float[Array, "documents duals"]
 
 
@@ -21,7 +23,7 @@ def project_on_simplex(offsets: Duals, resting: Duals) -> Duals:
         return jnp.maximum(shift, carry[0]), (shift > carry[0]).any()
 
     start = (offsets + (resting - 1)).max(-1)
-    shift = jax.lax.while_loop(lambda carry: carry[1], refine, (start, jnp.array(True)))[0]
+    shift = while_loop(lambda carry: carry[1], refine, (start, jnp.array(True)))[0]
     return jnp.maximum(offsets - shift[:, None], -resting)
 
 

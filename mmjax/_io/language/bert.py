@@ -163,6 +163,12 @@ class Bert:
             pool.shutdown(cancel_futures=True)
         return found
 
+    def warm_up(self) -> None:
+        """Each width, alone and in a batch."""
+        for length in {min(_NARROWEST_ROW << shift, self._window) for shift in range(self._window.bit_length())}:
+            for count in (1, 2 * _NARROWEST_ROW // min(length, _NARROWEST_ROW)):
+                self._run([self._ends[0] * length] * count)
+
     def by_window(self, texts: list[str]) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
         """Each text's windows, with their two special tokens, and its spans."""
         ids, spans = zip(*map(self.tokenised, texts), strict=True)

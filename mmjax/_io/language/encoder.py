@@ -114,6 +114,10 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
             blocks = pack_vectors(bags, list(map(len, words)), 0, num_spellings=len(ids))
         return Encoded(blocks, vocabulary=tuple(spellings[index] for index in order))
 
+    def warm_up(self) -> None:
+        if self.digest is not None:
+            self._model().warm_up()
+
     def words_of(self, text: str) -> dict[str, list[tuple[str, Span]]]:
         found: dict[str, list[tuple[str, Span]]] = collections.defaultdict(list)
         for start, end in self._run([text])[0].spans.tolist():
