@@ -44,7 +44,11 @@ def _is_plain_em(task: Task, method: Method) -> bool:
 
 def _starts_briefly(task: Task, method: Method, *_: Any) -> bool:
     """Other fits may start with many iterations of their own."""
-    return _is_plain_em(task, method) and bool(task.model.heads) and _few_numbers(task, most=_FEW_NUMBERS_TO_SEED)
+    is_small = (
+        _few_numbers(task, most=_FEW_NUMBERS_TO_SEED)
+        and len(task.batch) * task.model.num_topics <= _FEW_NUMBERS_TO_SEED
+    )
+    return _is_plain_em(task, method) and bool(task.model.heads) and is_small
 
 
 def _few_documents(task: Task, *_: Any) -> bool:

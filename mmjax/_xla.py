@@ -54,7 +54,7 @@ def _cpu_options(is_many_small_steps: bool, skip_optimisation: bool, longest_axi
     if not jax.config.values.get("jax_disable_most_optimizations"):
         options["xla_backend_optimization_level"] = 0 if skip_optimisation else 1
     options["xla_cpu_use_fusion_emitters"] = False
-    if is_many_small_steps and cores_are_devices() and not os.environ.get("NO1"):
+    if is_many_small_steps and cores_are_devices():
         options |= _ON_ONE_THREAD
         skipped.append("cpu-parallel-task-assigner")
     if skipped:

@@ -52,7 +52,7 @@ def check_answers(found, path):
     )
     # A stream's head is solved when it is next needed, and only to within its duality gap.
     is_rough = path.stem in fixtures.ON_IMAGES or path.stem.startswith("partial")
-    for name in found.keys() & {"targets", "probabilities"}:
+    for name in found.keys() & {"targets", "probabilities", "novelty"}:
         np.testing.assert_allclose(found.pop(name), expected.pop(name), atol=0.1 if is_rough else 0.02)
     assert found == expected
 

@@ -37,7 +37,7 @@ _MIXTURE_SMOOTHING = 0.3
 
 # A strong tilt settles in few steps. Heads decide best from each word's own topics, which is the first step's z̄;
 # later steps sharpen the mix for a reader.
-_SPARSE = Settings(alpha=2.0, tau=300.0, iterations=5, inner_steps=2, dual_steps=10, damping=0.3, gap=0.02)._replace(
+_SPARSE = Settings(alpha=2.0, tau=300.0, iterations=5, inner_steps=2, dual_steps=10, damping=0.3, gap=0.04)._replace(
     inference_steps=1, transform_steps=4, C_factors=(0.5, 4.0)
 )
 _DENSE = Settings(gap=0.01, C_factors=_SPARSE.C_factors)
