@@ -4,14 +4,13 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from mmjax._data.arrays import module_for
 from mmjax.inference._batch import Batch
 
-# Of oddness, in standard deviations.
-_GRID = np.linspace(-4, 8, 385)
+# The ends and the size of the grid of oddness, in standard deviations.
+_GRID = -4, 8, 385
 
 
 def signals(coverage: Any, bounds: Any, lengths: Any, class_scores: Any) -> Float[Array, "documents 3"]:
@@ -34,10 +33,12 @@ class NoveltyScale(eqx.Module):
         spread = jnp.sqrt(held.mean((found - mean) ** 2))
         weights = jnp.where(spread > 1e-5 * jnp.abs(mean) + 1e-12, jnp.asarray(importance) / (spread + 1e-12), 0)
         weights /= jnp.sqrt(held.mean(((mean - found) @ weights) ** 2)) + 1e-12
-        shares = held.mean((((mean - found) @ weights)[:, None] < _GRID).astype(float))
+        shares = held.mean((((mean - found) @ weights)[:, None] < jnp.linspace(*_GRID)).astype(float))
         return cls(mean, weights, shares)
 
     def __call__(self, found: Float[Array, "documents 3"], lengths: Any) -> Float[Array, "documents"]:
         """A document without known tokens is as novel as can be."""
         xp = module_for(self, found)
-        return xp.where(lengths > 0, xp.interp((self.mean - found) @ self.weights, _GRID, self.shares, 0, 1), 1)
+        return xp.where(
+            lengths > 0, xp.interp((self.mean - found) @ self.weights, xp.linspace(*_GRID), self.shares, 0, 1), 1
+        )

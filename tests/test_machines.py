@@ -50,6 +50,7 @@ print(jax.device_count())"""
 
 
 def test_compiler_options_are_for_the_cpu_and_yield_to_the_users(monkeypatch):
+    monkeypatch.setattr(_xla, "_is_known", lambda *_: True)
     monkeypatch.setattr(jax, "jit", lambda _, compiler_options: compiler_options)
     monkeypatch.setenv("XLA_FLAGS", "")
     assert "xla_cpu_parallel_codegen_split_count" in _xla.jit(abs)
@@ -67,6 +68,7 @@ def test_only_brief_stages_go_unoptimised(monkeypatch):
         levels[function.__name__] = (compiler_options or {}).get("xla_backend_optimization_level")
         return jit(function, **keywords)
 
+    monkeypatch.setattr(_xla, "_is_known", lambda name, _: name == "xla_backend_optimization_level")
     monkeypatch.setattr(jax, "jit", noting)
     for size, level in [(1_000, 0), (20_000_000, 1)]:
         _compiling.Stage(np.sum, skip_optimisation=_stages._few_numbers).executable(np.zeros(size))

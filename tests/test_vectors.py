@@ -100,7 +100,7 @@ def test_planted_directions_are_recovered(emission):
 
 def test_a_documents_answer_is_its_own_and_survives_a_file(classifier, tmp_path):
     assert classifier.score(TEST) == 1
-    assert classifier.model.places == "cells"
+    assert classifier.model.places == "cells+peaks"
     classifier.save(tmp_path / "m")
     values = made.patches(seed=1)[0]
     with pytest.warns(MmjaxWarning, match="1 of the documents have no"):

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mmjax.inference._batch import Batch
@@ -16,9 +15,9 @@ from mmjax.inference._heads.calibration import fit_temperature, tempered
 from mmjax.inference._latent.summaries import Centred, Scores, ridge_scores, standardised
 from mmjax.inference._tokens.interface import TokenKind
 
-_TRUSTS = np.array([0.0, 0.5, 0.9])
-# A few labels say little, so a value must win by this many documents. Without any, the mixture is all there is.
-_HEAD_START = np.array([-1.0, 0.0, 0.0])
+_TRUSTS = 0.0, 0.5, 0.9
+# A few labels say little, so leaving the mixture out must win by a whole document.
+_HEAD_START = -1.0, 0.0, 0.0
 _FOLDS = 4
 _ROUNDS = 8
 _TEMPERATURE = 0.5
@@ -73,7 +72,7 @@ def label_guide(
         """The last turn holds nothing out, and scores the unlabelled documents."""
         rest = weights * (folds != fold)
         start = linear(rest)
-        mixed = jax.lax.map(lambda trust: _mixed(views, start, truth, rest > 0, trust, batch), _TRUSTS[1:])
+        mixed = jax.lax.map(lambda trust: _mixed(views, start, truth, rest > 0, trust, batch), jnp.array(_TRUSTS[1:]))
         is_filled = jnp.where(weights > 0, folds == fold, fold == _FOLDS)
         return jnp.where(is_filled[:, None], jnp.concatenate([start[None], mixed]), held_out)
 
@@ -86,7 +85,7 @@ def label_guide(
     judged, size = weights * is_judged, batch.total(weights @ is_judged)
     judged *= (size * estimated / batch.total(judged @ truth).clip(1e-6))[batch.labels]
     hits = batch.total((jax.nn.softmax(4 * scores) * truth).sum(-1) @ judged)
-    chosen = jnp.where(batch.total(weights.sum()) > 0, (hits + _HEAD_START).argmax(), len(_TRUSTS) - 1)
+    chosen = jnp.where(batch.total(weights.sum()) > 0, (hits + jnp.array(_HEAD_START)).argmax(), len(_TRUSTS) - 1)
     scores = scores[chosen]
     logits = jnp.where(size > 0, tempered(scores, *fit_temperature(scores, batch, is_judged)), scores / _TEMPERATURE)
     return jnp.where(weights[:, None] > 0, truth, jax.nn.softmax(logits)), jnp.asarray(_TRUSTS)[chosen]

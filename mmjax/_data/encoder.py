@@ -60,6 +60,10 @@ class Encoder(abc.ABC):
         """For each token of a text, the words that it stands for, each time with their place."""
         return {}
 
+    def word_rows(self, words: list[str]) -> np.ndarray:
+        """For an encoder of texts: each word's tokens, as counts or as their mean vector."""
+        raise NotImplementedError
+
     def repeats(self, token: str, other: str) -> bool:
         """Whether a list of tokens would show a word twice with both."""
         return False

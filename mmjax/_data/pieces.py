@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.arrays import power_of_two, ranks
-from mmjax._data.blocks import Blocks, DenseBlocks, RowBlocks
+from mmjax._data.blocks import Blocks, DenseBlocks, RowBlocks, SparseBlocks
 from mmjax._data.module import replaced
 from mmjax._data.packing import pack_counts
 from mmjax._data.views import Views
@@ -21,7 +21,7 @@ _WIDTH = 16
 # Blocks, rows and slots. A document that is too long for the last one's rows gets more of them.
 _ROW_SHAPES = ((1, 24, 4), (1, 256, 128), (8, 256, 128))
 # Blocks and slots.
-_DENSE_SHAPES = ((1, 8), (1, DenseBlocks.full_slots), (4, DenseBlocks.full_slots), (16, DenseBlocks.full_slots))
+_DENSE_SHAPES = ((1, 32), (1, DenseBlocks.full_slots), (4, DenseBlocks.full_slots), (16, DenseBlocks.full_slots))
 
 
 def _filled(rows: np.ndarray, start: int, shape: tuple[int, int, int]) -> list[int]:
@@ -89,7 +89,7 @@ def every_shape(views: Views) -> Iterator[Views]:
         yield from pieces(views)
         return
     layouts: list[Blocks] = [blocks]
-    if blocks.kind == "words":
+    if isinstance(blocks, SparseBlocks | DenseBlocks):
         nothing = sp.csr_array((1, blocks.num_words), dtype=np.float32)
         layouts = [
             pack_counts(nothing, layout)

@@ -192,6 +192,11 @@ class TextEncoder(Encoder, stored_as="texts"):
             found[token] += [(normalised(text[slice(*span)]) if is_spaced else bare(token), span) for span in spans]
         return found
 
+    def word_rows(self, words: list[str]) -> np.ndarray:
+        """Without stems, which would match other words too."""
+        is_word = np.array([not word.endswith(STEM_MARK) for word in self.vocabulary])
+        return self.encode(Collection.of_texts(words)).blocks.to_csr().toarray() * is_word
+
     def repeats(self, token: str, other: str) -> bool:
         return share_a_word(token, other, self.stem_length)
 

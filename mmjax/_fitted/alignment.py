@@ -67,10 +67,13 @@ def known_shares(corpus: Corpus, known: Any) -> Any:
     """Of each document's tokens."""
     blocks, kept = corpus._data.blocks, corpus._origin.coverage
     known = pad_axis(known, max(blocks.num_words, len(known)), 0)[: blocks.num_words]
+    sums: Any
     if is_traced((blocks, known)):
         blocks = jax.tree.map(jnp.asarray, blocks)
         sums = jnp.stack([blocks.restricted(jnp.asarray(known)).lengths(), blocks.lengths()], 1)
         sums = in_corpus_order(sums, blocks.document.ravel(), len(corpus))
+    elif np.all(known):
+        sums = blocks.distinct_tokens()[:, None].repeat(2, 1)
     else:
         sums = corpus.counts @ np.stack([known, np.ones(len(known))], 1)
     return sums[:, 0] / (sums[:, 1] + (sums[:, 1] == 0)) * (1 if kept is None else kept)

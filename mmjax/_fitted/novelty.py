@@ -28,8 +28,7 @@ def novelty(result: Result, corpus: Corpus, measured: dict[str, Any]) -> Float[A
         )
     if not can_judge(result, corpus):
         raise InputError(f"Novelty was measured on the views {', '.join(result.preparation.views)}. Give them all.")
-    lengths, has_words = measured["lengths"], result.program.view().is_one_word
-    coverage = known_shares(corpus, result.preparation.main.known_words) if has_words else 1 + 0 * lengths
+    lengths, coverage = measured["lengths"], known_shares(corpus, result.preparation.main.known_words)
     return result.novelty(signals(coverage, measured["bounds"], lengths, measured.get("labels")), lengths)
 
 

@@ -1,16 +1,13 @@
 """Seed words in a corpus's own tokens, and the classes that they add to it."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Float
 
 from mmjax._data.arrays import is_traced
-from mmjax._data.collection import Collection
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import ordered, positions
 from mmjax._data.recoding import recoded
-from mmjax._data.tokeniser import STEM_MARK, normalised
+from mmjax._data.tokeniser import normalised
 from mmjax._errors import InputError, warn
 from mmjax.models import TopicModel
 
@@ -46,11 +43,7 @@ def _rows(corpus: Corpus, words: list[str]) -> Float[np.ndarray, "words width"]:
         columns |= {word: index for index, word in enumerate(vocabulary)}
         found = np.array([columns.get(word, columns.get(normalised(word), -1)) for word in words])
         return (found[:, None] == np.arange(corpus.num_words)).astype(np.float32)
-    blocks: Any = encoder.encode(Collection.of_texts(words)).blocks
-    if blocks.has_spellings():
-        return blocks.linear_inputs() / blocks.distinct_tokens()[:, None].clip(1)
-    # A stem would match other words too.
-    return blocks.to_csr().toarray() * np.array([not word.endswith(STEM_MARK) for word in vocabulary])
+    return encoder.word_rows(words)
 
 
 def seed_matrix(model: TopicModel, corpus: Corpus) -> Float[np.ndarray, "width groups"] | None:

@@ -114,6 +114,10 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
             blocks = pack_vectors(bags, list(map(len, words)), 0, num_spellings=len(ids))
         return Encoded(blocks, vocabulary=tuple(spellings[index] for index in order))
 
+    def word_rows(self, words: list[str]) -> np.ndarray:
+        blocks = self.encode(Collection.of_texts(words)).blocks
+        return blocks.linear_inputs() / blocks.distinct_tokens()[:, None].clip(1)
+
     def warm_up(self) -> None:
         if self.digest is not None:
             self._model().warm_up()
