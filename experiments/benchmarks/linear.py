@@ -76,7 +76,9 @@ def _parts(data: Path, name: str) -> tuple[Part, Part]:
 
 @click.command(help=__doc__)
 @common.data_option
-@click.option("--sets", default="banking77,clinc150,newsgroups", help="A number stands for so many made-up classes.")
+@click.option(
+    "--sets", default="banking77,clinc150,newsgroups", help="A number stands for so many made-up classes, fitted once."
+)
 def main(data: Path, sets: str) -> None:
     common.start(compilation_cache=False)
     for name in sets.split(","):
@@ -86,7 +88,8 @@ def main(data: Path, sets: str) -> None:
             fits[title] = lambda train=train, own=pipeline: own.fit(train.documents, train.truth.tolist())  # type: ignore[misc]
         first = {title: common.timed(fit) for title, fit in fits.items()}
         # In turns, so that a busy machine slows all alike.
-        rounds = [[common.timed(fit)[1] for fit in fits.values()] for _ in range(1 if name.isdigit() else _ROUNDS)]
+        rounds = [[common.timed(fit)[1] for fit in fits.values()] for _ in range(0 if name.isdigit() else _ROUNDS)]
+        rounds = rounds or [[seconds for _, seconds in first.values()]]
         seconds, rows = np.median(rounds, 0), []
         for (title, (model, at_first)), own in zip(first.items(), seconds, strict=True):
             one = common.warm_time(lambda model=model, test=test: model.predict(test.documents[:1]), _CALLS)[2]  # type: ignore[misc]
