@@ -20,7 +20,7 @@ from mmjax._data.recoding import with_truth
 SEED_WORDS = "atheism graphics windows ide mac motif sale car bike baseball hockey encryption electronics medicine"
 SEED_WORDS += " space christian gun israel government religion"
 _OF_WORDS = "banking77 clinc150 reviews german-news chinese-reviews r8 sst5 poliblog pbmc labelme-bow"
-_OF_VECTORS = "banking77 clinc150 reviews german-news chinese-reviews r8 sst5"
+_OF_VECTORS = "banking77 clinc150 reviews sst5"
 ROWS = [
     *("newsgroups:3", "newsgroups:10", "newsgroups:seeds", "labelme-scenes:2", "r8:10:random", "pbmc:10:random"),
     *(f"{name}:10" for name in _OF_WORDS.split()),

@@ -152,6 +152,7 @@ def test_with_an_encoder_a_seed_word_need_not_occur(minilm):
     [
         "big cats: lion, snow leopard\n7: seven\n",
         "big cats,lion,snow leopard\r\n7,seven,,\r\n",
+        "# Ours\nClass,Words\nbig\xa0cats,lion,snow leopard\n7,seven",
         '\ufeffbig cats\tlion\t"snow leopard"\n\n7 seven',
         "big cats;lion\n7:seven\nbig cats: snow leopard, lion\n",
     ],

@@ -87,6 +87,8 @@ class Job:
         whole: Any = source.read() if isinstance(source, CountFiles) else source
         guard.check(whole)
         say(printable(f"Read {whole._summary() if isinstance(whole, Corpus) else whole.summary()}."))
+        if self.seed_words:
+            say(printable(f"Read seed words for {', '.join(map(str, self.seed_words))}."))
         if self.given["no_masks"] and not isinstance(whole, Corpus):
             whole = whole.without_masks()
         responses = whole._data.responses | {"labels": whole.labels} if isinstance(whole, Corpus) else whole.responses()

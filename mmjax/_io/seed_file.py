@@ -8,6 +8,7 @@ from mmjax._errors import InputError
 from mmjax._io.text import DETECTED, Encoding, read_list
 
 _MARKS = r"[,;\t]"
+_HEADER = r"(class|label|category|topic|name)( (seed|key)?[ _]?(word|seed)s? ?\d*)+"
 
 
 def _fields(line: str) -> list[str]:
@@ -20,11 +21,16 @@ def _fields(line: str) -> list[str]:
 
 
 def read_seed_words(path: Path, encoding: Encoding = DETECTED) -> dict[Label | None, list[str]]:
-    lines = [_fields(line) for line in read_list(path, encoding=encoding)]
+    """Lines that start with # are comments."""
+    written = (line.replace("\xa0", " ") for line in read_list(path, encoding=encoding) if not line.startswith("#"))
+    lines = list(map(_fields, written))
+    lines = lines[bool(lines and re.fullmatch(_HEADER, " ".join(lines[0]), re.IGNORECASE)) :]
     found: dict[Label | None, list[str]] = {}
     for fields in filter(lambda fields: len(fields) == 1, lines):
         raise InputError(f"{path} has no word for {fields[0][:80]!r}. Write each line as `sport: hockey, baseball`.")
     lines = list(filter(None, lines))
     for name, fields in zip(labels_as_written([fields[0] for fields in lines]), lines, strict=True):
         found.setdefault(name, []).extend(fields[1:])
+    if not found:
+        raise InputError(f"{path} has no seed words. Write each line as `sport: hockey, baseball`.")
     return found

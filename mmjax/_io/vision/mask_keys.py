@@ -1,5 +1,6 @@
 """Masks that are pictures, and the files that say which object each value or colour is."""
 
+import csv
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -51,10 +52,11 @@ def read_key(path: Path, encoding: Encoding = DETECTED) -> Key:
     """A name on each line, CVAT's `name:r,g,b::`, or Roboflow's `value, name`."""
     lines = read_list(path, encoding=encoding)
     if path.suffix.lower() == ".csv":
-        rows = [found for line in lines if (found := re.fullmatch(r"(\d+)\s*[,;\t]\s*(.+)", line))]
-        if len(rows) < max(len(lines) - 1, 1):
+        cells = list(csv.reader(read_list(path, verbatim=True, encoding=encoding), skipinitialspace=True))
+        cells = cells[not cells[0][0].isdecimal() :]
+        if not cells or any(len(row) != 2 or not row[0].isdecimal() for row in cells):
             raise InputError(f"{path} has other lines than a value and its name, such as `1, cat`. Correct them.")
-        return Key.of({int(row[1]): row[2].strip('"') for row in rows})
+        return Key.of({int(value): name.strip() for value, name in cells})
     if path.name == "labelmap.txt":
         lines = [line for line in lines if not line.startswith("#")]
         rows = [found for line in lines if (found := re.match(r"(.+?):\s*(\d+),\s*(\d+),\s*(\d+)", line))]
