@@ -50,7 +50,7 @@ def test_labelme(lay_out):
         "Images/scenes/forest_n2.jpg": "",
         "Annotations/scenes/coast_n1.xml": XML,
     }
-    assert lay_out(files) == [[("coast", ("sea water", "sky")), ("forest", None)], None]
+    assert lay_out(files) == [[("coast", ("Sea water", "sky")), ("forest", None)], None]
 
 
 def test_the_papers_protocol():
