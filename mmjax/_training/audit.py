@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from mmjax import _progress
 from mmjax._arguments import as_key
+from mmjax._data.arrays import ranks
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal
 from mmjax._data.labels import label_array
@@ -68,7 +69,7 @@ def _in_turns(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
     by_group = np.argsort(groups[order], kind="stable")
     sizes = np.unique(groups[order], return_counts=True)[1]
     turn = np.empty(len(order), int)
-    turn[by_group] = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    turn[by_group] = ranks(sizes)
     return order[np.argsort(turn, kind="stable")]
 
 
