@@ -63,7 +63,8 @@ def test_stored_models_of_every_version_give_their_answers(path, photos, request
         request.getfixturevalue("dino_weights")
     if path.stem == "minilm":
         request.getfixturevalue("minilm")
-    fitted = mmjax.load(path, fixtures.KINDS[path.stem] if path.stem.startswith("own") else None)
+    model = fixtures.KINDS[path.stem] if path.stem.startswith("own") else None
+    fitted = mmjax.load(path, model, encoder=getattr(fixtures.VARIANTS.get(path.stem), "encoder", None))
     check_answers(fixtures.answers(fitted, fixtures.data(path.stem, photos, "test")), path)
 
 
