@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from mmjax import _xla
-from mmjax._cores import available_cores, in_this_precision
+from mmjax._cores import available_cores, in_this_context
 from mmjax._data.arrays import is_traced
 from mmjax.inference._batch import Batch
 from mmjax.inference._tracing import LOCK
@@ -102,7 +102,7 @@ class _Executable:
         if not self.compiling:
             traced = self.jitted.trace(*args)
             self.outputs = jax.tree.map(placed, self.shardings, traced.out_info, is_leaf=lambda node: node is None)
-            self.compiling = (compilers.submit(in_this_precision(jax.stages.Lowered.compile), traced.lower()),)
+            self.compiling = (compilers.submit(in_this_context(jax.stages.Lowered.compile), traced.lower()),)
         return self.outputs
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from mmjax._data.arrays import module_for
@@ -35,6 +36,11 @@ class NoveltyScale(eqx.Module):
         weights /= jnp.sqrt(held.mean(((mean - found) @ weights) ** 2)) + 1e-12
         shares = held.mean((((mean - found) @ weights)[:, None] < jnp.linspace(*_GRID)).astype(float))
         return cls(mean, weights, shares)
+
+    def with_scores_times(self, factor: float) -> "NoveltyScale":
+        """For a model whose class scores are this much larger."""
+        factors = np.array([1, 1, factor], np.float32)
+        return NoveltyScale(self.mean * factors, self.weights / factors, self.shares)
 
     def __call__(self, found: Float[Array, "documents 3"], lengths: Any) -> Float[Array, "documents"]:
         """A document without known tokens is as novel as can be."""

@@ -1,12 +1,13 @@
 """Which devices and how much memory a fit uses by default, and what its threads inherit."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import jax
@@ -16,8 +17,9 @@ from mmjax._errors import warn
 
 # Beyond this, the waits in every collective outweigh the further cores on corpora that fit one machine.
 _MOST_CORES = 16
-# Of cgroups, versions 2 and 1.
-_CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The file that holds the limit, by the controller's name, which version 2 of cgroups leaves empty.
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _chosen_cores: int | None = None
 _BLAS_LOCK = threading.Lock()
 _blas_limits: list[Any] = []
@@ -35,11 +37,21 @@ def available_cores() -> int:
     return min(_allowed_cores(), _chosen_cores or _allowed_cores())
 
 
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Those of this process's cgroup and of its parents. Containers, Slurm and systemd each set theirs somewhere."""
+    with contextlib.suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = PurePosixPath(path.lstrip("/"))
+            for controller in _LIMIT_FILES.keys() & controllers.split(","):
+                yield from (_CGROUP_ROOT / controller / each / _LIMIT_FILES[controller] for each in (own, *own.parents))
+
+
 @functools.cache
 def memory_limit() -> int:
-    """In bytes: the least of the machine's, the container's and the accelerator's."""
+    """In bytes: the least of the machine's, the cgroups' and the accelerator's."""
     limits = [psutil.virtual_memory().total, (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")]
-    for path in _CONTAINER_LIMITS:
+    for path in _cgroup_limit_files():
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(path.read_text()))
     return min(filter(None, limits))
@@ -104,12 +116,12 @@ def one_blas_thread() -> Iterator[None]:
             _blas_limits.pop().restore_original_limits()
 
 
-def in_this_precision(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """For another thread, which would not see a `with jax.enable_x64()` of this one."""
-    is_wide = jax.dtypes.canonicalize_dtype(float).itemsize == 8
+def in_this_context(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """For another thread, which would see neither this one's `jax.enable_x64()` nor its silenced warnings."""
+    is_wide, context = jax.dtypes.canonicalize_dtype(float).itemsize == 8, contextvars.copy_context()
 
     def call(argument: Any) -> Any:
         with jax.enable_x64(is_wide):
-            return function(argument)
+            return context.copy().run(function, argument)
 
     return call

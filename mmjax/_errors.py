@@ -1,6 +1,9 @@
 """The error and the warning that bad input gets, and the limits past which input is refused."""
 
+import contextlib
+import contextvars
 import warnings
+from collections.abc import Iterator
 
 MAX_VOCABULARY = 5_000_000
 MAX_DOCUMENTS = 50_000_000
@@ -12,6 +15,7 @@ MAX_PARAMETERS = 500_000_000
 MAX_SCORES = 2_000_000_000
 MAX_COUNT = 1e12
 MAX_LINE_CHARACTERS = 64_000_000
+MAX_LINES = 100_000_000
 MAX_TABLE_CELLS = 100_000_000
 MAX_TABLE_BYTES = 4_000_000_000
 MAX_ENTRIES = 2_000_000_000
@@ -27,8 +31,22 @@ class MmjaxWarning(UserWarning):
     """The result stands, but something about the data or the fit deserves a look."""
 
 
+_SILENCED: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("mmjax_silenced", default=())
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, MmjaxWarning, stacklevel=3)
+    if not any(part in message for part in _SILENCED.get()):
+        warnings.warn(message, MmjaxWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def silenced(containing: str = "") -> Iterator[None]:
+    """Drops this thread's warnings that contain a text. Python's own filters are shared by all threads."""
+    token = _SILENCED.set((*_SILENCED.get(), containing))
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
 
 
 def check_limit(what: str, value: float, limit: float, remedy: str) -> None:

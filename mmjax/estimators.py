@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -15,6 +16,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -24,9 +26,9 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, column
 from mmjax import inference, models
 from mmjax._arguments import as_key
 from mmjax._data.checks import checked_weights
-from mmjax._data.columns import as_frame, is_missing
+from mmjax._data.columns import as_frame
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import positions
+from mmjax._data.labels import SettledLabels, check_length, positions, settled_labels
 from mmjax._data.recoding import recoded
 from mmjax._data.texts import as_texts
 from mmjax._errors import InputError, warn
@@ -34,22 +36,23 @@ from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.novelty import are_declined
 from mmjax._storage import migrations
 from mmjax._training.fit import fit
+from mmjax._training.head_sample import HeadSample, Rows
+from mmjax._training.seed_words import check_spelling
 from mmjax._training.stream import HEAD_SAMPLE, StreamedFit
 
 __all__ = ["LDATransformer", "MMLDAClassifier", "MMLDATagger", "MedLDARegressor"]
 
 
-# Counts, responses and weights.
-Batch = tuple[Any, np.ndarray, np.ndarray]
 _NOT_THE_MODELS = ("method", "iterations", "random_state", "class_weight", "encoder")
 _DOCUMENTS_TO_EXPECT_A_CLASS = 5
-_REPLAYED_DOCUMENTS = 8_192
+# Pickles before format version 3 do not say how many documents they were trained on.
+_ASSUMED_DOCUMENTS = 8_192
 
 
 @dataclasses.dataclass(repr=False, eq=False)
 class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """What the estimators share. A pickle holds the model as a model file does, so it opens in later releases.
-    It also holds the sample of training documents from which `partial_fit` goes on; `model_.save` writes none.
+    """What the estimators share. A pickle holds the model as a model file does, so it opens in later releases,
+    and like that file it holds no training document.
 
     The hyperparameters are those of the named models, and one that is None is left to the model and the data.
     With an `encoder`, as in `Corpus.from_texts`, X is a sequence of texts. `seed_words` need that, or a data
@@ -92,6 +95,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             self.model_  # noqa: B018
         state = dict(super().__getstate__())
         stored: dict[str, Any] = {"version": migrations.VERSION}
+        if (sample := state.pop("_sample", None)) is not None:
+            state["_seen"] = sample.seen, sample.mean_weight
         if state.get("_fitted") is not None:
             stored["fitted"] = state.pop("_fitted")._described()
         if state.get("_stream") is not None:
@@ -110,8 +115,12 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             state |= {"weighting": "none"} | ({"calibrate": False} if self._response == "labels" else {})
             stored |= {"stream": state["_stream"]} if state.get("_stream") is not None else {}
             if "_sample" in state:
-                X, y, draws = state["_sample"]
-                state["_sample"] = X, y, np.ones(len(y)), draws
+                X, y, keys = state["_sample"]
+                state["_sample"] = X, y, np.ones(len(y)), keys
+        if state.get("_sample") is not None:
+            # Pickles up to version 3 may have their sample. It serves this process, and is never pickled again.
+            *rows, keys = state["_sample"]
+            state["_sample"] = HeadSample(Rows(*rows), keys, np.zeros(len(keys), bool), len(keys))
         if stored["version"] > migrations.VERSION:
             raise InputError(f"This estimator was pickled in format version {stored['version']}. Upgrade mmjax.")
         if "fitted" in stored:
@@ -129,27 +138,26 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         how = {"method": self.method, "iterations": self.iterations}
         self._fitted: Fitted | None = fit(self._model(*given[1:]), self._corpus(*given), self._key(), **how)
         self._stream: StreamedFit | None = None
-        self._sample: Any = None
-        if self.encoder is None:
-            self._keep(given, [0])
+        self._sample = None if self.encoder is not None else HeadSample.of(given, [0])
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learns from one mini-batch, which should be a random part of the data. It continues `fit` too.
 
         A random sample of up to 32,768 documents is kept, on which the head is fitted when it is next needed.
+        A pickle leaves the sample out. After one, documents that the model draws and answers stand in for it.
         """
         if self.encoder is not None:
             raise InputError("partial_fit takes counts. With an encoder use fit, which streams what outgrows memory.")
         given = self._training_data(X, y, sample_weight, reset=not self.__sklearn_is_fitted__())
         stream: Any = getattr(self, "_stream", None)
-        if self.__sklearn_is_fitted__() and stream is None and getattr(self, "_sample", None) is None:
-            self._keep(self._replayed(), [0])
-        sample = getattr(self, "_sample", None)
-        seen = (
-            given[1:] if sample is None else [np.concatenate(pair) for pair in zip(sample[1:3], given[1:], strict=True)]
-        )
-        model = self._model(*seen)
+        if self.__sklearn_is_fitted__() and getattr(self, "_sample", None) is None:
+            seen, weight = getattr(self, "_seen", (_ASSUMED_DOCUMENTS, 1.0))
+            self._sample = HeadSample.drawn_from(self.model_, self.n_features_in_, seen, weight)
+        earlier: HeadSample | None = getattr(self, "_sample", None)
+        sample = HeadSample.of(given, [0, 0 if earlier is None else earlier.seen])
+        sample = sample if earlier is None else earlier.joined(sample)
+        model = self._model(*sample.rows[1:])
         if self.__sklearn_is_fitted__():
             size = len(self.model_.params["beta_0"] if stream is None else stream.earlier.params["beta_0"])
             if self.num_topics not in (None, size):
@@ -160,50 +168,24 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         stream = stream or self._new_stream(model, given)
         stream.model = model
         stream.update(self._corpus(*given))
-        self._stream, self._fitted = stream, None
-        self._keep(given, [*stream.key_data, len(stream.records)])
+        self._stream, self._fitted, self._sample = stream, None, sample
         return self
 
-    def _new_stream(self, model: models.TopicModel, given: Batch) -> StreamedFit:
+    def _new_stream(self, model: models.TopicModel, given: Rows) -> StreamedFit:
         classes = tuple(range(len(self.classes_))) if self._response == "labels" else ()
         tags: Any = dict.fromkeys(range(given[1].shape[1]), 1) if self._response == "tags" else {}
         stream = StreamedFit(model, given[0].shape[1], classes, tags, np.asarray(jax.random.key_data(self._key())))
-        if self.__sklearn_is_fitted__():
-            sample = self._sample[:3]
-            stream.take_over(self.model_, self._corpus(*sample), -(-len(sample[1]) // len(given[1])))
+        if (sample := getattr(self, "_sample", None)) is not None:
+            batches = -(-min(sample.seen, HEAD_SAMPLE) // len(given.weights))
+            stream.take_over(self.model_, self._corpus(*sample.rows), batches)
         return stream
-
-    def _replayed(self) -> Batch:
-        """Pickles before version 3 have no documents. Some that the model draws and answers stand in for them."""
-        warn("This pickle keeps no documents, so drawn ones stand in. For the full accuracy, call fit again.")
-        fitted, generator = self.model_, np.random.default_rng(0)
-        topics = np.asarray(self.components_, float)
-        length = max(round(float(fitted._result.preparation.main.mean_length)), 1)
-        shares = generator.dirichlet(np.full(len(topics), 1 / len(topics)), _REPLAYED_DOCUMENTS)
-        sizes, words = generator.multinomial(length, shares), topics.shape[1]
-        columns = [generator.choice(words, size, p=p / p.sum()) for p, size in zip(topics, sizes.sum(0), strict=True)]
-        rows = np.repeat(np.tile(np.arange(len(sizes)), len(topics)), sizes.T.ravel())
-        X = sp.csr_array((np.ones(len(rows)), (rows, np.concatenate(columns))), (len(sizes), words))
-        y = np.asarray(fitted.decision_function(X) > 0, np.int8) if self._response == "tags" else fitted.predict(X)
-        return X, y, np.ones(len(y))
-
-    def _keep(self, given: Batch, seed: list[Any]) -> None:
-        """Each document draws a number once, and those with the lowest stay."""
-        columns: list[Any] = [*given, np.random.default_rng(seed).random(len(given[1]))]
-        if (old := getattr(self, "_sample", None)) is not None:
-            columns = [
-                sp.vstack([old[0], columns[0]], "csr"),
-                *map(np.concatenate, zip(old[1:], columns[1:], strict=True)),
-            ]
-        kept = np.sort(np.argsort(columns[3])[:HEAD_SAMPLE])
-        self._sample = tuple(column[kept] for column in columns)
 
     @property
     def model_(self) -> Fitted:
         check_is_fitted(self)
         if self._fitted is None:
-            assert self._stream is not None
-            self._fitted = self._stream.finish(self._corpus(*self._sample[:3]))
+            assert self._stream is not None and self._sample is not None
+            self._fitted = self._sample.recalibrated(self._stream.finish(self._corpus(*self._sample.rows)))
         return self._fitted
 
     @property
@@ -253,17 +235,17 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         check_non_negative(X, type(self).__name__)
         return X
 
-    def _training_data(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
+    def _training_data(self, X: Any, y: Any, weights: Any, reset: bool) -> Rows:
         if self.encoder is not None:
             # The checks of y see a column of ones in place of the texts.
             _, y, weights = dataclasses.replace(self, encoder=None)._checked(
                 np.ones((len(texts := _texts(X)), 1)), y, weights, True
             )
-            return texts, self._encode(y, reset), weights
+            return Rows(texts, self._encode(y, reset), weights)
         X, y, weights = self._checked(X, y, weights, reset)
-        return X, self._encode(y, reset), weights
+        return Rows(X, self._encode(y, reset), weights)
 
-    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
+    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> Rows:
         X = X if reset else self._by_name(X)
         if self._response is None:
             X = validate_data(self, X, accept_sparse="csr", reset=reset)
@@ -272,7 +254,7 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             X, y = validate_data(self, X, y, accept_sparse="csr", reset=reset, **self._target_checks)
         check_non_negative(X, type(self).__name__)
         weights = checked_weights(np.ones(X.shape[0]) if weights is None else weights, X.shape[0])
-        return sp.csr_array(X), y, weights
+        return Rows(sp.csr_array(X), y, weights)
 
     def _encode(self, y: Any, reset: bool) -> np.ndarray:
         return y
@@ -287,6 +269,22 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 def _texts(X: Any) -> list[str]:
     """A frame or an array may have them as its one column."""
     return as_texts(np.asarray(X, object)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X)
+
+
+def _as_column(y: Any) -> np.ndarray:
+    """NumPy would spell a NaN in a list of names as one more name."""
+    return column_or_1d(np.asarray(y, object if isinstance(y, list | tuple) else None), warn=True)
+
+
+def _with_known(y: Any, classes: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The labels as they were given, and whether each is one."""
+    labels = _as_column(y)
+    return labels, np.array([label is not None for label in settled_labels(labels.tolist(), classes, "y")], bool)
+
+
+def _plain(labels: np.ndarray) -> np.ndarray:
+    """Without the missing ones, objects can have the type that scikit-learn expects of classes."""
+    return np.array(labels.tolist()) if labels.dtype == object else labels
 
 
 def _is_calibrated(estimator: _TopicEstimator) -> bool:
@@ -308,7 +306,7 @@ class _HingeEstimator(_TopicEstimator):
 class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
     """`mmjax.MMLDA`. `features="words"` adds the histogram; `class_weight` is as in scikit-learn.
 
-    A label of None marks an unlabelled document.
+    A label of None, NaN or "" marks an unlabelled document. So does −1 beside names or beside 0, 1, 2 and so on.
     """
 
     class_weight: Any = None
@@ -327,6 +325,9 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """`classes` lists all classes, and is needed in the first call."""
         is_fitted = self.__sklearn_is_fitted__()
+        if classes is not None:
+            listed, is_known = _with_known(classes, self.classes_.tolist() if is_fitted else ())
+            classes = _plain(listed[is_known])
         if classes is None and not is_fitted:
             raise InputError("classes must be passed on the first call to partial_fit.")
         if classes is not None and is_fitted and not np.array_equal(np.unique(classes), self.classes_):
@@ -355,30 +356,48 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
         best = self._scores(X).argmax(1)
         return self._answers(self.classes_[best], X, abstain)
 
-    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> Batch:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the documents that have a label."""
+        labels, is_known = _with_known(y, self.classes_.tolist())
+        weights = is_known * checked_weights(
+            np.ones(len(labels)) if sample_weight is None else sample_weight, len(labels)
+        )
+        if not weights.any():
+            raise InputError("No document has a label to score against. Give some.")
+        predicted = self.predict(X)
+        check_length("labels", len(labels), len(predicted))
+        return float(accuracy_score(_plain(labels[is_known]), predicted[is_known], sample_weight=weights[is_known]))
+
+    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> Rows:
         """scikit-learn's checks see only the labels that there are."""
         if y is None and self.seed_words:
             y = [None] * (X.shape[0] if hasattr(X, "shape") else len(X))
-        if y is None or sp.issparse(y) or np.asarray(y).dtype != object:
+        if y is None or sp.issparse(y):
             return super()._checked(X, y, weights, reset)
-        labels = column_or_1d(np.asarray(y), warn=True)
-        X, _, weights = super()._checked(X, np.zeros(len(labels)), weights, reset)
-        return X, labels, weights
+        labels = _as_column(y)
+        # Floats of which none is finite are a mistake, and get scikit-learn's error.
+        is_void = labels.dtype.kind == "f" and not np.isfinite(labels).any() and not self.seed_words
+        X, _, weights = super()._checked(X, labels if is_void else np.zeros(len(labels)), weights, reset)
+        return Rows(X, labels, weights)
 
     def _corpus(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Corpus:
-        corpus = super()._corpus(X, y, weights)
+        labels: Any = SettledLabels(code if code >= 0 else None for code in y.tolist())
         classes = range(len(self.classes_)) if self.seed_words else np.unique(y[y >= 0]).tolist()
-        return recoded(corpus, tuple(classes), {})
+        return recoded(super()._corpus(X, labels, weights), tuple(classes), {})
 
     def _encode(self, y: Any, reset: bool) -> np.ndarray:
-        is_known = np.array([not is_missing(label) for label in y]) if y.dtype == object else np.ones(len(y), bool)
-        y = y[is_known] if is_known.all() else np.array(y[is_known].tolist())
+        declared = getattr(self, "_declared_classes", None) if reset else self.classes_
+        known = [] if declared is None else np.unique(declared).tolist()
+        labels, is_known = _with_known(y, known)
+        y = _plain(labels[is_known])
         check_classification_targets(y)
         if reset:
             seeded = list(dict(self.seed_words or ()))
-            self.classes_ = np.unique(getattr(self, "_declared_classes", [*y, *seeded] if seeded else y))
+            check_spelling(seeded, y.tolist())
+            self.classes_: np.ndarray = np.unique(known or ([*y, *seeded] if seeded else y))
         if len(self.classes_) < 2:
-            raise InputError(f"y has only one class, {self.classes_[0]!r}. Give at least two classes.")
+            found = f"only one class, {self.classes_[0]!r}" if len(self.classes_) else "no labels"
+            raise InputError(f"y has {found}. Give at least two classes.")
         if not np.isin(y, self.classes_).all():
             raise InputError(f"y has labels outside of classes: {np.setdiff1d(y, self.classes_)!r}. List them all.")
         codes = np.full(len(is_known), -1)

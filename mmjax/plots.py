@@ -72,7 +72,7 @@ def topic_images(fitted: Fitted, shape: tuple[int, int]) -> Figure:
 
 def patches(fitted: Fitted, data: Any, count: int = 6) -> Figure:
     """Each topic's most typical patches among these photographs."""
-    corpus = fitted._corpus(data)
+    corpus = fitted._data_set(data)
     strips = _pictures.typical_patches(fitted, corpus, np.asarray(fitted.transform(corpus)), count)
     return picture_grid(strips, _titles(fitted), 4, 0.5 * count, 0.8)
 
@@ -116,7 +116,7 @@ def _overlays(maps: list[tuple[Any, np.ndarray]], names: list[Any]) -> Figure:
 
 def topic_maps(fitted: Fitted, data: Any, count: int = 6) -> Figure:
     """The strongest topic at each place of the first `count` photographs."""
-    corpus = fitted._corpus(data)[:count]
+    corpus = fitted._data_set(data)[:count]
     items, mixes = _pictures.photographs(fitted, corpus)[1], np.asarray(fitted.transform(corpus))
     maps = [(item, _pictures.main_topic_map(fitted, corpus, row, mixes[row])) for row, item in enumerate(items)]
     return _overlays(maps, [f"topic {topic}" for topic in range(fitted.model.num_topics)])
@@ -124,12 +124,12 @@ def topic_maps(fitted: Fitted, data: Any, count: int = 6) -> Figure:
 
 def regions(fitted: Fitted, data: Any, count: int = 6) -> Figure:
     """The objects that the model finds in the first `count` photographs."""
-    return _overlays(list(_pictures.object_maps(fitted, fitted._corpus(data)[:count])), list(fitted.object_names))
+    return _overlays(list(_pictures.object_maps(fitted, fitted._data_set(data)[:count])), list(fitted.object_names))
 
 
 def evidence(fitted: Fitted, data: Any, count: int = 6) -> Figure:
     """The first `count` photographs, lit where the topics spoke for their predictions."""
-    corpus = fitted._corpus(data)[:count]
+    corpus = fitted._data_set(data)[:count]
     pairs = list(zip(_pictures.photographs(fitted, corpus)[1], fitted.explain(corpus), strict=True))
     shown = [_pictures.lit(_pictures.thumbnail(item), _pictures.evidence_map(fitted, item, why)) for item, why in pairs]
     return picture_grid(

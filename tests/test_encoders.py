@@ -20,6 +20,7 @@ from experiments.benchmarks.encoder import onnx_encoder
 from mmjax import Corpus, InputError
 from mmjax._data import vectors
 from mmjax._io.language import bert
+from mmjax._io.language.words import piece_spans
 from mmjax._paths import cache_folder
 from mmjax.estimators import LDATransformer, MMLDAClassifier
 from tests import made
@@ -202,3 +203,45 @@ def test_the_commands(cli, folder):
     )
     assert "--encoder minilm" in cli("fit", "train.csv", "--topics", made.TOPICS, "--out", "plain").stderr
     assert "Training had no encoder" in cli("predict", "plain", "test.csv", "--encoder", "moved", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("chunk", "pieces", "expected"),
+    [
+        ("今日はとても良い天気ですね", "▁今日は とても 良い 天気 ですね", "今日は とても 良い 天気 ですね"),
+        ("ส่งเร็วมาก", "▁ ส่ง เร็ว มาก", "ส ส่ง เร็ว มาก"),
+        ("今日は天気です", "[UNK] 日 は 天 [UNK] て ##す", "今 日 は 天 気 で す"),
+        ("Naïve𒀀x", "▁Na ï ve <unk> x", "Na ï ve 𒀀 x"),
+        ("Straße,ﬁn好吃", "straße , fin [UNK] [UNK]", "Straße , ﬁn 好 吃"),
+    ],
+)
+def test_each_piece_gets_its_own_characters(chunk, pieces, expected):
+    assert [chunk[slice(*span)] for span in piece_spans(chunk, pieces.split())] == expected.split()
+
+
+def test_the_window_is_the_stored_one_or_the_tokenisers(tmp_path):
+    full, bare = made.bert(tmp_path / "full"), made.bert(tmp_path / "bare")
+    (full / "tokenizer_config.json").write_text(json.dumps({"model_max_length": 12}))
+    trained = Corpus.from_texts(["dog van " * 10], encoder=full)
+    ((long, _),), ((short, _),) = tokens(trained), tokens(Corpus.from_texts(["dog van " * 5], encoder=bare))
+    np.testing.assert_allclose(long, np.r_[short, short], atol=2e-3)
+    moved = trained._origin.encoder.with_weights(bare)
+    np.testing.assert_array_equal(moved._run(["dog van " * 10])[0].vectors, long)
+
+
+def test_do_lower_case_is_honoured(tmp_path):
+    for name, lowers in (("cased", False), ("lowered", True)):
+        folder = made.bert(tmp_path / name)
+        cased = json.loads((folder / "tokenizer.json").read_text()) | {"normalizer": None}
+        (folder / "tokenizer.json").write_text(json.dumps(cased))
+        (folder / "sentence_bert_config.json").write_text(json.dumps({"max_seq_length": 24, "do_lower_case": lowers}))
+        (upper, _), (lower, _) = tokens(Corpus.from_texts(["DOG", "dog"], encoder=folder))
+        assert np.allclose(upper, lower, atol=2e-3) == lowers
+
+
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_offline_a_file_that_is_not_cached_is_an_error_that_says_so(monkeypatch, tmp_path, is_needed):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match=r"not in the Hugging Face cache.*offline"):
+        bert._ENCODERS.file(bert.MINILM, "sentence_bert_config.json", is_needed=is_needed)

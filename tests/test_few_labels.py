@@ -12,7 +12,6 @@ from numpyro import handlers
 from sklearn.linear_model import Ridge
 
 import mmjax
-from mmjax._io.seed_file import read_seed_words
 from mmjax.estimators import LDATransformer, MMLDAClassifier
 from mmjax.inference._batch import arrange
 from mmjax.inference._latent.summaries import Centred, ridge_scores
@@ -145,24 +144,6 @@ def test_with_an_encoder_a_seed_word_need_not_occur(minilm):
     corpus = mmjax.Corpus.from_texts(texts, encoder="minilm")
     fitted = mmjax.fit(mmjax.MMLDA(6, seed_words={"pets": "animal", "travel": "transport"}), corpus)
     assert fitted.predict(texts).tolist() == ["pets"] * 3 + ["travel"] * 3
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "big cats: lion, snow leopard\n7: seven\n",
-        "big cats,lion,snow leopard\r\n7,seven,,\r\n",
-        "# Ours\nClass,Words\nbig\xa0cats,lion,snow leopard\n7,seven",
-        '\ufeffbig cats\tlion\t"snow leopard"\n\n7 seven',
-        "big cats;lion\n7:seven\nbig cats: snow leopard, lion\n",
-    ],
-)
-def test_a_file_of_seed_words(write, text):
-    found = read_seed_words(write("seeds.txt", text))
-    assert {name: sorted(set(words)) for name, words in found.items()} == {
-        "big cats": ["lion", "snow leopard"],
-        "7": ["seven"],
-    }
 
 
 def test_a_theme_without_labels_gets_a_topic_and_is_not_forced_into_a_class():

@@ -1,12 +1,15 @@
 """Input past a limit is refused before it takes memory."""
 
 import gzip
+import io
 import json
 import struct
 import subprocess
 import sys
 import zlib
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
@@ -38,6 +41,20 @@ def lines(template, count):
     return "".join(template.format(number) for number in range(count)).encode()
 
 
+def repeated_value():
+    """A text of 20 MB that is stored once, and stands in 256 rows."""
+    column, file = pa.DictionaryArray.from_arrays([0] * 256, ["a" * 20_000_000]), io.BytesIO()
+    pq.write_table(
+        pa.table({"text": column}),
+        file,
+        compression="zstd",
+        store_schema=False,
+        write_statistics=False,
+        dictionary_pagesize_limit=2**26,
+    )
+    return file.getvalue()
+
+
 MATRIX_MARKET = b"%%MatrixMarket matrix coordinate real general\n"
 CASES = {
     "word": ("a.svm", b"0 1:1\n1 4000000000:1\n", [], "5,000,000"),
@@ -50,6 +67,15 @@ CASES = {
     "tags": ("e.svm", lines("0,{} 1:1\n", 50_001), [], "50,000"),
     "documents × tags": ("f.svm", 2 * lines("0,{} 1:1\n", 40_000), [], "2,000,000,000"),
     "line": ("g.svm.gz", 1_000 * gzip.compress(b"1:1 " * 1_000_000), [], "64,000,000"),
+    "unpacked bytes": (
+        "a.csv.gz",
+        b"".join([gzip.compress(b"text\n"), *1_001 * [gzip.compress(4 * (b"a" * 999_999 + b"\n"))]]),
+        [],
+        "4,000,000,000",
+    ),
+    "cells": ("b.csv.gz", gzip.compress(b"text,label\n") + 51 * gzip.compress(b"a,b\n" * 1_000_000), [], "100,000,000"),
+    "lines": ("a.jsonl.gz", 101 * gzip.compress(b"{}\n" * 1_000_000), [], "100,000,000"),
+    "a repeated value": ("a.parquet", repeated_value(), [], "4,000,000,000"),
     "pixels": ("a.png", png_header(13_000), [], "150,000,000"),
     "far more pixels": ("b.png", png_header(1_000_000), [], "150,000,000"),
 }

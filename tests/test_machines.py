@@ -141,10 +141,23 @@ def test_an_option_that_xla_has_dropped_is_left_out(monkeypatch):
     assert _xla.jit(abs, is_many_small_steps=True)(-2) == 2
 
 
-def test_the_memory_is_a_containers_if_that_is_less(monkeypatch, tmp_path):
-    monkeypatch.setattr(_cores, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [
+        ("0::/", "memory.max"),
+        ("0::/slurm/job_7/step_0", "slurm/job_7/step_0/memory.max"),
+        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max"),
+        ("5:cpu:/other\n4:memory:/slurm/job_7", "memory/slurm/job_7/memory.limit_in_bytes"),
+        ("4:memory:/docker/1f3", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_the_memory_is_a_cgroups_if_that_is_less(monkeypatch, tmp_path, membership, file):
+    (tmp_path / "cgroup").write_text(membership)
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    monkeypatch.setattr(_cores, "_OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(_cores, "_CGROUP_ROOT", tmp_path)
     for written, expected in (("max\n", psutil.virtual_memory().total), ("1048576\n", 2**20)):
-        (tmp_path / "memory.max").write_text(written)
+        (tmp_path / file).write_text(written)
         assert _cores.memory_limit.__wrapped__() == expected
 
 

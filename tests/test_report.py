@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_fscore_support
 import mmjax
 from mmjax import plots
 from mmjax._cli.job import with_baseline
-from mmjax._data.tokeniser import token_spans, tokenise
+from mmjax._data.tokeniser import Tokeniser
 from mmjax._report import mistakes, report_page, verdict
 from tests import made
 from tests.fixtures import make as fixtures
@@ -125,7 +125,7 @@ def test_the_baseline_learns_and_is_stored(kind, least, tmp_path):
 @given(st.text("abÉß'’ \n.!+#猫犬कि", max_size=30), st.integers(1, 3), st.integers(0, 2))
 def test_spans_are_found_for_every_token(text, ngrams, stem_length):
     options = (ngrams, stem_length, frozenset({"a", "猫"}))
-    assert sorted(token for token, _ in token_spans(text, *options)) == sorted(tokenise(text, *options))
+    assert sorted(token for token, _ in Tokeniser(*options).with_spans(text)) == sorted(Tokeniser(*options)(text))
 
 
 def test_the_deciding_words_are_marked_in_the_text_as_written():

@@ -118,11 +118,6 @@ def test_what_r_writes_for_a_missing_value(write):
     assert (corpus.texts, list(corpus.labels)) == (["cats", "NA", "dogs", ""], ["pets", "NA", None, "pets"])
 
 
-def test_minus_one_may_mean_unlabelled(write):
-    with pytest.warns(MmjaxWarning, match="-1.*unlabelled"):
-        mmjax.read(write("t.csv", "text,label\na,0\nb,1\nc,2\nd,-1\n"))
-
-
 @pytest.mark.filterwarnings("ignore::mmjax.MmjaxWarning")
 def test_an_empty_text_keeps_its_row(write):
     training = mmjax.read(write("t.csv", "text,label\nfirst,a\nthird,b\n"))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import mmjax
 from mmjax import Corpus, InputError
-from mmjax._data.tokeniser import tokenise
+from mmjax._data.tokeniser import Tokeniser
 from tests import made
 
 pytestmark = pytest.mark.filterwarnings("ignore:Ignored|.* no known words")
@@ -42,19 +42,19 @@ def reader():
     ],
 )
 def test_tokens_of_every_script(text, tokens):
-    assert tokenise(text, 1, 0, frozenset()) == tokens.split()
+    assert Tokeniser()(text) == tokens.split()
 
 
 def test_characters_come_in_runs_one_longer_than_words_do():
     words, edges = ["very", "good", "very good"], ["‹好", "快›", "‹好吃", "。快›"]
     characters = ["好", "吃", "。", "快", "好吃", "吃。", "。快", "好吃。", "吃。快"]
-    assert tokenise("好吃。快 very good", 2, 0, frozenset()) == words + characters + edges
+    assert Tokeniser(2)("好吃。快 very good") == words + characters + edges
 
 
 @given(st.text(), st.text())
 def test_a_space_parts_tokens_and_no_token_has_one(first, second):
-    apart = [tokenise(text, 1, 0, frozenset()) for text in (first, second)]
-    assert sorted(tokenise(f"{first} \n{second}", 1, 0, frozenset())) == sorted(apart[0] + apart[1])
+    apart = [Tokeniser()(text) for text in (first, second)]
+    assert sorted(Tokeniser()(f"{first} \n{second}")) == sorted(apart[0] + apart[1])
     assert all(token.split() == [token] for token in apart[0])
 
 
@@ -253,3 +253,19 @@ def test_evidence_is_by_word_and_no_list_repeats_one():
         words = " ".join(tokens).split()
         assert len(set(words)) == len(words)
         assert "cheq…" not in words or not {"cheque", "cheques"} & set(words)
+
+
+def test_an_elided_article_is_a_word_of_its_own():
+    text = "L’eau d'Évian, jusqu'à aujourd'hui; dell'arte; it's o'clock, м'ясо"
+    expected = ["l", "eau", "d", "évian", "jusqu", "à", "aujourd'hui", "dell", "arte", "it's", "o'clock", "м'ясо"]
+    assert Tokeniser()(text) == [token for token, _ in Tokeniser().with_spans(text)] == expected
+    assert mmjax.Corpus.from_texts(["l'eau et l'oiseau"], stop_words="fr").vocabulary == ("eau", "oiseau")
+
+
+def test_stop_words_pass_through_the_tokeniser(write):
+    table = write("t.csv", "text\nSend the e-mail in Oct. from New York\nnew mail\n")
+    corpus = mmjax.read(table, stop_words=write("stop.txt", "Oct.\ne-mail\nNew York\nthe\n"))
+    words = [[corpus.vocabulary[word] for word in row.nonzero()[0]] for row in corpus.counts.toarray()]
+    assert words == [["from", "in", "send"], ["mail", "new"]]
+    english = mmjax.Corpus.from_texts(["It's Anna's, isn't it? We can't say"], stop_words="en")
+    assert english.vocabulary == ("?", "anna's", "say")

@@ -18,6 +18,7 @@ from mmjax._fitted.fitted import Fitted, load
 from mmjax._io.locating import locate
 from mmjax._io.read import encode
 from mmjax._io.readers.count_files import CountFiles
+from mmjax._io.request import Purpose
 
 _DOCUMENTS_PER_PART = 32_768
 
@@ -29,10 +30,10 @@ def load_model(path: Path, given: dict[str, Any]) -> Fitted:
     return fitted._with_weights(given.get("dino"), given.get("encoder"))
 
 
-def _locate(fitted: Fitted, given: dict[str, Any]) -> Any:
+def _locate(fitted: Fitted, given: dict[str, Any], purpose: Purpose = "applying") -> Any:
     options: dict[str, Any] = {name: given.get(name) for name in READING}
     kind, response = getattr(fitted._encoder, "kind", None), next(iter(fitted.model._responses()), None)
-    source = locate(given["data"], like=fitted, response=response, **options)
+    source = locate(given["data"], like=fitted, response=response, purpose=purpose, **options)
     if isinstance(source, CountFiles) and kind is not None:
         raise InputError(
             f"{source.path} was taken for a count file, but the model was trained on {kind}. "
@@ -41,8 +42,8 @@ def _locate(fitted: Fitted, given: dict[str, Any]) -> Any:
     return source
 
 
-def read_whole(fitted: Fitted, given: dict[str, Any]) -> Corpus:
-    source = _locate(fitted, given)
+def read_whole(fitted: Fitted, given: dict[str, Any], purpose: Purpose = "applying") -> Corpus:
+    source = _locate(fitted, given, purpose)
     found = source.read() if isinstance(source, CountFiles) else source
     guard.check(found)
     say(printable(f"Read {found._summary() if isinstance(found, Corpus) else found.summary()}."))

@@ -29,7 +29,7 @@ def _tuned_svm(train: Any, labels: Any) -> Any:
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
 def demo(out: Path, seed: int) -> None:
     """Train on handwritten digits, compare with LDA followed by an SVM, and draw the topics."""
-    guard.claim(out)
+    guard.claim(picture=out)
     guard.check()
     start_jax()
     import numpy as np

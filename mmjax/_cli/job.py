@@ -16,6 +16,7 @@ from mmjax._cli.unlabelled import with_unlabelled
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal, of_collection
+from mmjax._data.labels import ordered
 from mmjax._data.summary import summary
 from mmjax._errors import InputError, refuse_options
 from mmjax._fitted.baseline import Baseline
@@ -75,13 +76,13 @@ class Job:
 
     def _unlabelled(self, path: Path, like: Any) -> Any:
         options = {name: self.given[name] for name in ("encoding", "skip_damaged")}
-        source = locate(path, like=like, for_training=True, **options)
+        source = locate(path, like=like, purpose="training", **options)
         found: Any = source.read() if isinstance(source, CountFiles) else source
         guard.check(found)
         say(printable(f"Added {len(found):,} unlabelled documents from {path}."))
         return found
 
-    def load(self, holdout: float | None) -> tuple[models.TopicModel, Corpus, Corpus | None]:
+    def load(self, holdout: float | None, baseline: bool = False) -> tuple[models.TopicModel, Corpus, Corpus | None]:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
         source = self._locate()
         whole: Any = source.read() if isinstance(source, CountFiles) else source
@@ -95,6 +96,10 @@ class Job:
         labels: Any = responses.get("labels")
         model = self._model_for(responses)
         check_classes(model, () if labels is None else labels)
+        if baseline and not model.heads:
+            raise InputError("This model predicts nothing, so it has no baseline. Leave --baseline out.")
+        if baseline and model.seed_words and (labels is None or not ordered(labels)):
+            raise InputError("A baseline learns from labels, and there are only seed words. Leave --baseline out.")
         parts: list[Any] = [whole]
         if holdout is not None:
             digests = whole._data.digests if isinstance(whole, Corpus) else of_collection(whole)

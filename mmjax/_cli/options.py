@@ -75,7 +75,7 @@ data = combined(
     click.option(
         "--split",
         metavar="NAME",
-        help="A value of the split column, a sub-folder, or all. Default: train for training, else all.",
+        help="A value of the split column, a sub-folder, or all. Default: train to train, test to score, else all.",
     ),
     click.option(
         "--format",

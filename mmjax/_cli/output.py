@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from mmjax._cli.guard import outputs
+from mmjax._cli.guard import outputs, picture_format
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -48,7 +48,7 @@ def write_csv(rows: Iterable[dict[str, Any]], path: Path | None) -> None:
 
 def write_figure(figure: Any, path: Path) -> None:
     with outputs().writing(path) as file:
-        figure.savefig(file, format="png", dpi=150)
+        figure.savefig(file, format=picture_format(path), dpi=150)
 
 
 def print_json(value: Any) -> None:

@@ -21,7 +21,7 @@ from mmjax._errors import InputError
     help="Documents on which to add each topic's share, NPMI coherence and typical documents.",
 )
 @click.option("--split", metavar="NAME", help="The split of --data.")
-@click.option("--plot", type=PATH, help="Write a PNG picture of the top words, or of typical patches from --data.")
+@click.option("--plot", type=PATH, help="Draw the top words, or typical patches from --data, as PNG, PDF or SVG.")
 @click.option(
     "--ranking",
     type=click.Choice(["distinctive", "plain"]),
@@ -43,7 +43,7 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     from mmjax._cli import applying
     from mmjax._data.texts import excerpt
 
-    guard.claim(plot)
+    guard.claim(picture=plot)
     fitted = applying.load_model(model, given)
     corpus = applying.read_whole(fitted, given) if given["data"] else None
     guard.check()
@@ -133,7 +133,9 @@ def report(model: Path, out: Path, **given: Any) -> None:
 
     guard.claim(out)
     fitted = applying.load_model(model, given)
-    page = report_page(fitted, applying.read_whole(fitted, given), f"{model.name} on {given['data'][0].name}")
+    page = report_page(
+        fitted, applying.read_whole(fitted, given, "scoring"), f"{model.name} on {given['data'][0].name}"
+    )
     with guard.outputs().writing(out) as file:
         file.write(page)
     say(f"Wrote {out}.")
@@ -177,5 +179,5 @@ def name(
         _names(topic, topic_file, "--topic"), _names(class_, class_file, "--class"), strict=True
     ):
         fitted = fitted.with_names(topics, classes)
-    fitted.save(out or model)
+    guard.save(fitted, out or model)
     say(f"Wrote {out or model}.")

@@ -155,9 +155,7 @@ def fit(
     if stream:
         fitted, held = job.fit_streamed(), None
     else:
-        model, corpus, held = job.load(holdout)
-        if baseline and not model.heads:
-            raise InputError("This model predicts nothing, so it has no baseline. Leave --baseline out.")
+        model, corpus, held = job.load(holdout, baseline)
         how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
         if tune:
             chosen = mmjax.sweep(model, corpus, job.default_grid(model, corpus), refit=False, **how)
@@ -179,7 +177,7 @@ def fit(
         raise InputError(f"The fit diverged, so {out} was not written. Lower --tau or --C.")
     if baseline:
         fitted = with_baseline(fitted, corpus, given["seed"])
-    fitted.save(out)
+    guard.save(fitted, out)
     shown = {
         name: value
         for name, value in fitted.chosen.items()
@@ -203,13 +201,13 @@ def fit(
 @click.option("--folds", type=float, help="A number of folds, or a fraction to hold out. Default: by the data's size.")
 @click.option("--seeds", type=COUNT, default=1, show_default=True, help="Fits of each fold.")
 @click.option("--out", type=PATH, help="Write the best model here, fitted on all of DATA.")
-@click.option("--plot", type=PATH, help="Write a PNG picture of the scores here.")
+@click.option("--plot", type=PATH, help="Write a picture of the scores here, as PNG, PDF or SVG.")
 def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, **given: Any) -> None:
     """Score a grid, such as --C 0.1,1,10 --topics 20,40, and print it as CSV.
 
     Without any list, the grid is that of `fit --tune`.
     """
-    guard.claim(plot, model=out)
+    guard.claim(model=out, picture=plot)
     start_jax()
     import mmjax
     from mmjax._cli.job import Job
@@ -226,4 +224,4 @@ def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, 
     if plot is not None:
         output.write_figure(result.plot(), plot)
     if out is not None and result.best is not None:
-        result.best.save(out)
+        guard.save(result.best, out)

@@ -101,4 +101,5 @@ def evaluate(model: Path, as_json: bool, **given: Any) -> None:
     from mmjax._cli import applying
 
     fitted = applying.load_model(model, given)
-    (output.print_json if as_json else output.print_scores)(fitted.evaluate(applying.read_whole(fitted, given)))
+    scores = fitted.evaluate(applying.read_whole(fitted, given, "scoring"))
+    (output.print_json if as_json else output.print_scores)(scores)

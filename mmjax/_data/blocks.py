@@ -58,6 +58,12 @@ class Blocks(Module):
     def has_objects(self) -> bool:
         return getattr(self, "objects", None) is not None
 
+    def documents_with_objects(self) -> Bool[np.ndarray, "documents"]:
+        """In corpus order. On the host."""
+        objects = getattr(self, "objects", None)
+        known = np.zeros(self.document.size) if objects is None else self.by_document(np.asarray(objects) >= 0)  # type: ignore[arg-type]
+        return self.in_corpus_order(np.reshape(known, self.document.shape)) > 0
+
     def with_objects(self, codes: Int[np.ndarray, "objects"], num_objects: int) -> Self:
         """Object i becomes `codes[i]`, and none if that is not below `num_objects`."""
         if not hasattr(self, "objects"):

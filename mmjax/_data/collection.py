@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from mmjax._data.columns import TABLE_BLOCK, Columns
-from mmjax._data.labels import are_flags
+from mmjax._data.labels import SettledLabels, are_flags
 from mmjax._data.summary import summary
 
 
@@ -75,4 +75,5 @@ class Collection:
     def responses(self) -> dict[str, Any]:
         """The values that any item has, as the arguments of a corpus."""
         found = {name: each for name, each in self.values.items() if any(cell is not None for cell in each)}
+        found |= {"labels": SettledLabels(found["labels"])} if "labels" in found else {}
         return found | ({"features": {TABLE_BLOCK: found["features"]}} if "features" in found else {})

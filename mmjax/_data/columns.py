@@ -19,6 +19,7 @@ ROLES = {
     "features": "feature_columns",
     "covariates": "covariate_columns",
 }
+ONE_COLUMN = ("image", "label", "target")
 # The feature block that a table's numeric columns make.
 TABLE_BLOCK = "columns"
 
@@ -27,6 +28,7 @@ TABLE_BLOCK = "columns"
 class Columns:
     """`documents` is the side of a count table that they are on. `blocks` names the columns of data frames that
     were given as feature blocks, and under None as covariates. `by_file` says that each document was a file.
+    `reads_raw` is false for the models that were trained on AnnData's X whatever that held.
     `sources` says where each thing was read from, for the summary alone.
     """
 
@@ -44,6 +46,7 @@ class Columns:
     decimal: str | None = None
     tag_separator: str | None = None
     by_file: bool = False
+    reads_raw: bool = True
     sources: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
     def replace(self, **changes: Any) -> Self:
@@ -57,7 +60,7 @@ class Columns:
     def given(cls, options: dict[str, Any]) -> Self:
         """From the keywords of `read`, which are the command line's flags."""
         roles: dict[str, Any] = {role: _as_columns(name, options.get(name)) for role, name in ROLES.items()}
-        for role in ("image", "label", "target"):
+        for role in ONE_COLUMN:
             if len(roles[role]) > 1:
                 raise InputError(f"{ROLES[role]} is {options[ROLES[role]]!r}. Give one column.")
         if options.get("documents") not in (None, "rows", "columns"):
@@ -88,8 +91,9 @@ def _as_columns(name: str, value: Any) -> tuple[Choice, ...]:
 
 
 def is_missing(value: Any) -> bool:
-    """None, NaN and pandas' NA."""
-    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+    """None, NaN, and pandas' NA and NaT."""
+    is_nan = isinstance(value, float | np.floating) and value != value
+    return value is None or bool(is_nan) or type(value).__name__ in ("NAType", "NaTType")
 
 
 def as_frame(data: Any) -> Any:

@@ -18,12 +18,12 @@ from mmjax._data.data import Data
 from mmjax._data.digests import Digests
 from mmjax._data.encoder import Encoder
 from mmjax._data.joining import joined_data
-from mmjax._data.labels import Label, encode_objects
+from mmjax._data.labels import Label, encode_objects, label_list, settled_labels
 from mmjax._data.module import Module, replaced
 from mmjax._data.origin import Coding, Origin, Source
 from mmjax._data.packing import pack_counts, pack_dense, pack_regions, repacked
 from mmjax._data.responses import RESPONSES, Names
-from mmjax._data.summary import summary
+from mmjax._data.summary import about_missing, summary
 from mmjax._data.texts import as_texts
 from mmjax._data.vectors import Bag, pack_vectors
 from mmjax._data.views import ONLY, Views, main_view
@@ -71,7 +71,8 @@ class Corpus(Module):
         Dense counts, features, covariates and weights may be traced. Their values are then not checked.
 
         Args:
-            labels: A number or a text for each document; None where it has no label.
+            labels: A number or a text for each document; None where it has no label. NaN and "" do too, and so does
+                −1 beside names or beside 0, 1, 2 and so on.
             tags: A collection of tags for each document (None where it is not annotated), or a 0/1 array.
             targets: A number for each document, or a row of them for a head with `raw_targets`; NaN for none.
             features: An array with a row for each document, or a dict of such blocks by name.
@@ -403,7 +404,9 @@ def annotated(
     if is_traced((labels, tags, targets)):
         raise InputError("Labels, tags and targets cannot be traced here. Make the corpus outside, and pass it in.")
     data = Data(Views({ONLY: blocks}), checks.checked_features(features, size), digests=found)
-    corpus = Corpus(data, size, _columns=Columns().with_frames({**checks.by_block(features)}))
+    labels = None if labels is None else settled_labels(label_list(labels))
+    columns = Columns(sources=about_missing(labels)).with_frames({**checks.by_block(features)})
+    corpus = Corpus(data, size, _columns=columns)
     for (name, response), given in zip(RESPONSES.items(), (labels, tags, targets), strict=True):
         corpus = corpus if given is None else corpus._with_response(name, *response.encode(given, size))
     corpus = corpus if covariates is None else corpus.with_covariates(covariates)

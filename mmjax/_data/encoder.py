@@ -60,8 +60,8 @@ class Encoder(abc.ABC):
         """For each token of a text, the words that it stands for, each time with their place."""
         return {}
 
-    def word_rows(self, words: list[str]) -> np.ndarray:
-        """For an encoder of texts: each word's tokens, as counts or as their mean vector."""
+    def word_rows(self, words: list[str], texts: list[str]) -> np.ndarray:
+        """For an encoder of texts: each word's tokens, as counts or as their mean vector; 0 if it is unknown."""
         raise NotImplementedError
 
     def repeats(self, token: str, other: str) -> bool:

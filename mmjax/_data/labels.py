@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._data.columns import as_array, as_frame, column_names, is_missing
-from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_limit
+from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_limit, warn
 
 Label = int | float | str | bool
 UNLABELLED = -1
@@ -56,6 +56,49 @@ def identity(label: Label) -> Label:
     return {"true": True, "false": False}.get(label.lower(), label) if isinstance(label, str) else label
 
 
+class SettledLabels(list[Label | None]):
+    """Labels in which None is the only mark of a missing one, so that a part of them is not judged anew.
+
+    `had_minus_one` says that −1 stood for no label.
+    """
+
+    had_minus_one = False
+
+
+def settled_labels(labels: Iterable[Any], known: Sequence[Label] = (), source: object = "The data") -> SettledLabels:
+    """The one rule for what is no label: None, NaN, pandas' NA, an empty text, and −1 as scikit-learn uses it.
+
+    −1 is a class if a model's `known` classes have it. Without those, it is one among other negative numbers or
+    fractions, and beside nothing but 0 and 1.
+    """
+    if isinstance(labels, SettledLabels):
+        return labels
+    found = SettledLabels(map(canonical, labels))
+    values = {label: identity(label) for label in set(found) if label is not None}
+    others = set(values.values()) - {-1}
+    if len(others) == len(set(values.values())):
+        return found
+    if known:
+        is_class = -1 in map(identity, known)
+    else:
+        is_class = others <= {0, 1} or any(not isinstance(each, str) and (each < 0 or each % 1) for each in others)
+        if others == {0, 1}:
+            warn(f"{source} has the labels -1, 0 and 1, as three classes. If one means unlabelled, leave it empty.")
+    if not is_class:
+        found[:] = [None if label is None or values[label] == -1 else label for label in found]
+        found.had_minus_one = True
+    return found
+
+
+def label_list(labels: Any) -> Any:
+    """From a frame or an array of one column, or any sequence."""
+    if (frame := as_frame(labels)) is not None:
+        labels = frame.to_numpy()
+    if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
+        labels = np.asarray(labels)[:, 0]
+    return labels.tolist() if hasattr(labels, "tolist") else labels
+
+
 def labels_as_written(texts: Sequence[str | None], known: Sequence[Label] = ()) -> list[Label | None]:
     """Numbers where that loses nothing, and else texts: the codes 345.1 and 345.10 are two labels.
 
@@ -92,11 +135,7 @@ def check_length(what: str, length: int, num_documents: int) -> None:
 
 
 def encode_labels(labels: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label, ...]]:
-    if (frame := as_frame(labels)) is not None:
-        labels = frame.to_numpy()
-    if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
-        labels = np.asarray(labels)[:, 0]
-    values = [canonical(label) for label in (labels.tolist() if hasattr(labels, "tolist") else labels)]
+    values = list(map(canonical, label_list(labels)))
     check_length("labels", len(values), num_documents)
     classes = ordered(values)
     check_limit("The number of classes", len(classes), MAX_CLASSES, "For numeric responses, use targets.")

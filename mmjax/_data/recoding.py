@@ -7,7 +7,7 @@ import numpy as np
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import Label, positions
+from mmjax._data.labels import Label, label_list, positions, settled_labels
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 
@@ -18,15 +18,18 @@ def with_response(corpus: Corpus, response: str) -> Corpus:
     if response in responses and (kind.names_in(corpus) or not kind.names_field):
         return corpus
     labels = responses.get("labels")
+    if response == "targets" and "no label" in corpus._columns.sources:
+        raise InputError("These numbers were read as classes, and -1 as no label. Give them as targets (response=).")
     if labels is not None and not is_traced(labels) and (found := kind.from_labels(np.asarray(labels), corpus.classes)):
         return corpus._with_response(response, *found)
     raise InputError(f"This needs {response}, and the data has none. {kind.remedy}")
 
 
-def with_truth(corpus: Corpus, response: str, truth: Any) -> Corpus:
-    """The same documents with these labels, tags or targets."""
+def with_truth(corpus: Corpus, response: str, truth: Any, classes: tuple[Label, ...] = ()) -> Corpus:
+    """The same documents with these labels, tags or targets, for a model of these classes."""
     if is_traced(truth):
         raise InputError("Labels, tags and targets cannot be traced here. Make the corpus outside, and pass it in.")
+    truth = settled_labels(label_list(truth), classes) if response == "labels" else truth
     return corpus._with_response(response, *RESPONSES[response].encode(truth, len(corpus)))
 
 

@@ -12,6 +12,11 @@ def _counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
+def about_missing(labels: Any) -> dict[str, str]:
+    """An entry for the summary's `sources`, if −1 stood for no label."""
+    return {"no label": "-1"} if getattr(labels, "had_minus_one", False) else {}
+
+
 def summary(noun: str, size: int, responses: Mapping[str, Any], sources: Mapping[str, str], tokens: str = "") -> str:
     """`responses` has a value for each document under "labels", "tags" or "targets", with None or NaN for none."""
 
@@ -32,9 +37,12 @@ def summary(noun: str, size: int, responses: Mapping[str, Any], sources: Mapping
             found.append(_counted(len(names), *_NOUNS[name]) + source(name))
         if missing := size - len(known):
             lack = {"labels": "no label", "tags": "no annotation", "targets": "no number"}[name]
-            notes.append(f"{_counted(missing, 'has', 'have')} {lack}")
+            notes.append(
+                f"{_counted(missing, 'has', 'have')} {lack}" + (f" ({sources[lack]})" if lack in sources else "")
+            )
     found += [name + source(name) for name in ("features", "covariates") if name in sources]
     notes += [f"only the split {sources['split']}"] if "split" in sources else []
+    notes += [f"decoded as {sources['encoding']}"] if "encoding" in sources else []
     notes += [f"without {sources['ignored']}"] if "ignored" in sources else []
     documents = _counted(size, noun, noun + "s") + (f" of {tokens}" if tokens else "") + source("documents")
     return "; ".join([f"{documents}, and {', and '.join(found) or 'no labels'}", *notes])

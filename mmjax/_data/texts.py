@@ -7,6 +7,7 @@ import functools
 import hashlib
 import itertools
 import numbers
+import re
 import unicodedata
 import weakref
 from collections.abc import Iterable
@@ -22,13 +23,13 @@ from mmjax._data.packing import pack_counts
 from mmjax._data.tokeniser import (
     STEM_MARK,
     Span,
+    Tokeniser,
     bare,
     normalised,
+    plain_words,
     share_a_word,
     stem,
     stop_list,
-    token_spans,
-    tokenise,
 )
 from mmjax._errors import InputError
 
@@ -107,7 +108,7 @@ _LEARNED_FROM: weakref.WeakKeyDictionary[Collection, tuple[Any, ...]] = weakref.
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TextEncoder(Encoder, stored_as="texts"):
-    """`tokeniser` is "unicode", or "scikit-learn" for the models that were trained with that library's pattern."""
+    """`tokeniser` is "unicode-2". Stored models keep the earlier "unicode", or "scikit-learn" for that library's."""
 
     vocabulary: tuple[str, ...]
     tokeniser: str = "scikit-learn"
@@ -131,12 +132,12 @@ class TextEncoder(Encoder, stored_as="texts"):
         stops, are_enough = stop_list(stop_words), len(texts) >= _ENOUGH_TEXTS
         if ngrams is None:
             sample = texts[:: -(-len(texts) // _TEXTS_TO_MEASURE)]
-            are_short = np.median([len(tokenise(text, 1, 0, frozenset())) for text in sample]) <= _WORDS_IN_SHORT_TEXTS
+            are_short = np.median([len(Tokeniser()(text)) for text in sample]) <= _WORDS_IN_SHORT_TEXTS
             ngrams = 2 if are_short and are_enough else 1
         stem_length = _whole("stem_length", _STEM_LENGTH * are_enough if stem_length is None else stem_length, 0, 20)
         least = _number_of_texts("min_df", 1 + are_enough if min_df is None else min_df, len(texts))
         most = _number_of_texts("max_df", 1.0 if max_df is None else max_df, len(texts))
-        empty = cls((), "unicode", _whole("ngrams", ngrams, 1, _LONGEST_NGRAM), stem_length, stops)
+        empty = cls((), "unicode-2", _whole("ngrams", ngrams, 1, _LONGEST_NGRAM), stem_length, stops)
         ids: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         columns, sizes = _counted(texts, empty._analyser, ids.__getitem__)
         frequency = dict(zip(ids, np.bincount(_as_counts(columns, sizes, len(ids)).indices).tolist(), strict=True))
@@ -163,9 +164,11 @@ class TextEncoder(Encoder, stored_as="texts"):
             from sklearn.feature_extraction.text import CountVectorizer
 
             return CountVectorizer(preprocessor=_folded).build_analyzer()
-        return functools.partial(
-            tokenise, ngrams=self.ngrams, stem_length=self.stem_length, stop_words=frozenset(self.stop_words)
-        )
+        return self._tokeniser
+
+    @functools.cached_property
+    def _tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.ngrams, self.stem_length, frozenset(self.stop_words), self.tokeniser != "unicode-2")
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -186,16 +189,23 @@ class TextEncoder(Encoder, stored_as="texts"):
 
     def words_of(self, text: str) -> dict[str, list[tuple[str, Span]]]:
         found: dict[str, list[tuple[str, Span]]] = collections.defaultdict(list)
-        for token, spans in token_spans(text, self.ngrams, self.stem_length, frozenset(self.stop_words)):
+        for token, spans in self._tokeniser.with_spans(text):
             # Without spaces, a run of characters is the nearest thing to a word.
             is_spaced = " " in token or token.endswith(STEM_MARK)
             found[token] += [(normalised(text[slice(*span)]) if is_spaced else bare(token), span) for span in spans]
         return found
 
-    def word_rows(self, words: list[str]) -> np.ndarray:
-        """Without stems, which would match other words too."""
-        is_word = np.array([not word.endswith(STEM_MARK) for word in self.vocabulary])
-        return self.encode(Collection.of_texts(words)).blocks.to_csr().toarray() * is_word
+    def word_rows(self, words: list[str], texts: list[str]) -> np.ndarray:
+        """A phrase counts only as a whole: as its own token, or as its longest parts if it stands in the texts."""
+        rows = np.zeros((len(words), len(self.vocabulary)), np.float32)
+        for row, phrase in zip(rows, words, strict=True):
+            columns = [self._columns[token] for token in self._tokeniser.longest_tokens(phrase)]
+            pattern = re.compile(r"\W*".join(map(re.escape, plain_words(phrase))))
+            if min(columns, default=-1) >= 0 and (
+                len(columns) == 1 or any(map(pattern.search, map(normalised, texts)))
+            ):
+                row[columns] = 1
+        return rows
 
     def repeats(self, token: str, other: str) -> bool:
         return share_a_word(token, other, self.stem_length)

@@ -1,6 +1,9 @@
 """Splits text in any script into tokens."""
 
+import collections
+import dataclasses
 import functools
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -21,6 +24,13 @@ _RUN = rf"(?:{_UNSPACED}\p{{M}}*\p{{Terminal_Punctuation}}?)+"
 _TOKEN = rf"({_RUN})|({_PIECE}(?:'{_PIECE})*(?:(?:\+\+|#)(?!\w))?|\p{{Emoji_Presentation}}|\p{{So}}|[!?])"
 _CHARACTER = r"\P{M}\p{M}*"
 
+# The articles, pronouns and prepositions that French, Italian and Catalan join to a word that starts with a vowel.
+_ELIDED = "[cdjlmnst]|qu|jusqu|lorsqu|puisqu|quoiqu|un|gl|all|dall|dell|nell|sull|quell|quest"
+_ELISION = rf"(?i)(?<![\w'])({_ELIDED})'(?=[aeiouyhàáâèéêìíîòóôùúûœæ])"
+# What English joins to the end of a word.
+_CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "n't", "'t")
+# Stems are cached by so many code points of their word, so that a huge word does not stay in memory.
+_LONGEST_STEM = 80
 Span = tuple[int, int]
 
 
@@ -49,55 +59,107 @@ def _edges(characters: list[Any], ngrams: int) -> Iterator[tuple[str, list[Any],
         yield "", characters[-size:], _END
 
 
-@functools.lru_cache(maxsize=2**16)
 def stem(word: str, length: int) -> str | None:
     """The word's first characters, each with its marks; None if it has fewer."""
+    return _stem(word[:_LONGEST_STEM], length)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _stem(word: str, length: int) -> str | None:
     start = _compiled(rf"(?:\p{{L}}\p{{M}}*){{{length}}}").match(word)
     return start and start[0] + STEM_MARK
 
 
-def tokenise(text: str, ngrams: int, stem_length: int, stop_words: frozenset[str]) -> list[str]:
-    """Words, their n-grams and their stems. Where there are no spaces, n-grams of characters, which are one longer."""
-    found = _compiled(_TOKEN).findall(normalised(text))
-    words = [word for _, word in found if word and word not in stop_words]
-    tokens = list(_ngrams(words, ngrams, " "))
-    for run in (run for run, _ in found if run):
-        characters = _compiled(_CHARACTER).findall(run)
-        tokens += [gram for gram in _ngrams(characters, ngrams + 1, "") if gram not in stop_words]
-        tokens += [
-            f"{before}{gram}{after}"
-            for before, part, after in _edges(characters, ngrams)
-            if (gram := "".join(part)) not in stop_words
-        ]
-    if stem_length:
-        tokens += filter(None, (stem(word, stem_length) for word in words))
-    return tokens
+@dataclasses.dataclass(frozen=True)
+class Tokeniser:
+    """Gives words, their n-grams and their stems. Where there are no spaces, n-grams of characters, one longer.
+
+    A stop word that has spaces is a phrase. A model up to format version 3 `keeps_words_whole`: it does not part
+    l'eau, and drops neither phrases nor contractions such as it's.
+    """
+
+    ngrams: int = 1
+    stem_length: int = 0
+    stop_words: frozenset[str] = frozenset()
+    keeps_words_whole: bool = False
+
+    def _without_elisions(self, text: str) -> str:
+        """With a space for the apostrophe, so that positions stay."""
+        return text if self.keeps_words_whole or "'" not in text else _compiled(_ELISION).sub(r"\1 ", text)
+
+    @functools.cached_property
+    def _stop_phrases(self) -> dict[str, list[list[str]]]:
+        """By their first words."""
+        phrases = collections.defaultdict(list)
+        for words in (entry.split() for entry in self.stop_words if " " in entry.strip()):
+            phrases[words[0]].append(words)
+        return dict(phrases)
+
+    def _are_kept(self, words: list[str]) -> list[bool]:
+        kept = [word not in self.stop_words for word in words]
+        for place, word in enumerate(() if self.keeps_words_whole else words):
+            if "'" in word and not self.stop_words.isdisjoint(word.removesuffix(end) for end in _CLITICS):
+                kept[place] = False
+            for phrase in self._stop_phrases.get(word, ()):
+                if words[place : place + len(phrase)] == phrase:
+                    kept[place : place + len(phrase)] = [False] * len(phrase)
+        return kept
+
+    def __call__(self, text: str) -> list[str]:
+        found = _compiled(_TOKEN).findall(self._without_elisions(normalised(text)))
+        words = [word for _, word in found if word]
+        words = list(itertools.compress(words, self._are_kept(words))) if self.stop_words else words
+        tokens = list(_ngrams(words, self.ngrams, " "))
+        for run in (run for run, _ in found if run):
+            characters = _compiled(_CHARACTER).findall(run)
+            tokens += [gram for gram in _ngrams(characters, self.ngrams + 1, "") if gram not in self.stop_words]
+            tokens += [
+                f"{before}{gram}{after}"
+                for before, part, after in _edges(characters, self.ngrams)
+                if (gram := "".join(part)) not in self.stop_words
+            ]
+        if self.stem_length:
+            tokens += filter(None, (stem(word, self.stem_length) for word in words))
+        return tokens
+
+    def with_spans(self, text: str) -> Iterator[tuple[str, Sequence[Span]]]:
+        """The same tokens, each with the spans of its words or characters in the text as it was written."""
+
+        def spelled(spans: Sequence[Span]) -> list[str]:
+            return [normalised(text[slice(*span)]) for span in spans]
+
+        def grams(spans: list[Span], longest: int, joint: str) -> Iterator[tuple[str, Sequence[Span]]]:
+            for size in range(1, longest + 1):
+                for start in range(len(spans) - size + 1):
+                    yield joint.join(spelled(part := spans[start : start + size])), part
+
+        # A character for a character, so that positions stay. A soft hyphen goes on as a joiner.
+        plain = self._without_elisions(text.replace("’", "'").replace("\xad", "\u200d"))
+        found = list(_compiled(_TOKEN).finditer(plain))
+        words = [each.span() for each in found if each[2]]
+        words = list(itertools.compress(words, self._are_kept(spelled(words))))
+        yield from grams(words, self.ngrams, " ")
+        for run in (each for each in found if each[1]):
+            characters = [each.span() for each in _compiled(_CHARACTER).finditer(text, *run.span())]
+            yield from (gram for gram in grams(characters, self.ngrams + 1, "") if gram[0] not in self.stop_words)
+            for before, part, after in _edges(characters, self.ngrams):
+                if (gram := "".join(spelled(part))) not in self.stop_words:
+                    yield f"{before}{gram}{after}", part
+        for word, spans in grams(words, bool(self.stem_length), ""):
+            if start := stem(word, self.stem_length):
+                yield start, spans
+
+    def longest_tokens(self, phrase: str) -> set[str]:
+        """Those that are no part of another. A phrase of up to `ngrams` words is one."""
+        found = dataclasses.replace(self, stem_length=0).with_spans(phrase)
+        spans = [(token, set(own)) for token, own in found if token == bare(token)]
+        return {token for token, own in spans if not any(own < other for _, other in spans)}
 
 
-def token_spans(
-    text: str, ngrams: int, stem_length: int, stop_words: frozenset[str]
-) -> Iterator[tuple[str, Sequence[Span]]]:
-    """The tokens of `tokenise`, each with the spans of its words or characters in the text as it was written."""
-
-    def grams(spans: list[Span], longest: int, joint: str) -> Iterator[tuple[str, Sequence[Span]]]:
-        for size in range(1, longest + 1):
-            for start in range(len(spans) - size + 1):
-                part = spans[start : start + size]
-                yield joint.join(normalised(text[slice(*span)]) for span in part), part
-
-    # A character for a character, so that positions stay. A soft hyphen goes on as a joiner.
-    found = list(_compiled(_TOKEN).finditer(text.replace("’", "'").replace("\xad", "\u200d")))
-    words = [each.span() for each in found if each[2] and normalised(text[slice(*each.span())]) not in stop_words]
-    yield from grams(words, ngrams, " ")
-    for run in (each for each in found if each[1]):
-        characters = [each.span() for each in _compiled(_CHARACTER).finditer(text, *run.span())]
-        yield from (gram for gram in grams(characters, ngrams + 1, "") if gram[0] not in stop_words)
-        for before, part, after in _edges(characters, ngrams):
-            if (gram := "".join(normalised(text[slice(*span)]) for span in part)) not in stop_words:
-                yield f"{before}{gram}{after}", part
-    for word, spans in grams(words, bool(stem_length), ""):
-        if start := stem(word, stem_length):
-            yield start, spans
+def plain_words(text: str) -> list[str]:
+    """Its words, and its runs of characters where there are no spaces."""
+    found = _compiled(_TOKEN).findall(Tokeniser()._without_elisions(normalised(text)))
+    return [run or word for run, word in found]
 
 
 def word_spans(text: str) -> list[Span]:
@@ -119,7 +181,7 @@ def share_a_word(token: str, other: str, stem_length: int) -> bool:
 
 
 def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:
-    """From a language's ISO 639-1 code, or from the words themselves. English has scikit-learn's list."""
+    """From a language's ISO 639-1 code, or from the words themselves, cut as texts are. English has scikit-learn's."""
     if isinstance(stop_words, str) and stop_words.lower() in ("en", "english"):
         # The other list has 1,298 words, such as "best", "computer" and "help".
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -135,7 +197,7 @@ def stop_list(stop_words: str | Iterable[str] | None) -> tuple[str, ...]:
                 f"file, or one of these languages: {', '.join(sorted(stopwordsiso.langs()))}."
             )
         stop_words = stopwordsiso.stopwords(code)
-    return tuple(sorted({normalised(word).strip() for word in (() if stop_words is None else stop_words)}))
+    return tuple(sorted({" ".join(plain_words(entry)) for entry in (() if stop_words is None else stop_words)} - {""}))
 
 
 @functools.cache

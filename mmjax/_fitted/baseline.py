@@ -1,6 +1,5 @@
 """A plain linear model on the same data, for the report to set beside the topics."""
 
-import warnings
 from typing import Any
 
 import equinox as eqx
@@ -24,7 +23,6 @@ def _tokens(corpus: Corpus, width: int) -> Any:
 
 def _linear(response: str, inputs: Any, truth: Any, weights: Any, outputs: int, C: float) -> np.ndarray:
     """The weights, with the intercepts in a last row. What training never saw gets the score -1."""
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import Ridge
     from sklearn.svm import LinearSVC
 
@@ -36,9 +34,7 @@ def _linear(response: str, inputs: Any, truth: Any, weights: Any, outputs: int, 
         return np.r_[model.coef_.ravel(), model.intercept_]
 
     columns = truth[:, None] == np.arange(outputs) if response == "labels" else truth.reshape(len(truth), -1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return np.column_stack([column(wanted) for wanted in columns.T[:outputs]])
+    return np.column_stack([column(wanted) for wanted in columns.T[:outputs]])
 
 
 class Baseline(eqx.Module):

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -39,9 +40,12 @@ from mmjax._fitted.names import Names, renamed
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._io.language.encoder import VectorEncoder
-from mmjax._io.locating import is_path, is_texts, text_or_path
-from mmjax._io.read import encode, read, with_weights
+from mmjax._io.locating import is_path, is_texts, locate, looks_like_path, one_text
+from mmjax._io.read import encode, with_weights
+from mmjax._io.request import Purpose
 from mmjax._storage import migrations, model_file, schema
+from mmjax._storage.atomic import replacing
+from mmjax._storage.container import Opener
 from mmjax.inference import History, Status
 from mmjax.inference._predict import Result
 from mmjax.models import TopicModel
@@ -53,8 +57,9 @@ class Fitted(Module):
     """What `mmjax.fit` returns. It is a pytree.
 
     `data` below is a corpus, a matrix, a data frame, a path or a list of image paths, or for a model of text any
-    sequence of strings. Such a model takes a bare string for a text, unless it ends in a slash or in the suffix of a
-    data file. `transform`, `decision_function` and `score` can be traced, and differentiated in dense counts.
+    sequence of strings. Where one text would do, such a model takes a bare string for a text and never opens it, so
+    give a `Path` to read a file. `transform`, `decision_function` and `score` can be traced, and differentiated in
+    dense counts.
 
     With several views, `data` may lack some. What reads the topics' words takes the view "words", or else the first
     by name; `view` gives the others.
@@ -77,6 +82,10 @@ class Fitted(Module):
 
     # `jax.jit(fitted.decision_function)` hashes the model, which its arrays would not allow.
     __hash__ = object.__hash__
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle is made to be passed on, and the digests would tell whether a document was trained on."""
+        return vars(self) | {"_trained_on": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -263,21 +272,25 @@ class Fitted(Module):
 
         `truth` has the labels, tags or targets of `data` that carries none, such as a list of texts.
         """
-        return self._scores(self._with_truth(self._corpus(data), truth), 1)[0]
+        needs_labelled_data = truth is None and self.model._responses()
+        corpus = self._data_set(data, "scoring") if needs_labelled_data else self._corpus(data, "scoring")
+        return self._scores(self._with_truth(corpus, truth), 1)[0]
 
     def evaluate(self, data: Any, truth: Any = None) -> dict[str, Any]:
         """Every score that the model and the data allow, as plain numbers.
 
-        "trained_on" counts the documents that training had too, unless the model is from before it kept digests.
+        "documents" counts those that were scored. "trained_on" counts those of them that training had too, which
+        only the process or the account that trained the model knows.
         """
-        corpus = self._with_truth(self._corpus(data), truth)
+        corpus = self._with_truth((self._data_set if truth is None else self._corpus)(data, "scoring"), truth)
         return self._evaluated(corpus, self._measure(corpus, inferring.with_bounds))
 
     def _evaluated(self, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
         responses = self.model._responses()
         given = [response for response in responses if response in corpus._data.responses]
         has_masks = self._annotator is not None and bool(corpus.object_names)
-        scores: dict[str, Any] = {"documents": len(corpus)}
+        is_scored = scoring.are_scored(corpus, given, has_masks)
+        scores: dict[str, Any] = {"documents": int(is_scored.sum())}
         for response in given or ([] if has_masks else responses[:1]):
             scores |= self._scoring(response).summarise(measured[response], corpus)
         if "labels" in given and _novelty.can_judge(self._result, corpus):
@@ -288,7 +301,7 @@ class Fitted(Module):
         main = self._result.program.view()
         if not responses and _topics.has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
             scores["perplexity"] = self.perplexity(corpus)
-        trained_on = count_trained_on(corpus, self._trained_on)
+        trained_on = count_trained_on(corpus, self._trained_on, is_scored)
         return scores if trained_on is None else scores | {"trained_on": trained_on}
 
     def _also_trained_on(self, digests: Digests | None) -> "Fitted":
@@ -338,7 +351,7 @@ class Fitted(Module):
 
     def typical_documents(self, data: Any, count: int = 3) -> Int[np.ndarray, "topics count"]:
         """For each topic, the rows of `data` that have the most of it."""
-        corpus = self._corpus(data)
+        corpus = self._data_set(data)
         return _topics.typical_rows(np.asarray(self.transform(corpus)), corpus._data.blocks, count)
 
     def with_names(self, topics: Any = None, classes: Any = None) -> "Fitted":
@@ -359,15 +372,15 @@ class Fitted(Module):
 
     def topic_correlations(self, data: Any = None) -> Float[np.ndarray, "topics topics"]:
         """The correlations of the topic mixes of `data`, or without it those of a logistic normal prior."""
-        return _topics.correlations(self._result, None if data is None else self.transform(data))
+        return _topics.correlations(self._result, None if data is None else self.transform(self._data_set(data)))
 
     def perplexity(self, data: Any, seed: int = 0) -> float:
         """Held-out perplexity by document completion: half of each document's words predict the other half."""
-        return _topics.completion_perplexity(*self._alone(data), seed)
+        return _topics.completion_perplexity(*self._alone(self._corpus(data, "scoring")), seed)
 
     def coherence(self, data: Any, count: int = 10, ranking: str = "plain") -> Float[np.ndarray, "topics"]:
         """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
-        result, corpus = self._alone(data)
+        result, corpus = self._alone(self._data_set(data))
         ids = _topics.top_word_ids(result, count, ranking, self._coding)
         return _topics.npmi(ids, _topics.shown_counts(corpus, self.vocabulary, int(ids.max()) + 1))
 
@@ -386,7 +399,7 @@ class Fitted(Module):
 
     def to_ldavis(self, data: Any, **options: Any) -> Any:
         """The model and `data` prepared for pyLDAvis. `options` go to `pyLDAvis.prepare`."""
-        corpus = self._corpus(data)
+        corpus = self._data_set(data)
         result, alone = self._alone(corpus)
         return _topics.ldavis(result, self.vocabulary, alone, self.transform(corpus), options)
 
@@ -404,7 +417,10 @@ class Fitted(Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, with its codebook or vocabulary. An earlier file survives a failure."""
-        model_file.write(path, self._described())
+        self._save(path, replacing)
+
+    def _save(self, path: str | os.PathLike[str], opener: Opener) -> None:
+        model_file.write(path, self._described(), self._trained_on, opener)
 
     def _described(self) -> schema.Description:
         if np.ndim(self._result.status):
@@ -419,7 +435,6 @@ class Fitted(Module):
             "topic_names": self.topic_names,
             "class_names": self.class_names,
             "columns": self._columns.arguments(),
-            "trained_on": None if self._trained_on is None else distinct(self._trained_on),
             "annotator": self._annotator
             and {"kind": self._annotator.stored_as, "arguments": self._annotator.arguments()},
             "baseline": self._baseline and self._baseline.arguments(),
@@ -442,7 +457,7 @@ class Fitted(Module):
             stored["class_names"],
             Columns(**stored["columns"]),
             Baseline(**stored["baseline"]) if stored["baseline"] else None,
-            stored["trained_on"],
+            stored.get("trained_on"),
         )
 
     def _response(self, response: str | None) -> str:
@@ -483,7 +498,7 @@ class Fitted(Module):
         return f"{topic} {name}" if name else str(topic)
 
     def _with_truth(self, corpus: Corpus, truth: Any) -> Corpus:
-        return corpus if truth is None else with_truth(corpus, self._response(None), truth)
+        return corpus if truth is None else with_truth(corpus, self._response(None), truth, self.classes)
 
     def _scores(self, corpus: Corpus, most: int | None = None) -> list[Any]:
         """Each head's score, the main one first; without heads, the bound per token."""
@@ -515,15 +530,19 @@ class Fitted(Module):
             )
         return self._annotator
 
-    def _corpus(self, data: Any) -> Corpus:
+    def _data_set(self, data: Any, purpose: Purpose = "applying") -> Corpus:
+        """For what needs many documents or their truth, so that a bare string may name a file."""
+        return self._corpus(Path(data) if isinstance(data, str) and looks_like_path(data) else data, purpose)
+
+    def _corpus(self, data: Any, purpose: Purpose = "applying") -> Corpus:
         """`data` in the model's own codewords or words."""
         codings = dict(self._codings)
+        if isinstance(data, str) and any(getattr(own.encoder, "kind", None) == "texts" for own in codings.values()):
+            data = one_text(data)
         if ONLY not in codings and not getattr(data, "views", ()):
             name = self._view_of(data)
-            data = Corpus.join(**{name: self.view(name)._corpus(data)})
+            data = Corpus.join(**{name: self.view(name)._corpus(data, purpose)})
         reads_texts = self._encoder is not None and self._encoder.kind == "texts"
-        if reads_texts and isinstance(data, str):
-            data = text_or_path(data)
         if reads_texts and (is_texts(data) or (isinstance(data, list | tuple) and all(map(is_missing, data)))):
             return encode(Collection.of_texts(as_texts(data)), self._encoder)
         if is_texts(data) and not is_path(data) and self._encoder is None:
@@ -534,7 +553,8 @@ class Fitted(Module):
         if is_path(data) or (
             frame is not None and (self._encoder or self._columns.for_tables() or other_than_numbers(frame))
         ):
-            data = read(data, like=self, response=next(iter(self.model._responses()), None))
+            response = next(iter(self.model._responses()), None)
+            data = encode(locate(data, like=self, purpose=purpose, response=response), self._encoder)
         corpus = data if isinstance(data, Corpus) else Corpus.from_counts(data)
         return in_terms_of(corpus, codings, self._columns)
 
@@ -547,14 +567,14 @@ class Fitted(Module):
                 name for name, emission in self.model._emissions.items() if (reads[name], emission._kind) == given
             ]
         else:
-            fitting = [
-                name
-                for name in reads
-                if reads[name] == ("images" if is_path(data) else "texts" if is_texts(data) else "")
-            ]
+            # Strings that happen to name files must not make a model of texts open them.
+            kinds = {"images"} if is_path(data) else set()
+            kinds |= {"texts"} if is_texts(data) else set()
+            fitting = [name for name in reads if reads[name] in kinds]
         if len(fitting) != 1:
             raise InputError(
-                f"The model has the views {', '.join(reads)}. Say which this is, with Corpus.join(NAME=data)."
+                f"The model has the views {', '.join(reads)}. Say which this is, with Corpus.join(NAME=data), "
+                "or give photographs as Paths."
             )
         return fitting[0]
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from mmjax._cores import in_this_precision, resolve_devices
+from mmjax._cores import in_this_context, resolve_devices
 from mmjax._data.arrays import is_traced
 from mmjax._data.data import Data
 from mmjax._data.module import replaced
@@ -114,7 +114,7 @@ def measure_documents(
     # One compiled program serves all cores when several threads call it. A few pieces at once bound the memory.
     while some := list(itertools.islice(parts, _PIECES_PER_CORE * cores)):
         with ThreadPoolExecutor(cores) as pool:
-            found += pool.map(in_this_precision(visit), some)
+            found += pool.map(in_this_context(visit), some)
     rows, measured = zip(*found, strict=True)
     order = np.argsort(np.concatenate(rows))
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[order], *measured)

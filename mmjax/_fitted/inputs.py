@@ -58,13 +58,13 @@ def warn_of_empty(count: int) -> None:
         warn(f"{count} of the documents have no known words. Their topic mix is the prior mean.")
 
 
-def count_trained_on(corpus: Corpus, trained_on: Digests | None) -> int | None:
+def count_trained_on(corpus: Corpus, trained_on: Digests | None, is_scored: Any = True) -> int | None:
     """How many of the documents that are to be scored were trained on, if that is known. Warns of any."""
     digests = counted(corpus._data.digests, corpus.weights)
     if digests is None or trained_on is None:
         return None
-    if count := int(are_among(digests, trained_on).sum()):
-        warn(f"The model was trained on {count:,} of these {len(corpus):,} documents, which flatter its scores.")
+    if count := int((are_among(digests, trained_on) & is_scored).sum()):
+        warn(f"The model was trained on {count:,} of the scored documents, which flatter its scores.")
     return count
 
 

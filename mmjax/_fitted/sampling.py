@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array
 from numpyro import handlers
@@ -13,7 +12,7 @@ from numpyro import handlers
 from mmjax._arguments import positive_integer
 from mmjax._data.checks import checked_rows
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import Label, label_array
+from mmjax._data.labels import Label, SettledLabels
 from mmjax._data.origin import Coding
 from mmjax._data.views import ONLY
 from mmjax._errors import InputError
@@ -74,7 +73,7 @@ def sample_corpus(
     known = result.preparation.known_words
     sites = jax.device_get(_draw(result.program, result.params, known, (categories, covariates), key, length=length))
     columns = {
-        "labels": label_array(classes)[np.asarray(categories)] if by_category else None,
+        "labels": SettledLabels(classes[each] for each in categories.tolist()) if by_category else None,
         "covariates": covariates,
     }
     parts = {

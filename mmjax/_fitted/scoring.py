@@ -257,6 +257,14 @@ class Targets(Scoring):
 SCORINGS: dict[str, type[Scoring]] = {kind.response: kind for kind in (Labels, Tags, Targets)}
 
 
+def are_scored(corpus: Corpus, responses: list[str], has_masks: bool) -> np.ndarray:
+    """The documents that have a weight, and one of these responses or a mask. With neither, all have what is needed."""
+    has_truth = [RESPONSES[name].is_known(np.asarray(corpus._data.responses[name])) for name in responses]
+    has_truth += [blocks.documents_with_objects() for _, blocks in corpus._data.views.items() if has_masks]
+    weights = np.ones(len(corpus)) if corpus.weights is None else np.asarray(corpus.weights)
+    return (weights > 0) & (np.any(has_truth, 0) if has_truth else True)
+
+
 def _micro_f1(comparison: Comparison, chosen: Any) -> ArrayLike:
     hits, true, predicted = (
         comparison.weights @ flags.sum(1) for flags in (comparison.truth & chosen, comparison.truth, chosen)

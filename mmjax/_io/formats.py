@@ -3,18 +3,22 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from mmjax._data.collection import Collection
 from mmjax._errors import InputError
+from mmjax._io import splits
 from mmjax._io.readers import annotations, counts, folders, matrices, single_cell
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.request import Request
 from mmjax._io.tables import delimited, index, roles, typed
 from mmjax._io.tables.counts import Matrix, as_matrix
-from mmjax._io.tables.opening import TABLE_FORMATS
+from mmjax._io.tables.joining import joined
+from mmjax._io.tables.opening import TABLE_FORMATS, table_format
 from mmjax._io.tables.table import Table
+from mmjax._io.text import plain_suffix
 
 Source = Collection | CountFiles
 _NO_TABLE = ("split", "sheet", "columns")
@@ -49,32 +53,69 @@ class Format(NamedTuple):
     refuses: tuple[str, ...] = _NO_TABLE
 
 
-def _of_table(table: Table | Mapping[str, Any], request: Request) -> Source:
-    if not isinstance(table, Table):
-        if "images" not in table:
-            raise InputError(
-                f"{request.path} is JSON, but neither records nor COCO's annotations. Write a list of records, as "
-                "pandas does with orient='records'."
-            )
-        request.refuse("is COCO's JSON", *_NO_TABLE)
-        return annotations.read_coco(request, table)
+def _of_tables(tables: Sequence[Table], request: Request) -> Source:
     own = request.for_the_data()
-    table = roles.with_header_settled(table, own)
+    table = joined([roles.with_header_settled(each, own) for each in tables])
     found = roles.roles_of(table, own)
     if found["counts"]:
         return CountFiles.of(request, as_matrix(table, found, request))
     return index.as_collection(table, found, own)
 
 
-def _table(name: str, request: Request) -> Source:
+def _tables(name: str | None, request: Request) -> Source:
+    """One or more files of this format, or each of that which its suffix names. JSON may be COCO's annotations."""
     header = roles.expected_header(request.for_the_data())
-    return _of_table(TABLE_FORMATS[name].read(request.path, request, header), request)
+    found = {
+        path: TABLE_FORMATS[name or table_format(path) or "csv"].read(path, request, header) for path in request.paths
+    }
+    trees = {path: each for path, each in found.items() if not isinstance(each, Table)}
+    if not trees:
+        return _of_tables([each for each in found.values() if isinstance(each, Table)], request)
+    for path in (path for path, tree in trees.items() if "images" not in tree):
+        raise InputError(
+            f"{path} is JSON, but neither records nor COCO's annotations. Write a list of records, as pandas does "
+            "with orient='records'."
+        )
+    if len(trees) < len(found):
+        raise InputError(f"{next(iter(trees))} is COCO's JSON, and other files are tables. Give files of one kind.")
+    request.refuse("is COCO's JSON", *_NO_TABLE)
+    return annotations.read_coco(request, trees)
+
+
+def _several_tables(request: Request) -> Source:
+    if not any(table_format(path) == "xlsx" for path in request.paths):
+        request.refuse("is a table without sheets", "sheet")
+    return _tables(None, request)
+
+
+def _shards(request: Request) -> list[Path]:
+    """The Parquet files of a folder that holds no other data, as Spark and Hugging Face's datasets write one."""
+    files = folders.data_files(request.path) if request.path.is_dir() else []
+    return files if all(table_format(path) == "parquet" for path in files) else []
+
+
+def _folder_of_shards(request: Request) -> Source:
+    names = {path: splits.kind_of(path.stem) or splits.kind_of(path.parent.name) or "" for path in _shards(request)}
+    if not any(names.values()):
+        return _tables(None, dataclasses.replace(request, paths=tuple(names)))
+    chosen = splits.chosen_splits(set(names.values()), request, request.path)
+    paths = tuple(path for path, name in names.items() if name in chosen)
+    notes = splits.described(chosen, set(names.values()))
+    return _tables(None, dataclasses.replace(request, paths=paths, split="all", notes=notes))
+
+
+def _several_files(request: Request) -> Source:
+    for path in (path for path in request.paths if plain_suffix(path) in DATA_SUFFIXES):
+        raise InputError(
+            f"{path} holds many documents. Give it alone, or several tables, or several images or texts of one each."
+        )
+    return folders.read_files(request)
 
 
 def _fasttext(request: Request) -> Source:
     table = typed.read_fasttext(request.path, request.encoding)
-    found = _of_table(
-        table, request.with_columns(request.given, type(request.stored)(encoding=request.stored.encoding))
+    found = _of_tables(
+        [table], request.with_columns(request.given, type(request.stored)(encoding=request.stored.encoding))
     )
     return dataclasses.replace(found, by_line=True) if isinstance(found, Collection) else found
 
@@ -90,7 +131,7 @@ def _matrix(read: Callable[[Request], Any]) -> Callable[[Request], Source]:
 def _pairs(request: Request) -> Source:
     if request.expected.kind == "images" and not counts.has_pairs(request.first_lines):
         raise InputError(f"{request.path} is no image and no table, and the model was trained on images. Give those.")
-    return CountFiles(request, counts.detect_format(request.path, request.first_lines, request.labels is not None))
+    return CountFiles(request, counts.detect_format(request))
 
 
 def _refuse(request: Request) -> NoReturn:
@@ -134,11 +175,13 @@ FORMATS = (
     # What is not one file.
     Format(
         "a data frame",
-        lambda r: _of_table(typed.frame_table(r.frame), r),
+        lambda r: _of_tables([typed.frame_table(r.frame)], r),
         lambda r: r.frame is not None,
         refuses=_ANY_TABLE,
     ),
-    Format("one of several files", folders.read_files, lambda request: len(request.paths) > 1),
+    Format("a table", _several_tables, lambda r: len(r.paths) > 1 and all(map(table_format, r.paths)), refuses=()),
+    Format("one of several files", _several_files, lambda request: len(request.paths) > 1),
+    Format("a folder of tables", _folder_of_shards, _shards, refuses=_ANY_TABLE),
     Format("a matrix of 10x Genomics", _matrix(single_cell.read_10x), _is_10x),
     Format(
         "a folder",
@@ -150,8 +193,8 @@ FORMATS = (
     Format("an image", folders.read_files, lambda request: folders.is_image(request.path)),
     *(
         Format(
-            "no workbook",
-            functools.partial(_table, name),
+            "a table without sheets",
+            functools.partial(_tables, name),
             suffixes=each.suffixes,
             name=name,
             refuses=_ANY_TABLE * (name != "xlsx"),
@@ -172,18 +215,21 @@ FORMATS = (
     ),
     Format("ARFF", _refuse, _starts(r"(%.*\s*)*+@relation\b"), refuses=()),
     Format(
-        "no workbook", functools.partial(_table, "json"), _starts(r'(\[\s*)?\{\s*"[^"\n]+"\s*:'), refuses=_ANY_TABLE
+        "a table without sheets",
+        functools.partial(_tables, "json"),
+        _starts(r'(\[\s*)?\{\s*"[^"\n]+"\s*:'),
+        refuses=_ANY_TABLE,
     ),
     Format(
-        "no workbook",
-        functools.partial(_table, "csv"),
+        "a table without sheets",
+        functools.partial(_tables, "csv"),
         lambda r: (r.for_the_data().given.for_tables() and not counts.has_pairs(r.first_lines[:1])) or _has_header(r),
         refuses=_ANY_TABLE,
     ),
     Format("read by line", folders.read_text_lines, lambda request: request.expected.by_line, name="lines"),
     Format("one text", folders.read_files, lambda r: (r.expected.kind, r.suffix) == ("texts", ".txt")),
     Format("UCI's", _matrix(lambda r: matrices.read_uci(r.path, r.encoding)), lambda r: matrices.is_uci(r.first_lines)),
-    Format("no workbook", functools.partial(_table, "csv"), _has_columns, refuses=_ANY_TABLE),
+    Format("a table without sheets", functools.partial(_tables, "csv"), _has_columns, refuses=_ANY_TABLE),
     Format("a count file", _pairs, lambda request: True),
 )
 DATA_SUFFIXES: frozenset[str] = frozenset({".dat", ".zip", *(suffix for each in FORMATS for suffix in each.suffixes)})

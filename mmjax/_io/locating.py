@@ -15,12 +15,13 @@ from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._io.formats import DATA_SUFFIXES, Source, format_of
 from mmjax._io.readers import folders
-from mmjax._io.request import Expected, Request
+from mmjax._io.request import Expected, Purpose, Request
 from mmjax._io.tables.label_files import Documents, responses_beside
 from mmjax._io.text import plain_suffix
 from mmjax._io.vision.decode import readable
 
 PathLike = str | os.PathLike[str]
+_LONGEST_QUOTE = 200
 
 
 def is_path(data: Any) -> bool:
@@ -50,15 +51,18 @@ def is_texts(data: Any) -> bool:
     )
 
 
-def text_or_path(string: str) -> list[str] | Path:
-    """What a model of text takes a bare string for. Its form decides, and not the files that happen to exist."""
+def looks_like_path(string: str) -> bool:
     is_data = plain_suffix(Path(string)) in {".txt", *DATA_SUFFIXES, *folders.IMAGE_SUFFIXES}
-    if is_data or string.endswith(("/", os.sep)):
-        if not os.path.exists(string):  # noqa: PTH110 - never raises
-            raise InputError(f"There is no file or folder {string[:200]}. Check the path, or put a text in a list.")
-        return Path(string)
-    if os.path.isdir(string):  # noqa: PTH112 - never raises
-        raise InputError(f"{string!r} may be a text or a folder. Give [{string!r}] for the one, or {string + '/'!r}.")
+    return is_data or string.endswith(("/", os.sep))
+
+
+def one_text(string: str) -> list[str]:
+    """A bare string may come from a stranger, so it never opens a file. Nor is a path taken for a text unawares."""
+    if looks_like_path(string) or os.path.isdir(string):  # noqa: PTH112 - never raises
+        shown = repr(string) if len(string) <= _LONGEST_QUOTE else "..."
+        raise InputError(
+            f"This string may be a text or a path. Give [{shown}] for a text, or Path({shown}) to read it."
+        )
     return [string]
 
 
@@ -85,7 +89,9 @@ def _completed(collection: Collection, request: Request) -> Collection:
     no_order = folders.doubtful_order(names) if names and request.path.is_dir() else None
     found = responses_beside(Documents(request.path, len(collection), names, no_order), request)
     columns = collection.columns
-    columns = columns.replace(encoding=request.given.encoding, sources=columns.sources | found.sources)
+    columns = columns.replace(
+        encoding=request.given.encoding, sources=columns.sources | found.sources | request.encoding_note()
+    )
     collection = dataclasses.replace(collection.with_values(found.values), columns=columns)
     return readable(collection, request.skip_damaged) if collection.kind == "images" else collection
 
@@ -97,10 +103,10 @@ def locate(
     tags: PathLike | None = None,
     vocabulary: PathLike | None = None,
     like: Any = None,
-    for_training: bool | None = None,
+    purpose: Purpose | None = None,
     **options: Any,
 ) -> Source:
-    """`like`, other data or a fitted model, says what to expect. Without it, the data is by default `for_training`."""
+    """`like`, other data or a fitted model, says what to expect. Without it, the data is by default for training."""
     frame = as_frame(data)
     paths = ["the data frame"] if frame is not None else [data] if isinstance(data, str | os.PathLike) else data
     if not paths:
@@ -114,12 +120,12 @@ def locate(
         tuple(map(Path, paths)),
         frame,
         **plain,
-        for_training=like is None if for_training is None else for_training,
+        purpose=purpose or ("training" if like is None else "applying"),
         given=Columns.given(options),
         expected=_expected(like),
     )
-    if frame is None and len(paths) == 1 and not request.path.exists():
-        raise InputError(f"There is no file or folder {request.path}. Check the path.")
+    for path in (path for path in request.paths if frame is None and not path.exists()):
+        raise InputError(f"There is no file or folder {path}. Check the path.")
     chosen = format_of(request)
     request.refuse(f"is {chosen.title}", *chosen.refuses)
     source = chosen.read(request)

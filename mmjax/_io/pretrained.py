@@ -30,12 +30,20 @@ class Pretrained(NamedTuple):
         revision = revision or (self.revision if source == self.default else None)
         try:
             from huggingface_hub import hf_hub_download, try_to_load_from_cache
-            from huggingface_hub.errors import EntryNotFoundError
+            from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
         except ImportError:
             raise missing_extra(f"Downloading {self.title}", self.extra) from None
         try:
             cached = try_to_load_from_cache(source, name, revision=revision)
+            if cached is not None and not isinstance(cached, str) and not is_needed:
+                # The cache remembers that the hub has no such file.
+                return Path(source) / name
             return Path(cached if isinstance(cached, str) else hf_hub_download(source, name, revision=revision))
+        except LocalEntryNotFoundError:
+            raise InputError(
+                f"{name} of {source} is not in the Hugging Face cache, and the hub cannot be reached or is set to "
+                f"offline. Run this once online, or give a local folder with {self.flag}."
+            ) from None
         except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
             if isinstance(error, EntryNotFoundError) and not is_needed:
                 return Path(source) / name

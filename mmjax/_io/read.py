@@ -85,6 +85,8 @@ def read(
 ) -> Corpus:
     """Reads a count file, a folder of images or texts, a table or a data frame, COCO JSON, or a list of images.
 
+    Several tables, or several COCO files, are one corpus.
+
     Args:
         labels: A file with one label on each line, or a table of them.
         tags: A file with each document's tags on a line.

@@ -2,16 +2,17 @@
 
 import dataclasses
 import functools
-import itertools
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from mmjax._data.columns import Columns
 from mmjax._data.labels import Label
 from mmjax._errors import InputError
-from mmjax._io.text import Encoding, read_lines, suffix_of
+from mmjax._io.text import Encoding, head, suffix_of
 
 _FIRST_LINES = 200
+# What data is read for, which decides its split where none is named.
+Purpose = Literal["training", "scoring", "applying"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Expected:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Request:
-    """The arguments of `read`. Data that is `for_training` is by default its training split."""
+    """The arguments of `read`. `encodings_met` and `notes` are for the summary of what was read."""
 
     paths: tuple[Path, ...]
     frame: Any = None
@@ -40,9 +41,11 @@ class Request:
     format: str | None = None
     response: str | None = None
     skip_damaged: bool = False
-    for_training: bool = True
+    purpose: Purpose = "training"
     given: Columns = dataclasses.field(default_factory=Columns)
     expected: Expected = dataclasses.field(default_factory=Expected)
+    encodings_met: set[str] = dataclasses.field(default_factory=set)
+    notes: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def path(self) -> Path:
@@ -54,7 +57,10 @@ class Request:
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.given.encoding, self.stored.encoding)
+        return Encoding(self.given.encoding, self.stored.encoding, self.encodings_met)
+
+    def encoding_note(self) -> dict[str, str]:
+        return {"encoding": " and ".join(sorted(self.encodings_met))} if self.encodings_met else {}
 
     @functools.cached_property
     def suffix(self) -> str:
@@ -62,7 +68,7 @@ class Request:
 
     @functools.cached_property
     def first_lines(self) -> list[str]:
-        return list(itertools.islice(read_lines(self.path, self.encoding), _FIRST_LINES))
+        return head(self.path, self.encoding, _FIRST_LINES)
 
     def with_columns(self, given: Columns, stored: Columns) -> "Request":
         return dataclasses.replace(self, given=given, expected=dataclasses.replace(self.expected, columns=stored))

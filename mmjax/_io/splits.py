@@ -27,6 +27,11 @@ def _parts(name: str) -> tuple[str | None, tuple[str, ...]]:
     return (kinds.pop() if len(kinds) == 1 else None), tuple(word for word in words if word not in _KIND_OF)
 
 
+def kind_of(name: str) -> str | None:
+    """The kind of split that a name speaks of, if any."""
+    return _parts(name)[0]
+
+
 def is_plain_split(name: str) -> bool:
     return keyword(name) in _KIND_OF
 
@@ -47,18 +52,18 @@ def chosen_splits(names: Collection[str], request: Request, source: object) -> s
         if not chosen:
             raise InputError(f"{source} has nothing in the split {split!r}. Its splits: {listed or 'none'}.")
         return chosen
-    if len(set(map(keyword, names))) < 2:
+    if len(set(map(keyword, names))) < 2 or request.purpose == "applying":
         return set(names)
-    if request.for_training and (training := {name for name in names if _parts(name)[0] == "train"}):
-        if training != set(names):
-            warn(f"Reading only the training split of {source} ({listed}). --split all (split='all') reads all.")
-        return training
-    if request.for_training and any(_parts(name)[0] for name in names):
+    by_kind = {kind: {name for name in names if _parts(name)[0] == kind} for kind in _KINDS}
+    if request.purpose == "scoring":
+        return by_kind["test"] or by_kind["validation"] or set(names) - by_kind["train"] or set(names)
+    if any(by_kind.values()) and not by_kind["train"]:
         raise InputError(
             f"{source} has the splits {listed}, and none for training. Name one with --split (split=), or give 'all'."
         )
-    warn(f"Reading all splits of {source} ({listed}). Name a split to read one.")
-    return set(names)
+    if by_kind["train"] and by_kind["train"] != set(names):
+        warn(f"Reading only the training split of {source} ({listed}). --split all (split='all') reads all.")
+    return by_kind["train"] or set(names)
 
 
 def described(chosen: Collection[str], names: Collection[str]) -> dict[str, str]:

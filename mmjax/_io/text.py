@@ -1,7 +1,10 @@
 """The bytes and the lines of a file, however it was compressed, encoded or ended."""
 
+import codecs
 import contextlib
 import io
+import itertools
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePath
@@ -10,22 +13,26 @@ from typing import IO, NamedTuple
 import chardet
 from xopen import xopen
 
-from mmjax._errors import MAX_LINE_CHARACTERS, MAX_TABLE_BYTES, InputError, check_limit
+from mmjax._errors import MAX_LINE_CHARACTERS, MAX_LINES, MAX_TABLE_BYTES, InputError, check_limit
 
 _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
-_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# Nearly any bytes are valid Windows-1252, so other scripts' encodings compete with it. If one wins, it must be named.
-_RIVALS = ("cp1251", "cp1253", "cp1256", "cp932", "cp949", "gb18030", "big5hkscs")
-_LEAST_CONFIDENCE = 0.05
+# Nearly any bytes are valid Windows-1252, and chardet often guesses a neighbour for a Western text with few accents.
+# A sentence that really is in another encoding gets a confidence of 0.08 or more, and three times that of Windows-1252.
+_LEAST_CONFIDENCE, _LEAST_LEAD = 0.05, 2
+_BYTES_AT_ONCE = 2**24
 _SAMPLE_BYTES = 2**22
 NOT_DOCUMENTS = ("readme", "license", "licence", "notice")
 
 
 class Encoding(NamedTuple):
-    """`given` holds for every file. `stored` is a model's, and holds for the files that are not Unicode."""
+    """`given` holds for every file. `stored` is a model's, and holds for the files that are not Unicode.
+
+    `met` gathers the names of those but UTF-8 that files turn out to have.
+    """
 
     given: str | None = None
     stored: str | None = None
+    met: set[str] | None = None
 
 
 DETECTED = Encoding()
@@ -75,6 +82,26 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield file
 
 
+def pieces(path: Path) -> Iterator[bytes]:
+    """The unpacked bytes of a file that is to be held whole, a few at a time. Refuses one that is past the limit."""
+    with reading(path), open_bytes(path) as file:
+        size = 0
+        while piece := file.read(_BYTES_AT_ONCE):
+            check_unpacked_size(path, size := size + len(piece))
+            yield piece
+
+
+@contextlib.contextmanager
+def seekable(path: Path, what: str) -> Iterator[IO[bytes]]:
+    with reading(path, what), open_bytes(path) as file:
+        if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO):
+            yield file
+            return
+        with tempfile.TemporaryFile() as unpacked:
+            unpacked.writelines(pieces(path))
+            yield unpacked
+
+
 def plain_suffix(path: PurePath) -> str:
     """In lower case, looking past that of a compressor."""
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix.lower()
@@ -91,7 +118,7 @@ def suffix_of(path: Path) -> str:
 def _detected(path: Path, stored: str | None) -> str:
     with open_bytes(path) as file:
         sample = file.read(_SAMPLE_BYTES)
-    found = chardet.detect(sample, include_encodings=_USUAL + _RIVALS, max_bytes=_SAMPLE_BYTES)
+    found, *_ = guesses = chardet.detect_all(sample, ignore_threshold=True, max_bytes=_SAMPLE_BYTES)
     name = (found["encoding"] or "utf-8").lower()
     if found["encoding"] is None and b"\0" in sample:
         raise InputError(
@@ -99,8 +126,18 @@ def _detected(path: Path, stored: str | None) -> str:
             "mmjax does not read. Save it as CSV, Parquet or .xlsx, or counts as .mtx; if it is one of those, give it "
             "that suffix; if it is text, name its --encoding."
         )
-    is_western = name == "windows-1252" or found["confidence"] < _LEAST_CONFIDENCE
-    return name if name.startswith("utf") else stored or ("cp1252" if is_western else "utf-8")
+    if name.startswith(("utf-8", "utf-16", "utf-32")):
+        return name
+    if stored or sample.isascii():
+        return stored or "utf-8"
+    western = max((each["confidence"] for each in guesses if each["encoding"] == "Windows-1252"), default=0)
+    is_clear = found["confidence"] >= max(_LEAST_CONFIDENCE, _LEAST_LEAD * western)
+    if is_clear and sample.decode(name, "replace") != sample.decode("cp1252", "replace"):
+        raise InputError(
+            f"{path} is neither UTF-8 nor Windows-1252, and looks like {name}. Name its encoding, as with "
+            f"--encoding {name} (encoding=), or save it as UTF-8."
+        )
+    return "windows-1252"
 
 
 def read_lines(path: Path, encoding: Encoding = DETECTED, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
@@ -108,6 +145,8 @@ def read_lines(path: Path, encoding: Encoding = DETECTED, longest: int = MAX_LIN
     with reading(path), open_bytes(path) as raw:
         try:
             file = io.TextIOWrapper(raw, encoding.given or _detected(path, encoding.stored))
+            if encoding.met is not None and not codecs.lookup(file.encoding).name.startswith("utf-8"):
+                encoding.met.add(file.encoding)
             for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), 1):
                 if len(line) > longest:
                     raise InputError(
@@ -120,21 +159,28 @@ def read_lines(path: Path, encoding: Encoding = DETECTED, longest: int = MAX_LIN
                 yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError:
             raise InputError(
-                f"{path} is not all text in {encoding.given or 'UTF-8, UTF-16 or Windows-1252'}. Name its encoding "
+                f"{path} is not all text in {file.encoding}. Name its encoding "
                 "with --encoding (encoding=), such as gb18030, shift_jis, cp1251 or cp1252."
             ) from None
         except LookupError:
             raise InputError(f"There is no encoding {encoding.given!r}. Give one of Python's, such as gbk.") from None
 
 
-def all_lines(path: Path, encoding: Encoding, longest: int = MAX_LINE_CHARACTERS) -> list[str]:
-    """Of a file that is held whole, and so has a limit."""
+def head(path: Path, encoding: Encoding, count: int) -> list[str]:
+    """The first lines, and fewer of them if they are huge."""
     lines, size = [], 0
-    for line in read_lines(path, encoding, longest):
+    for line in itertools.islice(read_lines(path, encoding), count):
         lines.append(line)
-        if (size := size + len(line)) > MAX_TABLE_BYTES:
-            check_unpacked_size(path, size)
+        if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+            break
     return lines
+
+
+def all_lines(path: Path, encoding: Encoding, longest: int = MAX_LINE_CHARACTERS) -> list[str]:
+    """Of a file that is held whole. It is measured first, so that one past the limits takes no memory."""
+    count = sum(piece.count(b"\n") for piece in pieces(path))
+    check_limit(f"The number of lines in {path}", count, MAX_LINES, "Split it, or stream a count file.")
+    return list(read_lines(path, encoding, longest))
 
 
 def _unquoted(text: str) -> str:

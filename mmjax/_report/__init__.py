@@ -47,6 +47,7 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
     main = (given[0], compared[given[0]]) if given else None
     return {
         "headlines": verdict.headlines(scores),
+        "scored": scores.get("documents"),
         "trained_on": scores.get("trained_on"),
         "verdict": main and verdict.beside_baselines(fitted, corpus, *main),
         "tables": {

@@ -2,12 +2,23 @@
 
 import contextlib
 import functools
+import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import psutil
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """A process that was killed while saving has left its temporary file, whose name has the process's id."""
+    with contextlib.suppress(OSError, ValueError):
+        for path in folder.glob(f"{glob.escape(prefix)}[0-9]*-????????.tmp"):
+            if not psutil.pid_exists(int(path.name.removeprefix(prefix).partition("-")[0])):
+                path.unlink()
 
 
 @contextlib.contextmanager
@@ -19,7 +30,9 @@ def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[Bi
         with Path(path).open("wb") as file:
             yield file
         return
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    prefix = f".{target.name[:100]}."
+    _remove_abandoned(target.parent, prefix)
+    temporary = target.with_name(f"{prefix}{os.getpid()}-{secrets.token_hex(4)}.tmp")
     try:
         earlier = target.stat() if target.is_file() else None
         # Nobody else may open it before it has the earlier file's permissions.

@@ -63,7 +63,7 @@ class Checkpoint:
         found = None
         for path in sorted(self.path.parent.glob("*.checkpoint")):
             try:
-                stamp, arrays, _ = container.read(path, _KIND, sys.maxsize)
+                stamp, arrays, *_ = container.read(path, _KIND, sys.maxsize)
             except InputError as error:
                 if path == self.path:
                     warn(f"Starting from the beginning. {error}")

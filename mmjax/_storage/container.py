@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import safetensors
@@ -13,8 +15,16 @@ from mmjax._errors import InputError
 from mmjax._storage.atomic import replacing
 
 Arrays = dict[str, np.ndarray]
+Opener = Callable[[Path], AbstractContextManager[BinaryIO]]
 # The description is an array because the size of a safetensors header is limited, and vocabularies are long.
 _DESCRIPTION = "description"
+
+
+class Contents(NamedTuple):
+    description: Any
+    arrays: Arrays
+    version: int
+    checksum: str
 
 
 def digest(arrays: Arrays) -> str:
@@ -25,13 +35,16 @@ def digest(arrays: Arrays) -> str:
     return checksum.hexdigest()
 
 
-def write(path: Path, kind: str, version: int, description: Any, arrays: Arrays, durable: bool = True) -> None:
+def write(path: Path, kind: str, version: int, description: Any, arrays: Arrays, opener: Opener = replacing) -> str:
+    """Returns the file's checksum."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     arrays[_DESCRIPTION] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    checksum = digest(arrays)
     # One entry, because safetensors writes several in no fixed order and equal models should be equal files.
-    header = json.dumps({"kind": kind, "version": version, "sha256": digest(arrays)})
-    with replacing(path, durable) as file:
+    header = json.dumps({"kind": kind, "version": version, "sha256": checksum})
+    with opener(path) as file:
         file.write(safetensors.numpy.save(arrays, {"mmjax": header}))
+    return checksum
 
 
 def is_model(path: Path) -> bool:
@@ -42,8 +55,8 @@ def is_model(path: Path) -> bool:
         return False
 
 
-def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays, int]:
-    """The description, the arrays and the version of a file of at most this version."""
+def read(path: Path, kind: str, version: int) -> Contents:
+    """Refuses a file of a later version."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
@@ -58,7 +71,7 @@ def read(path: Path, kind: str, version: int) -> tuple[Any, Arrays, int]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
         if digest(arrays) != header["sha256"]:
             raise InputError(f"{path} is damaged: its checksum does not match. Copy it again.")
-        return json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays, header["version"]
+        return Contents(json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays, header["version"], header["sha256"])
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):

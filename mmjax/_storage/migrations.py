@@ -11,7 +11,7 @@ from mmjax._storage.schema import Description
 from mmjax.models._heads.interface import is_own
 from mmjax.models._parts import is_ours
 
-VERSION = 3
+VERSION = 4
 _ENCODERS = {"TextEncoder": "texts", "LineEncoder": "lines", "ImageEncoder": "images"}
 
 
@@ -174,8 +174,21 @@ def _from_version_2(stored: Description) -> Description:
     }
 
 
+def _from_version_3(stored: Description) -> Description:
+    """It kept its training documents' digests, which stay. Its readers and its text encoder work as they did."""
+
+    def coding(own: Description) -> Description:
+        encoder = own["encoder"]
+        if not encoder or encoder["kind"] != "text vectors":
+            return own
+        return own | {"encoder": encoder | {"arguments": encoder["arguments"] | {"counts_pieces": True}}}
+
+    codings = {name: coding(own) for name, own in stored["codings"].items()}
+    return stored | {"codings": codings, "columns": stored["columns"] | {"reads_raw": False}}
+
+
 def migrated(stored: Description, version: int) -> Description:
-    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+    for step in (_from_version_1, _from_version_2, _from_version_3)[version - 1 :]:
         stored = step(stored)
     return stored
 
@@ -218,7 +231,7 @@ def migrated_stream(stored: Any, version: int) -> Description:
         stored |= {"tag_counts": tuple(own["tag_counts"].items()), "history": np.array(own["records"]), "facts": None}
         stored |= {"params": params, "word_topic": statistics.word_topic, "known_words": known, "documents": documents}
         stored |= {name: own[name] for name in ("classes", "diverged")}
-    if version == VERSION:
+    if version >= 3:
         return stored
     return stored | {
         "model": _with_defaults_of_version_2(_model_from_version_2(stored["model"]), stored),

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 import equinox as eqx
 import numpy as np
 
+from mmjax._data.digests import Digests, distinct
 from mmjax._errors import InputError
-from mmjax._storage import container
+from mmjax._storage import cache, container
 from mmjax._storage.migrations import VERSION, migrated
 from mmjax._storage.schema import Description
 
-_KIND = "model"
+_KIND, _TRAINED_ON = "model", "trained-on"
 Restored = TypeVar("Restored")
 
 
@@ -42,15 +43,23 @@ def _unpacked(node: Any, arrays: container.Arrays) -> Any:
     return {key: _unpacked(value, arrays) for key, value in entries.items()}
 
 
-def write(path: str | os.PathLike[str], description: Description) -> None:
+def write(
+    path: str | os.PathLike[str], description: Description, trained_on: Digests | None, opener: container.Opener
+) -> None:
+    """The digests would tell anyone whether a document was trained on, so they stay in the writer's cache folder."""
     arrays: container.Arrays = {}
-    container.write(Path(path), _KIND, VERSION, _packed(description, "", arrays), arrays)
+    checksum = container.write(Path(path), _KIND, VERSION, _packed(description, "", arrays), arrays, opener)
+    if trained_on is not None:
+        cache.store(_TRAINED_ON, checksum, {"digests": np.asarray(distinct(trained_on))})
 
 
 def read(path: str | os.PathLike[str], restore: Callable[[Description], Restored]) -> Restored:
-    packed, arrays, version = container.read(Path(path), _KIND, VERSION)
+    """The description has the training documents' digests if the cache does, or if the file is of version 3."""
+    packed, arrays, version, checksum = container.read(Path(path), _KIND, VERSION)
+    known = cache.fetch(_TRAINED_ON, checksum)
     try:
-        return restore(migrated(_unpacked(packed, arrays), version))
+        description = migrated(_unpacked(packed, arrays), version)
+        return restore(description | ({"trained_on": known["digests"]} if known else {}))
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:

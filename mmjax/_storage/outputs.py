@@ -8,9 +8,11 @@ import collections
 import contextlib
 import hashlib
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 from mmjax._errors import InputError
 from mmjax._storage import container
@@ -53,13 +55,30 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return None
 
 
+def _version(path: Path) -> tuple[int, ...] | None:
+    """It changes when the file is made, edited or replaced."""
+    with contextlib.suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
+
+
+def _refuse_changed(target: Path, result: Path) -> NoReturn:
+    handle, kept = tempfile.mkstemp(target.suffix, f"{target.stem}.new-", target.parent)
+    os.close(handle)
+    shutil.copyfile(result, kept)
+    raise InputError(
+        f"{target} changed while the command ran, so mmjax does not overwrite it. The result is in {kept}."
+    )
+
+
 class Outputs:
     """What one command is going to write. Claim everything, then `check`, and only then write."""
 
     def __init__(self) -> None:
         self._is_model: dict[Path, bool] = {}
         self._inputs: set[tuple[int, int] | None] = set()
-        self._checked: set[Path] = set()
+        self._checked: dict[Path, tuple[int, ...] | None] = {}
 
     def claim(self, path: Path | None, is_model: bool = False, in_new_folder: bool = False) -> None:
         """Fails at once if it cannot be written."""
@@ -99,7 +118,7 @@ class Outputs:
                 f"{foreign[0]} exists and {fault}, so mmjax does not overwrite it{others}. Choose another place, or "
                 "remove it first."
             )
-        self._checked = set(self._is_model)
+        self._checked = {path: _version(path) for path in self._is_model}
 
     @contextlib.contextmanager
     def writing(self, path: Path, durable: bool = True) -> Iterator[BinaryIO]:
@@ -109,8 +128,12 @@ class Outputs:
             target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, durable) as file:
             yield file
-            if not is_device:
+            if is_device:
+                return
+            file.flush()
+            if _version(target) not in (None, self._checked[target]):
+                _refuse_changed(target, Path(file.name))
+            if not self._is_model[target]:
                 # Before the file takes its place, so that a crash between the two leaves both versions ours.
-                file.flush()
                 with (target.parent / RECORD).open("a", encoding="ascii") as record:
                     record.write(f"{_name(target)} {_content(Path(file.name))}\n")

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import Digests, counted, of_counts
+from mmjax._data.labels import SettledLabels
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 
@@ -95,6 +96,7 @@ class Spool:
         )
         features = {name: matrix[:, edges[i] : edges[i + 1]] for i, name in enumerate(self._widths)}
         responses: dict[str, Any] = {name: [column[row] for row in chosen] for name, column in self.responses.items()}
+        responses |= {"labels": SettledLabels(responses["labels"])} if "labels" in responses else {}
         return Corpus.from_counts(
             matrix[:, edges[-1] :], covariates=features.pop(None, None), features=features, **responses
         )

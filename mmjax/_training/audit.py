@@ -1,7 +1,6 @@
 """`audit`: the labels that are most likely to be wrong, and the documents that are most worth labelling."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import jax
@@ -14,7 +13,7 @@ from mmjax._data.arrays import ranks
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal
 from mmjax._data.labels import label_array
-from mmjax._errors import InputError, MmjaxWarning
+from mmjax._errors import InputError, silenced
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
 from mmjax._training.checks import checked
@@ -58,8 +57,7 @@ class Audit:
         found: dict[int, Explanation] = {}
         for fold in np.unique(self._fold[rows]):
             own = rows[self._fold[rows] == fold]
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", MmjaxWarning)
+            with silenced():
                 found |= dict(zip(own, self._models[fold].explain(self._corpus[own]), strict=True))
         return [found[row] for row in rows]
 
@@ -88,7 +86,7 @@ def audit(
     in turns, so that its head is not one confusion over and over, and equal documents stand in it once.
     """
     if isinstance(model, Fitted):
-        corpus = model._corpus(corpus)
+        corpus = model._data_set(corpus)
         model = model.model
     corpus, key = as_training_corpus(model, corpus), as_key(key)
     if "labels" not in model._responses():
@@ -103,8 +101,7 @@ def audit(
     masks = held_out(codes, folds, np.asarray(jax.random.key_data(key)), digests)
     weights = np.ones(len(corpus), np.float32) if corpus.weights is None else np.asarray(corpus.weights)
     models, scores = [], []
-    with _progress.bar("Auditing", len(masks)) as advance, warnings.catch_warnings():
-        warnings.simplefilter("ignore", MmjaxWarning)
+    with _progress.bar("Auditing", len(masks)) as advance, silenced():
         for held in masks:
             rest = corpus.with_weights(weights * ~held)
             models.append(fit(model.replace(calibrate=False), rest, key, method=method, iterations=iterations))

@@ -86,7 +86,7 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
         raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
     frame = as_frame(data)
     if is_path(data) or (frame is not None and other_than_numbers(frame)):
-        source = locate(data, like=like, for_training=True, response=next(iter(model._responses()), None))
+        source = locate(data, like=like, purpose="training", response=next(iter(model._responses()), None))
         if isinstance(source, CountFiles) or like is not None:
             return encode(source, encoder_of(like))
         check_classes(model, source.responses().get("labels", ()))

@@ -110,5 +110,5 @@ def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
     records each document's bound under each category, which is inferred anew at the parameters' values.
     Where a model has latent labels, "labels/guide" records q(y), by which each head's factor is weighted.
     """
-    corpus = model._corpus(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
+    corpus = model._data_set(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
     return _of_fitted(model, corpus) if isinstance(model, Fitted) else _of_model(model, corpus)

@@ -1,21 +1,33 @@
 """Seed words in a corpus's own tokens, and the classes that they add to it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from jaxtyping import Float
 
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import ordered, positions
+from mmjax._data.labels import Label, ordered, positions
 from mmjax._data.recoding import recoded
 from mmjax._data.tokeniser import normalised
 from mmjax._errors import InputError, warn
 from mmjax.models import TopicModel
 
 
+def check_spelling(seeded: Iterable[Label], classes: Iterable[Label]) -> None:
+    """Seed words for "Earn" beside labels "earn" are hardly meant as a further class."""
+    known = set(classes)
+    spellings = {str(name).casefold(): name for name in known}
+    for name in (name for name in seeded if isinstance(name, str) and name not in known):
+        if str(other := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"The seed words name the class {name!r}, and there is {other!r} too. Spell them alike.")
+
+
 def with_seeded_classes(model: TopicModel, corpus: Corpus) -> Corpus:
     if not model.seed_words or "labels" not in model._responses():
         return corpus
     names = [name for name, _ in model.seed_words]
+    check_spelling(names, corpus.classes)
     new = [
         name
         for name, place in zip(names, positions(names, corpus.classes), strict=True)
@@ -43,7 +55,7 @@ def _rows(corpus: Corpus, words: list[str]) -> Float[np.ndarray, "words width"]:
         columns |= {word: index for index, word in enumerate(vocabulary)}
         found = np.array([columns.get(word, columns.get(normalised(word), -1)) for word in words])
         return (found[:, None] == np.arange(corpus.num_words)).astype(np.float32)
-    return encoder.word_rows(words)
+    return encoder.word_rows(words, corpus.texts or [])
 
 
 def seed_matrix(model: TopicModel, corpus: Corpus) -> Float[np.ndarray, "width groups"] | None:

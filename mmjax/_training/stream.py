@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,10 +15,10 @@ from mmjax import _progress
 from mmjax._arguments import THREEFRY, as_key, positive_integer
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
-from mmjax._data.labels import Label, ordered
+from mmjax._data.labels import Label, ordered, settled_labels
 from mmjax._data.recoding import recoded
 from mmjax._data.views import ONLY
-from mmjax._errors import InputError, MmjaxWarning
+from mmjax._errors import InputError, silenced
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import warn_of_empty
@@ -172,8 +171,7 @@ class StreamedFit:
     ) -> Fitted:
         generator, per_epoch = np.random.default_rng(self.key_data), -(-size // batch_size)
         epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
-        with _progress.bar("Training", epochs * per_epoch) as advance, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ of the documents have no", MmjaxWarning)
+        with _progress.bar("Training", epochs * per_epoch) as advance, silenced("have no known words"):
             for _ in range(epochs):
                 for rows in np.array_split(generator.permutation(size), per_epoch):
                     self.update(fetch(rows))
@@ -251,7 +249,8 @@ def fit_spool(
     key_data = np.asarray(jax.random.key_data(as_key(key)))
     spool.num_words = max(spool.num_words, len(vocabulary or ()))
     tags = collections.Counter(tag for row in spool.responses.get("tags", ()) for tag in row or ())
-    classes = ordered(spool.responses.get("labels", ()))
+    # A batch may have too few of the classes to show that −1 is none of them.
+    classes = ordered(settled_labels(spool.responses.get("labels", ())))
     fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
     fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
     if (usual := fitted._result.usual_coverage) is not None:

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import operator
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,10 +14,10 @@ from jaxtyping import Array, Float, Int
 
 from mmjax import _progress
 from mmjax._arguments import THREEFRY, as_key, positive_integer
-from mmjax._cores import in_this_precision, memory_limit, resolve_devices
+from mmjax._cores import in_this_context, memory_limit, resolve_devices
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
-from mmjax._errors import InputError, MmjaxWarning
+from mmjax._errors import InputError, silenced
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import count_trained_on
@@ -147,7 +146,7 @@ def _side_by_side(
 
     pool = ThreadPoolExecutor(min(size, len(resolve_devices(None) or [None])))
     try:
-        return list(pool.map(in_this_precision(counted), members))
+        return list(pool.map(in_this_context(counted), members))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -246,9 +245,8 @@ def sweep(
         count_trained_on(validation, counted(corpus._data.digests, corpus.weights))
     vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
     outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 3))
-    with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, warnings.catch_warnings():
-        # What matters of these is in the statuses, and the whole corpus has had its own warnings.
-        warnings.simplefilter("ignore", MmjaxWarning)
+    # What matters of the runs' warnings is in the statuses, and the whole corpus has had its own.
+    with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, silenced():
         for indices, (fold, held) in itertools.product(_groups(members), enumerate(masks)):
             train, judged_on = (corpus, validation or corpus) if held is None else (corpus[~held], corpus[held])
             runs = [_Member(members[index][0], each) for index in indices for each in keys]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,15 +17,17 @@ from jaxtyping import Array, Float, Int
 from mmjax import _xla
 from mmjax._cores import available_cores
 from mmjax._data.arrays import power_of_two
+from mmjax._data.tokeniser import Span
 from mmjax._errors import InputError, missing_extra
-from mmjax._io.language.words import piece_spans
+from mmjax._io.language.words import piece_spans, spans_by_counting
 from mmjax._io.pretrained import Pretrained, file_digest
 from mmjax._io.transformer import Weights, attention, feed_forward, layer_norm, layers_of
 from mmjax._io.vision.batching import batch_size
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _ENCODERS = Pretrained("a text encoder", "--encoder", "text", MINILM, "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
-_NARROWEST_ROW, _TOKENS_PER_CALL = 64, 512
+_NARROWEST_ROW, _TOKENS_PER_CALL, _USUAL_WINDOW = 64, 512, 512
+_LONGEST_CACHED_WORD = 24
 # These tokenisers cut at spaces first. The limit keeps the search for words' ends short where there are none.
 _CHUNK = re.compile(r"\S{1,256}")
 
@@ -46,6 +48,10 @@ def forward(
     return tokens
 
 
+def _digest(files: list[str], window: int) -> str:
+    return hashlib.sha256(repr([*files, window]).encode()).hexdigest()
+
+
 def _rows(sizes: list[int], width: int) -> Iterator[list[int]]:
     """Fills each row with the longest texts that still fit."""
     waiting: list[list[int]] = [[] for _ in range(width + 1)]
@@ -59,10 +65,20 @@ def _rows(sizes: list[int], width: int) -> Iterator[list[int]]:
         yield row
 
 
+class Trained(NamedTuple):
+    """How a model's encoder ran. `digest` is that of its files and its window. Up to format version 3, the pieces'
+    places were found by `counts_pieces`, which is exact only where words have spaces between them.
+    """
+
+    digest: str
+    lower_case: bool = False
+    counts_pieces: bool = False
+
+
 class Bert:
     """From texts to their word pieces' vectors and spans. `revision` is the hub's commit, and None for a folder."""
 
-    def __init__(self, source: str, revision: str | None) -> None:
+    def __init__(self, source: str, revision: str | None, trained: Trained | None = None) -> None:
         try:
             from tokenizers import Tokenizer
         except ImportError:
@@ -75,21 +91,34 @@ class Bert:
             tokeniser, self._file = (
                 _ENCODERS.file(source, name, self.revision) for name in ("tokenizer.json", "model.safetensors")
             )
-            limits = _ENCODERS.file(source, "sentence_bert_config.json", self.revision, is_needed=False)
-            trained = json.loads(limits.read_bytes()).get("max_seq_length") if limits.is_file() else None
-            self._window = min(trained or 512, self._config["max_position_embeddings"])
-            encode = Tokenizer.from_file(str(tokeniser)).compile().encode
-            first, last = encode("", padding=None).ids
+            files = [file_digest(path) for path in (config, tokeniser, self._file)]
+            self._window, self.trained = self._as_trained(files, trained) if trained else self._as_published(files)
+            self._tokeniser = Tokenizer.from_file(str(tokeniser)).compile()
+            first, last = self._tokeniser.encode("", padding=None).ids
         except InputError:
             raise
         except (KeyError, ValueError, TypeError, AttributeError) as error:
             raise InputError(f"{source} does not hold a BERT's settings ({error!r}). Use minilm.") from None
-        self._ends, self._encode = ([first], [last]), functools.partial(encode, padding=None, truncation=None)
-        self._of_chunk = functools.lru_cache(2**16)(self._cut)
+        self._ends, self._of_word = ([first], [last]), functools.lru_cache(2**16)(self._cut)
         self._forward = _xla.jit(functools.partial(forward, num_heads=self._config["num_attention_heads"]))
-        self.digest = hashlib.sha256(
-            repr([*map(file_digest, (config, tokeniser, self._file)), self._window]).encode()
-        ).hexdigest()
+
+    def _settings(self, name: str) -> dict[str, Any]:
+        path = _ENCODERS.file(self.source, name, self.revision, is_needed=False)
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+
+    def _as_published(self, files: list[str]) -> tuple[int, Trained]:
+        """Sentence Transformers has kept the window in a file of its own, and now keeps it with the tokeniser."""
+        own = self._settings("sentence_bert_config.json")
+        window = own.get("max_seq_length") or self._settings("tokenizer_config.json").get("model_max_length")
+        window = int(min(window or _USUAL_WINDOW, self._config["max_position_embeddings"]))
+        return window, Trained(_digest(files, window), bool(own.get("do_lower_case")))
+
+    def _as_trained(self, files: list[str], trained: Trained) -> tuple[int, Trained]:
+        """The window is the one that gives the stored digest, so a copy of the three files alone will do."""
+        for window in range(self._config["max_position_embeddings"], 0, -1):
+            if _digest(files, window) == trained.digest:
+                return window, trained
+        raise InputError(f"The files at {self.source} are not those that training used. Give those with --encoder.")
 
     @functools.cached_property
     def _weights(self) -> Weights:
@@ -115,16 +144,21 @@ class Bert:
 
     def _ids(self, text: str) -> list[int]:
         # In a user's text, "[SEP]" is text.
-        return self._encode(text, add_special_tokens=False, encode_special_tokens=True).ids
+        text = text.lower() if self.trained.lower_case else text
+        options: Any = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
+        return self._tokeniser.encode(text, **options).ids
 
-    def _cut(self, chunk: str) -> tuple[list[int], list[tuple[int, int]]]:
-        chunk = chunk.encode(errors="replace").decode()
-        return self._ids(chunk), piece_spans(chunk, lambda start: len(self._ids(start)))
+    def _cut(self, chunk: str) -> tuple[list[int], list[Span]]:
+        ids = self._ids(chunk := chunk.encode(errors="replace").decode())
+        if self.trained.counts_pieces:
+            return ids, spans_by_counting(chunk, lambda start: len(self._ids(start)))
+        return ids, piece_spans(chunk, [self._tokeniser.id_to_token(each) or "" for each in ids])
 
     def tokenised(self, text: str) -> tuple[list[int], Int[np.ndarray, "pieces 2"]]:
         ids, spans = [], []
         for chunk in _CHUNK.finditer(text):
-            (own, places), offset = self._of_chunk(chunk[0]), chunk.start()
+            cut = self._of_word if len(chunk[0]) <= _LONGEST_CACHED_WORD else self._cut
+            (own, places), offset = cut(chunk[0]), chunk.start()
             ids += own
             spans += [(offset + start, offset + end) for start, end in places]
         return ids, np.array(spans, np.int32).reshape(-1, 2)

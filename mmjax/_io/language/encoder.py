@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,13 +28,18 @@ _FEWEST_TEXTS_TO_CACHE = 100
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class VectorEncoder(Encoder, stored_as="text vectors"):
-    """A BERT at `source`, whose files have the `digest`; or without one the user's `function`, which is not stored."""
+    """A BERT at `source`, whose files have the `digest`; or without one the user's `function`, which is not stored.
+
+    `lower_case` and `counts_pieces` are those of `bert.Trained`.
+    """
 
     source: str
     revision: str | None = None
     digest: str | None = None
     by_line: bool = False  # type: ignore[misc]
     function: Callable[[list[str]], Any] | None = None
+    lower_case: bool = False
+    counts_pieces: bool = False
 
     kind, chosen_by = "texts", "encoder"
 
@@ -46,7 +52,7 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
         if not isinstance(encoder, str | os.PathLike):
             raise InputError(f"encoder is {encoder!r}. Give 'minilm', a Hugging Face name, a folder or a function.")
         model = bert.load(_source(encoder), None)
-        return cls(model.source, model.revision, model.digest, collection.by_line)
+        return cls(model.source, model.revision, model.trained.digest, collection.by_line, None, *model.trained[1:])
 
     def arguments(self) -> dict[str, Any]:
         return {name: value for name, value in super().arguments().items() if name != "function"}
@@ -62,7 +68,9 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
 
     @property
     def fingerprint(self) -> str:
-        return self.digest or f"function {id(self.function)}"
+        if self.digest is None:
+            return f"function {id(self.function)}"
+        return hashlib.sha256(repr((self.digest, self.lower_case, self.counts_pieces)).encode()).hexdigest()
 
     def _run(self, texts: list[str]) -> list[Spanned]:
         if self.digest is None and self.function is None:
@@ -73,20 +81,20 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
         return [_checked(text, own) for text, own in zip(texts, found, strict=True)]
 
     def _model(self) -> bert.Bert:
-        model = bert.load(self.source, self.revision)
-        if model.digest != self.digest:
-            raise InputError(f"The files at {self.source} are not those that training used. Give those with --encoder.")
-        return model
+        return bert.load(
+            self.source, self.revision, bert.Trained(str(self.digest), self.lower_case, self.counts_pieces)
+        )
 
     def _tokens(self, texts: list[str]) -> Iterator[Spanned]:
         ends = np.flatnonzero(np.diff(np.cumsum(list(map(len, texts))) // _CHARACTERS_AT_ONCE)) + 1
+        if self.digest is not None:
+            # Other files than training's are refused, even where the cache has every text.
+            self._model()
         with _progress.bar("Encoding", len(texts)) as advance:
             for start, end in zip([0, *ends], [*ends, len(texts)], strict=True):
                 is_cached = self.digest is not None and len(texts) >= _FEWEST_TEXTS_TO_CACHE
                 yield from (
-                    cached(self._model().digest, texts[start:end], self._run)
-                    if is_cached
-                    else self._run(texts[start:end])
+                    cached(self.fingerprint, texts[start:end], self._run) if is_cached else self._run(texts[start:end])
                 )
                 advance(end - start)
 
@@ -114,7 +122,7 @@ class VectorEncoder(Encoder, stored_as="text vectors"):
             blocks = pack_vectors(bags, list(map(len, words)), 0, num_spellings=len(ids))
         return Encoded(blocks, vocabulary=tuple(spellings[index] for index in order))
 
-    def word_rows(self, words: list[str]) -> np.ndarray:
+    def word_rows(self, words: list[str], texts: list[str]) -> np.ndarray:
         blocks = self.encode(Collection.of_texts(words)).blocks
         return blocks.linear_inputs() / blocks.distinct_tokens()[:, None].clip(1)
 

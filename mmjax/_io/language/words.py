@@ -1,12 +1,15 @@
 """Joins the pieces that an encoder cuts a text into to words."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from mmjax._data.tokeniser import word_spans
+from mmjax._data.tokeniser import Span, word_spans
+
+_UNKNOWN = ("[UNK]", "<unk>")
 
 
 class Spanned(NamedTuple):
@@ -16,10 +19,41 @@ class Spanned(NamedTuple):
     spans: Int[np.ndarray, "tokens 2"]
 
 
-def piece_spans(chunk: str, count: Callable[[str], int]) -> list[tuple[int, int]]:
-    """For text without a space. The tokeniser gives no offsets, but a word ends where the `count` of pieces does."""
+def _letters(text: str) -> str:
+    """What any tokeniser's normalisation leaves: no case, accents, spaces or control characters."""
+    decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return "".join(each for each in decomposed if unicodedata.category(each)[0] not in "MZC")
+
+
+def _shared_out(chunk: str, start: int, end: int, count: int) -> list[Span]:
+    """The spans of so many unknown pieces that lie between two known ones: a word each, or else all of it."""
+    words = [(start + first, start + last) for first, last in word_spans(chunk[start:end])]
+    return words if len(words) == count else [(start, end) if start < end else (0, len(chunk))] * count
+
+
+def piece_spans(chunk: str, pieces: list[str]) -> list[Span]:
+    """For text without a space. The tokeniser gives no offsets, so each piece is looked up by its spelling."""
+    source = [place for place, character in enumerate(chunk) for _ in _letters(character)]
+    letters, spans, cursor, end, unknown = "".join(map(_letters, chunk)), [], 0, 0, 0
+    for piece in pieces:
+        own = _letters(piece.removeprefix("##").replace("▁", ""))
+        place = -1 if piece in _UNKNOWN else letters.find(own, cursor + unknown)
+        if place < 0 or (unknown and not own):
+            unknown += 1
+        elif not own:
+            # A bare ▁ starts the next word, and a bare accent ends the last.
+            spans.append((end - 1, end) if end else (0, 1))
+        else:
+            spans += _shared_out(chunk, end, source[place], unknown) if unknown else []
+            cursor, unknown = place + len(own), 0
+            spans.append((source[place], end := source[cursor - 1] + 1))
+    return spans + (_shared_out(chunk, end, len(chunk), unknown) if unknown else [])
+
+
+def spans_by_counting(chunk: str, count: Callable[[str], int]) -> list[Span]:
+    """As models up to format version 3 found them: a word ends where the `count` of its pieces does."""
     total, words = count(chunk), word_spans(chunk)
-    spans: list[tuple[int, int]] = []
+    spans: list[Span] = []
     for start, end in words:
         more = (total if end == words[-1][1] else min(count(chunk[:end]), total)) - len(spans)
         if more > 0:

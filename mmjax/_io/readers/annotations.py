@@ -5,7 +5,8 @@ import contextlib
 import dataclasses
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -13,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from mmjax._data.collection import Collection, Item
+from mmjax._data.columns import Columns
 from mmjax._data.labels import BACKGROUND, Label, Unsure
 from mmjax._errors import MAX_ANNOTATION_BYTES, MAX_TAGS, InputError, check_limit
 from mmjax._io import splits
@@ -101,8 +103,8 @@ def _shape(shape: dict[str, Any]) -> Object:
         return Object(name, [[[point.real, point.imag] for point in centre + abs(edge - centre) * _CIRCLE]])
     if kind == "mask":
         return Object(name, Stamp(shape["mask"], points[0]))
-    if kind == "rectangle":
-        box = box_between(*np.min(points, 0), *np.max(points, 0))
+    if kind in ("rectangle", "oriented_rectangle"):
+        box = box_between(*np.min(points, 0), *np.max(points, 0)) if kind == "rectangle" else [points]
         return Object(name, box) if name == IGNORED else Object(name, None, box)
     return Object(name, [points] if kind == "polygon" else None)
 
@@ -181,33 +183,45 @@ def is_voc(folder: Path) -> bool:
     return (folder / "JPEGImages").is_dir() and any((folder / name).is_dir() for name in ("Annotations", *_VOC_MASKS))
 
 
-def _in_voc_split(request: Request, images: Sequence[Path]) -> Sequence[Path]:
+def _in_voc_split(request: Request, names: Set[str]) -> tuple[list[str], dict[str, str]]:
     """A split is a list under ImageSets, such as "train" or "Segmentation/val"."""
     folder, split = request.path, request.split
     places = [folder / "ImageSets" / part for part in ("Main", "Segmentation", "")]
-    if split is None and request.for_training:
-        names = {path.stem for place in places for path in place.glob("*.txt") if splits.is_plain_split(path.stem)}
-        chosen = splits.chosen_splits(names, request, folder)
-        split = min(chosen) if chosen != names else None
+    if split is None:
+        found = {path.stem for place in places for path in place.glob("*.txt") if splits.is_plain_split(path.stem)}
+        chosen = splits.chosen_splits(found, request, folder)
+        split = min(chosen) if chosen != found else None
     lists = [path for place in places if (path := place / f"{split}.txt").is_file()]
     if split is None or (split == "all" and not lists):
-        return images
+        return list(names), {}
     if not lists:
         raise InputError(f"{folder} has no split {split!r}. Name a list in ImageSets/Main, such as train.")
-    listed = {line.split()[0] for line in read_list(lists[0])}
-    if missing := listed - {image.stem for image in images}:
+    # The list of one class has 1, 0 or -1 after each name.
+    listed = {re.sub(r"\s+(-1|0|1)$", "", line) if line not in names else line for line in read_list(lists[0])}
+    if missing := listed - {spelling for name in names for spelling in (name, PurePosixPath(name).name)}:
         raise InputError(f"{lists[0]} lists {min(missing)!r}, which is not in JPEGImages. Add it, or remove the line.")
-    return [image for image in images if image.stem in listed]
+    return [name for name in names if name in listed or PurePosixPath(name).name in listed], {"split": split}
 
 
 def read_voc(request: Request, images: Sequence[Path]) -> Collection:
-    folder, images = request.path, _in_voc_split(request, images)
-    files = [folder / "Annotations" / f"{image.stem}.xml" for image in images]
-    annotations = [_from_xml(path) if path.is_file() else None for path in files]
-    masks = [
-        next((path for name in _VOC_MASKS if (path := folder / name / f"{image.stem}.png").is_file()), None)
-        for image in images
-    ]
+    """An image's other files mirror its path under JPEGImages, or have its bare name if no other image does."""
+    folder, root = request.path, request.path / "JPEGImages"
+    by_name = {image.relative_to(root).with_suffix("").as_posix(): image for image in images}
+    for image in set(images) - set(by_name.values()):
+        raise InputError(
+            f"{image} differs from another image only in its suffix, so they share annotations. Rename it."
+        )
+    sharing = collections.Counter(image.stem for image in images)
+
+    def beside(name: str, places: Sequence[str], suffix: str) -> Path | None:
+        spellings = [name, stem] if sharing[stem := by_name[name].stem] == 1 else [name]
+        paths = (folder / place / f"{spelling}{suffix}" for place in places for spelling in spellings)
+        return next(filter(Path.is_file, paths), None)
+
+    names, sources = _in_voc_split(request, by_name.keys())
+    files = [beside(name, ["Annotations"], ".xml") for name in names]
+    annotations = [_from_xml(path) if path else None for path in files]
+    masks = [beside(name, _VOC_MASKS, ".png") for name in names]
     listed, key = key_in(folder), None
     if any(masks):
         named = {each.name.lower() for own in annotations if own for each in own.objects}
@@ -218,11 +232,11 @@ def read_voc(request: Request, images: Sequence[Path]) -> Collection:
             )
         key = read_key(listed, request.encoding) if listed else Key.of(dict(enumerate([BACKGROUND, *_VOC_OBJECTS])))
     items = [
-        Item(image.name, image, mask=mask and key and Painted(mask, key))
-        for image, mask in zip(images, masks, strict=True)
+        Item(image.relative_to(root).as_posix(), image, mask=mask and key and Painted(mask, key))
+        for image, mask in zip(map(by_name.__getitem__, names), masks, strict=True)
     ]
     found = annotated(request, items, annotations, key)
-    return dataclasses.replace(found, files=(*filter(Path.is_file, files), *filter(None, [listed])))
+    return dataclasses.replace(found, files=tuple(filter(None, [*files, listed])), columns=Columns(sources=sources))
 
 
 def _coco_object(name: str, entry: dict[str, Any]) -> Object:
@@ -230,12 +244,11 @@ def _coco_object(name: str, entry: dict[str, Any]) -> Object:
     return Object(name, entry.get("segmentation") or None, box_between(left, top, left + width, top + height))
 
 
-def read_coco(request: Request, tree: Any) -> Collection:
+def _coco_images(path: Path, tree: Any, skip_damaged: bool) -> Iterator[tuple[Item, Annotation | None]]:
     """The images lie beside the file, in images/, or in a folder such as val2017/ for instances_val2017.json.
 
     A path that leads nowhere, as one into the labelling tool's own folders does, counts by its last part.
     """
-    path = request.path
     with as_format(path, "COCO JSON"):
         split = path.name.partition(".")[0].rpartition("_")[2]
         names = {category["id"]: category["name"].strip() for category in tree["categories"]}
@@ -255,9 +268,24 @@ def read_coco(request: Request, tree: Any) -> Collection:
         places = itertools.product([files, short] if len(set(short)) == len(short) else [files], folders)
         files, folder = max(places, key=lambda place: sum((place[1] / name).is_file() for name in place[0][:20]))
         missing = [name for name in files if not (folder / name).is_file()]
-    if not files or (missing and not request.skip_damaged):
+    if not files or (missing and not skip_damaged):
         fault = f"names {missing[0]!r}, which is not in {folder}" if files else "lists no images"
         raise InputError(f"{path} {fault}. Put the images beside it, or in images/; or use --skip-damaged.")
-    return annotated(
-        request, [Item(name, folder / name) for name in files], found if "annotations" in tree else [None] * len(files)
-    )
+    for name, own in zip(files, found, strict=True):
+        yield Item(name, folder / name), own if "annotations" in tree else None
+
+
+def read_coco(request: Request, trees: Mapping[Path, Any]) -> Collection:
+    """An image that stands in several files has the objects of them all."""
+    items: dict[Path, Item] = {}
+    found: dict[Path, Annotation | None] = {}
+    for path, tree in trees.items():
+        for item, own in _coco_images(path, tree, request.skip_damaged):
+            items.setdefault(image := Path(item.content).resolve(), item)
+            earlier = found.get(image)
+            found[image] = (
+                earlier._replace(objects=earlier.objects + own.objects) if earlier and own else earlier or own
+            )
+    are_apart = len({item.name for item in items.values()}) == len(items)
+    named = [item if are_apart else Item(Path(item.content).as_posix(), item.content) for item in items.values()]
+    return annotated(request, named, list(found.values()))

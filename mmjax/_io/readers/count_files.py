@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from mmjax._data.checks import checked_counts
 from mmjax._data.columns import TABLE_BLOCK, Columns
 from mmjax._data.corpus import Corpus
+from mmjax._data.labels import SettledLabels
 from mmjax._data.origin import Origin
 from mmjax._errors import InputError, warn
 from mmjax._io.readers import counts
@@ -59,11 +60,14 @@ class CountFiles:
 
     def _corpus(self, matrix: Any, responses: Responses, rows: slice, names: Any, words: Any) -> Corpus:
         given: dict[str, Any] = {name: values[rows] for name, values in responses.values.items()}
+        given |= {"labels": SettledLabels(given["labels"])} if "labels" in given else {}
         given |= {"features": {TABLE_BLOCK: given["features"]}} if "features" in given else {}
         columns = self.whole.columns if self.whole else Columns()
         corpus = Corpus.from_counts(matrix, vocabulary=words, **given)
         corpus = corpus._with_source(origin=Origin(tuple(names))) if names else corpus
-        columns = columns.replace(encoding=self.request.given.encoding, sources=responses.sources)
+        columns = columns.replace(
+            encoding=self.request.given.encoding, sources=responses.sources | self.request.encoding_note()
+        )
         return dataclasses.replace(corpus, _columns=columns)
 
     def _chunks(self, size: int, *shard_and_leads: Any) -> Iterator[sp.csr_array]:

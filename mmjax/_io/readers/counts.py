@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mmjax._errors import MAX_COUNT, MAX_VOCABULARY, InputError
+from mmjax._io.request import Request
 from mmjax._io.text import Encoding, read_lines
 
 _PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
@@ -58,17 +59,20 @@ def has_pairs(first_lines: list[str]) -> bool:
     return any(line.pairs and _PAIRS.fullmatch(line.pairs) for line in _lines(first_lines))
 
 
-def detect_format(path: Path, first_lines: list[str], has_label_file: bool) -> str:
+def detect_format(request: Request) -> str:
     """LDA-C if the lines lead by counting their pairs."""
+    path, first_lines = request.path, request.first_lines
     lines = list(_lines(first_lines))
     has_counts = has_pairs(first_lines) or any(line.lead == "0" for line in lines)
     if not has_counts and any(character.isalpha() for line in lines for character in line.lead):
+        size = sum(1 for _ in read_lines(path, request.encoding))
         raise InputError(
             f"{path} starts with {(lines[0].lead + ' ' + lines[0].pairs).strip()[:40]!r} and has no id:count pairs. "
-            "If each line is a text, give the format as lines (--format lines)."
+            f"--format lines (format='lines') would read each of its {size:,} lines as a text. If a document takes "
+            "several lines, as in an export of references in RIS or from Web of Science, export it as CSV instead."
         )
     counted = sum(line.lead == str(line.pairs.count(":")) for line in lines)
-    could_be = has_label_file and all(line.lead.isdigit() for line in lines)
+    could_be = request.labels is not None and all(line.lead.isdigit() for line in lines)
     return "ldac" if could_be or 2 * counted >= len(lines) else "svmlight"
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from mmjax._data.collection import Collection, Item
 from mmjax._data.columns import Columns
-from mmjax._data.labels import labels_as_written
+from mmjax._data.labels import labels_as_written, settled_labels
+from mmjax._data.summary import about_missing
 from mmjax._errors import InputError, missing_extra, warn
 from mmjax._io import splits
 from mmjax._io.readers import annotations, yolo
 from mmjax._io.request import Request
-from mmjax._io.text import NOT_DOCUMENTS, Encoding, plain_suffix, read_lines, read_list
+from mmjax._io.tables.opening import table_format
+from mmjax._io.text import NOT_DOCUMENTS, Encoding, head, plain_suffix, read_lines, read_list
 from mmjax._io.vision.decode import HEIF_SUFFIXES, opens_heif
 from mmjax._io.vision.mask_keys import KEY_FILES, Key, Painted, key_in, read_key
 from mmjax._storage.outputs import written_by_us
@@ -57,6 +59,11 @@ def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]
             yield path
 
 
+def data_files(folder: Path) -> list[Path]:
+    """Without the notes and marks that tools leave among them, such as README.md and _SUCCESS."""
+    return [path for path in _files(folder) if path.stem.lower() not in NOT_DOCUMENTS and path.name[0] != "_"]
+
+
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
@@ -81,9 +88,9 @@ def _documents(folder: Path, files: list[Path], kind: str | None, data_suffixes:
     chosen = texts if kind == "texts" or (kind is None and len(texts) > 10 * len(images)) else images
     if unreadable := [path for path in files if path.suffix.lower() in _UNREADABLE_IMAGE_SUFFIXES]:
         warn(f"Left out {len(unreadable)} images in a format that mmjax cannot read, such as {unreadable[0]}.")
-    data_files = [path for path in files if plain_suffix(path) in data_suffixes]
-    if kind is None and data_files and len(chosen) <= len(data_files) and {path.parent for path in files} == {folder}:
-        raise InputError(f"{folder} holds data files, such as {data_files[0].name}. Give one of them, not the folder.")
+    data = [path for path in files if plain_suffix(path) in data_suffixes]
+    if kind is None and data and len(chosen) <= len(data) and {path.parent for path in files} == {folder}:
+        raise InputError(f"{folder} holds data files, such as {data[0].name}. Give those, not the folder.")
     if not chosen:
         raise InputError(f"{folder} holds no {kind or 'images or .txt files'}. Use a sub-folder for each class.")
     # Masks and overlays that a command wrote among the photographs are no documents on its next run.
@@ -132,6 +139,21 @@ def _key_of(masks: list[Path], request: Request) -> Key | None:
     return next(iter(keys), None)
 
 
+def _refuse_table_inside(request: Request, files: list[Path], documents: list[Path]) -> None:
+    """Hugging Face and Roboflow put the labels in a table among the images, which reading the folder would ignore."""
+    needs_labels = request.purpose == "scoring" or request.expected.kind is None
+    if not needs_labels or request.labels or request.tags or not is_image(documents[0]):
+        return
+    names, folders = {path.name for path in documents}, {path.parent for path in documents} | {request.path}
+    tables = [path for path in files if path.parent in folders and table_format(path) in ("csv", "json")]
+    for table in sorted(set(tables) - written_by_us(tables)):
+        if not names.isdisjoint(map(str.strip, re.split(r'[,;\t\n"/]', "".join(head(table, request.encoding, 20))))):
+            raise InputError(
+                f"{table} describes the images of {request.path}, which has no other labels. Give that file in place "
+                "of the folder, with --image-column (image_column=) and if need be --label-column or --tag-columns."
+            )
+
+
 def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collection:
     folder, split, kind = request.path, request.split, request.expected.kind
     kind = None if kind == "counts" else kind
@@ -152,7 +174,8 @@ def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collect
     for part in parts:
         paths += (inside := [path for path in documents if path.is_relative_to(part)])
         classes += _classes(part, [path.relative_to(part) for path in inside], has_annotations)
-    top, labels = parts[0] if len(parts) == 1 else folder, labels_as_written(classes, request.expected.classes)
+    top, known = parts[0] if len(parts) == 1 else folder, request.expected.classes
+    labels = settled_labels(labels_as_written(classes, known), known, folder)
     items = tuple(_item(path, path.relative_to(top).as_posix(), request.encoding) for path in paths)
     key = _key_of([masks[path] for path in paths if path in masks], request)
     if key:
@@ -163,8 +186,10 @@ def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collect
     found = (
         annotations.with_annotations(request, items, files, key) if is_image(paths[0]) else Collection("texts", items)
     )
-    columns = Columns(by_file=True, sources=sources | {"documents": str(folder), "labels": "its sub-folders"})
-    return dataclasses.replace(found.with_values({"labels": labels}), columns=columns, files=(*paths, *others))
+    if not (found := found.with_values({"labels": labels})).responses():
+        _refuse_table_inside(request, files, paths)
+    sources |= {"documents": str(folder), "labels": "its sub-folders"} | about_missing(labels)
+    return dataclasses.replace(found, columns=Columns(by_file=True, sources=sources), files=(*paths, *others))
 
 
 def doubtful_order(names: Sequence[str]) -> str | None:
@@ -187,8 +212,6 @@ def read_files(request: Request) -> Collection:
             raise InputError(f"There is no file {path}. Give one folder or data file, or several images or texts.")
     if len({is_image(path) for path in paths}) != 1:
         raise InputError("Give one or more images, or one or more text files, but not both.")
-    if others := [path for path in paths if plain_suffix(path) in (".csv", ".tsv", ".jsonl", ".svm")]:
-        raise InputError(f"{others[0]} holds many documents, and several files are one text each. Give it alone.")
     items = tuple(_item(path, str(path), request.encoding) for path in paths)
     lines = 0 if len(paths) > 1 or is_image(paths[0]) else sum(map(bool, str(items[0].content).splitlines()))
     if lines > 1 and not request.stored.by_file:

@@ -23,6 +23,7 @@ from mmjax._io.tables.typed import frame_table
 from mmjax._io.text import check_unpacked_size, plain_suffix, reading
 
 _EXPRESSION = "Gene Expression"
+_VALUES_TO_JUDGE = 10_000
 
 
 def _genes(
@@ -137,22 +138,38 @@ def read_10x_hdf5(request: Request) -> Matrix:
         return _genes(counts, cells, ids, symbols, kinds[0] if kinds else (), request)
 
 
+def _matrix_of_counts(file: Any, reads_raw: bool) -> str:
+    """The layer "counts"; or X, unless that was normalised and `raw` still has whole numbers."""
+
+    def is_whole(name: str) -> bool:
+        node = file[name]
+        return not (np.asarray(node["data"][:_VALUES_TO_JUDGE] if hasattr(node, "keys") else node[:2]) % 1).any()
+
+    if "layers/counts" in file:
+        return "layers/counts"
+    return "raw/X" if reads_raw and "raw/X" in file and not is_whole("X") and is_whole("raw/X") else "X"
+
+
 def read_h5ad(request: Request) -> Matrix:
-    """The counts are the layer "counts", or else X. The columns of `obs` describe the cells."""
+    """The columns of `obs` describe the cells."""
     path, own = request.path, request.for_the_data()
     with reading(path, ".h5ad file"), _open_hdf5(path, "AnnData") as file:
         from anndata.io import read_elem
 
-        name = "layers/counts" if "layers/counts" in file else "X"
+        name = _matrix_of_counts(file, request.stored.reads_raw)
+        about_genes = "raw/var" if name == "raw/X" else "var"
         check_shape(path, *map(int, file[name].attrs.get("shape", getattr(file[name], "shape", ()))))
-        _check_size(path, file[name], file["obs"], file["var"])
-        counts, cells, genes = (read_elem(file[each]) for each in (name, "obs", "var"))
+        _check_size(path, file[name], file["obs"], file[about_genes])
+        counts, cells, genes = (read_elem(file[each]) for each in (name, "obs", about_genes))
         if sp.issparse(counts):
             counts.check_format()
         if counts.shape != (len(cells), len(genes)):
             raise ValueError(f"its counts are {counts.shape}, for {len(cells)} cells and {len(genes)} genes")
-    symbols = list(map(str, genes.index))
-    ids = list(map(str, genes.get("gene_ids", symbols)))
+    # Scanpy indexes genes by their symbols, and CELLxGENE by their ids. A model may know them by either.
+    known = set(request.expected.words)
+    spellings = genes.get("feature_name", genes.index), genes.index
+    symbols = list(map(str, max(spellings, key=lambda names: len(known.intersection(names)))))
+    ids = list(map(str, genes.get("gene_ids", genes.index)))
     matrix = _genes(counts, list(map(str, cells.index)), ids, symbols, genes.get("feature_types", ()), request)
     table = frame_table(as_frame(cells.reset_index(drop=True).assign(**{"": np.arange(len(cells))})), path)
     roles = describing_roles(table, own, [len(table.columns) - 1])

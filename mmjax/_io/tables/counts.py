@@ -32,7 +32,9 @@ def _side(table: Table, corner: str, rows: set[str], columns: set[str], request:
     for names, sign in ((named_in(request.labels, request), 1), (set(request.expected.words), -1)):
         if lead := sign * (len(names & rows) - len(names & columns)):
             return "rows" if lead > 0 else "columns"
-    if (side := request.stored.documents or side_by_name(corner)) is None:
+    # The rows of a frame are its observations, as every library that takes one has it.
+    has_index = any(column.is_index for column in table.columns)
+    if (side := request.stored.documents or side_by_name(corner) or ("rows" if has_index else None)) is None:
         table.refuse(
             "has numbers with names on both sides",
             "If they are counts, give --documents rows or --documents columns (documents=), or labels by name. If the "
@@ -60,7 +62,9 @@ def _warn_of_doubtful(table: Table, roles: Roles, request: Request) -> None:
     words = [table.names[index] for index in roles["counts"]]
     if doubtful := [word for word in words if keyword(word) in names and word not in known]:
         warn(f"Counting the column {doubtful[0]!r} of {table.source} as a word. If it holds the answers, remove it.")
-    if ignored := [index for index in roles["others"] if table.columns[index].kind in ("texts", "lists")]:
+    others = [index for index in roles["others"] if not table.columns[index].is_index]
+    table.refuse_uncomputed(others)
+    if ignored := [index for index in others if table.columns[index].kind in ("texts", "lists")]:
         warn(f"Leaving out {table.title(ignored)} of {table.source}: that is no count. See {flag('label')}.")
 
 

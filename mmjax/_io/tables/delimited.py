@@ -11,7 +11,7 @@ from typing import Any
 from mmjax._errors import MAX_LINE_CHARACTERS, MAX_TABLE_CELLS, InputError
 from mmjax._io.tables.grid import ROWS_ABOVE_HEADER, Header, Row, as_table
 from mmjax._io.tables.table import MARKERS, Marker, Table, check_cells, is_number
-from mmjax._io.text import Encoding, all_lines
+from mmjax._io.text import Encoding, all_lines, head, pieces
 
 _DELIMITERS = ",;\t|"
 # The separator of a table with one column.
@@ -132,9 +132,21 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> list[Row]
     return unquoted if delimiter == "\t" and len(unquoted) > len(rows) else rows
 
 
+def _check_size(path: Path, delimiter: str) -> None:
+    """Counts the ends of cells outside double quotes, so that a table past the limit takes no memory."""
+    cells, is_quoted = 0, False
+    for piece in pieces(path):
+        parts = piece.split(b'"')
+        outside = b"".join(parts[is_quoted::2])
+        is_quoted ^= len(parts) % 2 == 0
+        check_cells(path, cells := cells + outside.count(b"\n") + outside.count(delimiter.encode()))
+
+
 def read_csv(path: Path, encoding: Encoding, header: Header, last_resort: str = "") -> Table:
     """`last_resort` is a further delimiter to try."""
-    lines = all_lines(path, encoding)
-    found = find_header(lines, header)
-    start, delimiter = found or find_shape(lines, header.is_one is not False, last_resort)
-    return as_table(path, _rows(path, lines, start, delimiter), bool(found), header, separator=delimiter)
+    first_lines = head(path, encoding, _LINES_TO_JUDGE)
+    found = find_header(first_lines, header)
+    start, delimiter = found or find_shape(first_lines, header.is_one is not False, last_resort)
+    _check_size(path, delimiter)
+    rows = _rows(path, all_lines(path, encoding), start, delimiter)
+    return as_table(path, rows, bool(found), header, separator=delimiter)

@@ -10,6 +10,7 @@ from mmjax._io.splits import keyword
 from mmjax._io.tables.table import Cell, Column, Table, is_number, spelled
 
 ROWS_ABOVE_HEADER = 20
+_QUALTRICS_ID = '{"ImportId"'
 _TOTALS = re.compile(r"((grand |sub)?totals?|sum):?[-+\d\s.,%]*", re.IGNORECASE)
 
 # Its last line in the source, and its cells.
@@ -67,6 +68,9 @@ def as_table(source: Path, rows: list[Row], is_found: bool, header: Header, **ab
             or any(spelled(cell).lower() != name for cell, name in zip(cells, lower, strict=False))
             or len(cells) < width
         ]
+    if len(rows) > 1 and rows[1][1] and all(spelled(cell).startswith(_QUALTRICS_ID) for cell in rows[1][1][:width]):
+        # Under its header, Qualtrics writes a row of the questions and a row of their ids.
+        rows, is_named = rows[2:], True
     cells = zip(*(row if len(row) == width else [*row, *[None] * width][:width] for _, row in rows), strict=True)
     columns = list(map(Column, names, cells if rows else [()] * width))
     table = Table(source, columns, [number for number, _ in rows], header=None if is_named else (line, first), **about)

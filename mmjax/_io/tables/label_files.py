@@ -11,11 +11,11 @@ from mmjax._io.request import Request
 from mmjax._io.splits import keyword
 from mmjax._io.tables.delimited import read_csv
 from mmjax._io.tables.grid import Header
-from mmjax._io.tables.opening import TABLE_FORMATS
+from mmjax._io.tables.opening import TABLE_FORMATS, table_format
 from mmjax._io.tables.responses import Responses, responses_in
 from mmjax._io.tables.roles import NAMES, RESPONSES
 from mmjax._io.tables.table import MARKERS, Column, Marker, Table, flag, spelled
-from mmjax._io.text import read_list, suffix_of
+from mmjax._io.text import read_list
 
 _RESPONSE_NAMES = {name for role in RESPONSES for name in NAMES[role]}
 
@@ -38,8 +38,7 @@ def listed_responses(texts: Sequence[str], source: Path, response: str | None, r
 
 def _as_table(path: Path, request: Request, is_needed: bool) -> Table | None:
     """With its first row as the header, until that shows otherwise. None for a file that only reads as lines."""
-    suffix = suffix_of(path)
-    kind = next((name for name, each in TABLE_FORMATS.items() if suffix in each.suffixes), "csv")
+    kind = table_format(path) or "csv"
     header = Header(None, {keyword(c) for c in (*request.given.label, *request.given.target) if isinstance(c, str)})
     header = header._replace(wanted={name for name in header.wanted if not name.isdigit()})
     if kind != "csv":
@@ -138,7 +137,7 @@ def _from_file(path: Path, documents: Documents, response: str | None, given: Co
     response = "targets" if given.target else response or ("labels" if given.label else None)
     found = responses_in(table, column, response, request, by_value=False)
     if table.names[column]:
-        found = Responses(found.values, dict.fromkeys(found.sources, f"{table.names[column]} in {path.name}"))
+        found = found.from_source(f"{table.names[column]} in {path.name}")
     return found.at(_rows_by_name(table, key[0], column, key[1])) if key else found
 
 

@@ -15,14 +15,17 @@ def _pattern(point: str, group: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+_LONGEST_NUMBER = 400
 _AMOUNT = re.compile(r"[(+-]?[$€£¥₹<>~] ?-?[0-9][0-9., ]*\w?\)?|[(+-]?[0-9][0-9., ]*[$€£¥₹%)]|-?[0-9]+[.,][0-9]+ ?\w+")
 
 
-@functools.lru_cache(maxsize=2**16)
 def readings(text: str) -> dict[str, float]:
     """Its value under each decimal mark that makes it a number."""
-    if len(text) > 400:
-        return {}
+    return _readings(text) if len(text) <= _LONGEST_NUMBER else {}
+
+
+@functools.lru_cache(maxsize=2**14)
+def _readings(text: str) -> dict[str, float]:
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     return {mark: float(text.translate(_PLAIN[mark])) for mark, form in _PATTERNS.items() if form.fullmatch(text)}
 

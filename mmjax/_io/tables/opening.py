@@ -8,7 +8,10 @@ from mmjax._io.request import Request
 from mmjax._io.tables import typed
 from mmjax._io.tables.delimited import read_csv
 from mmjax._io.tables.grid import Header
+from mmjax._io.tables.parquet import read_parquet
 from mmjax._io.tables.table import Table
+from mmjax._io.tables.workbook import read_workbook
+from mmjax._io.text import suffix_of
 
 
 class TableFormat(NamedTuple):
@@ -23,8 +26,12 @@ TABLE_FORMATS = {
     "json": TableFormat(
         (".json", ".jsonl", ".ndjson"), lambda path, request, _: typed.read_json(path, request.encoding)
     ),
-    "parquet": TableFormat((".parquet", ".pq", ".parq"), lambda path, *_: typed.read_parquet(path)),
-    "xlsx": TableFormat(
-        (".xlsx", ".xlsm"), lambda path, request, header: typed.read_workbook(path, request.sheet, header)
-    ),
+    "parquet": TableFormat((".parquet", ".pq", ".parq"), lambda path, *_: read_parquet(path)),
+    "xlsx": TableFormat((".xlsx", ".xlsm"), lambda path, request, header: read_workbook(path, request.sheet, header)),
 }
+
+
+def table_format(path: Path) -> str | None:
+    """The name of the one that its suffix stands for."""
+    suffix = suffix_of(path)
+    return next((name for name, each in TABLE_FORMATS.items() if suffix in each.suffixes), None)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmjax._data.columns import Columns
-from mmjax._data.labels import Label, are_flags, canonical, identity, labels_as_written
+from mmjax._data.labels import Label, are_flags, canonical, identity, labels_as_written, settled_labels
+from mmjax._data.summary import about_missing
 from mmjax._errors import InputError, warn
 from mmjax._io.request import Request
 from mmjax._io.splits import keyword
@@ -19,6 +20,9 @@ from mmjax._io.tables.table import Cell, Column, Marker, Table, flag, is_number,
 from mmjax._io.tables.tags import as_list, split_tags
 
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "x"), True) | dict.fromkeys(("0", "0.0", "false", "no", ""), False)
+_SPREADSHEET_ERROR = re.compile(r"#((REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!|NAME\?)")
+# What Prodigy's annotators say of a suggested label.
+_VERDICTS = {"accept", "reject", "ignore"}
 # Whole numbers under "target" are classes, unless there are more than the first of these, or more than the second
 # and most of them stand once.
 _MOST_CLASSES, _FEW_VALUES = 100, 20
@@ -32,6 +36,9 @@ class Responses(NamedTuple):
 
     def __or__(self, other: "Responses") -> "Responses":
         return Responses(self.values | other.values, self.sources | other.sources)
+
+    def from_source(self, source: str) -> "Responses":
+        return Responses(self.values, self.sources | dict.fromkeys(self.values, source))
 
     def at(self, rows: Iterable[int | None]) -> "Responses":
         """None stands for a document that the table lacks."""
@@ -82,13 +89,8 @@ def _labels(table: Table, column: Column, request: Request, by_value: bool) -> l
     if not among_numbers and (marker := next((c for c in column.cells if isinstance(c, Marker) and is_none(c)), None)):
         warn(f"Taking {marker} in {what} for no label. If it is a class, put it in double quotes or rename it.")
     label = _typed(table, (cell for cell in cells if cell is not None), known, by_value)
-    labels = [None if cell is None else label(cell) for cell in cells]
-    classes: set[Any] = set(labels) - {None}
-    if by_value and classes == {-1, 0, 1}:
-        warn(f"{table.source} has the labels -1, 0 and 1, as three classes. If -1 or 0 means unlabelled, write ?.")
-    elif len(classes) > 2 and all(isinstance(each, int) for each in classes) and min(classes) == -1:
-        warn(f"Taking -1 in {what} for a class. If it means unlabelled, write ? or nothing.")
-    _warn_of_doubtful(classes, what)
+    labels = settled_labels((None if cell is None else label(cell) for cell in cells), known, table.source)
+    _warn_of_doubtful(set(labels) - {None}, what)
     return labels
 
 
@@ -119,8 +121,11 @@ def _tags(table: Table, columns: list[int], request: Request, by_value: bool) ->
     if wrong:
         table.refuse_cell(columns, wrong, "does not say whether the tag is there. Write 1, 0, or ? for not known.")
     names = labels_as_written([table.names[index] or str(index + 1) for index in columns], request.expected.tags)
-    rows = zip(*([_FLAGS.get(spelled(cell).lower()) for cell in column.cells] for column in chosen), strict=True)
-    return [None if None in row else tuple(itertools.compress(names, row)) for row in rows]
+    rows = list(zip(*([spelled(cell).lower() for cell in column.cells] for column in chosen), strict=True))
+    # Where absent tags are written as 0, a row of blanks has not been filled in. Among ticks it has no tags.
+    writes_absence = any(text and _FLAGS.get(text) is False for row in rows for text in row)
+    flags = ([_FLAGS.get(text) for text in row] if any(row) or not writes_absence else [None] for row in rows)
+    return [None if None in row else tuple(itertools.compress(names, row)) for row in flags]
 
 
 def further_numbers(table: Table, columns: list[int], request: Request) -> list[tuple[float, ...]]:
@@ -186,9 +191,44 @@ def _as_they_look(table: Table, roles: Roles, request: Request) -> tuple[Table, 
     return table, roles
 
 
+def _with_value_names(table: Table, columns: list[int], request: Request) -> Table:
+    """Numbers become the names that the file gives them, unless a model knows them as numbers. -1 names nothing."""
+    known = (*request.expected.classes, *request.expected.tags)
+    if known and not any(isinstance(name, str) for name in known):
+        return table
+    for index in (index for index in columns if table.columns[index].value_names):
+        names: dict[Cell, Cell] = {None: None, -1: None, **dict(enumerate(table.columns[index].value_names))}
+        cells = table.columns[index].cells
+        if bad := [cell for cell in cells if not names.keys() >= set(cell if isinstance(cell, tuple) else [cell])]:
+            table.refuse_cell([index], bad, "is a class that the file's metadata does not name. Export it again.")
+        table = table.with_column(
+            index, [tuple(map(names.get, cell)) if isinstance(cell, tuple) else names[cell] for cell in cells]
+        )
+    return table
+
+
+def _check_answers(table: Table, roles: Roles, request: Request) -> None:
+    """Refuses what would be taken for a label or a tag, and is none."""
+    named = roles["label"] + roles["tags"]
+    table.refuse_uncomputed(named + roles["target"])
+    if request.purpose == "applying":
+        return
+    texts = [index for index in named if table.columns[index].kind in ("texts", "empty")]
+    cells = {cell for index in texts for cell in table.columns[index].cells}
+    if errors := [cell for cell in cells if isinstance(cell, str) and _SPREADSHEET_ERROR.fullmatch(cell)]:
+        table.refuse_cell(texts, errors, "is a spreadsheet's error. Mend its formula, or empty the cell.")
+    for index in (index for index, name in enumerate(table.names) if name == "answer" and named and index not in named):
+        verdicts = set(table.columns[index].values)
+        if verdicts <= _VERDICTS and verdicts - {"accept"}:
+            fault = "says that this row's label is not accepted. Keep only the rows whose `answer` is 'accept'."
+            table.refuse_cell([index], _VERDICTS - {"accept"}, fault)
+
+
 def responses_of(table: Table, roles: Roles, request: Request, by_value: bool = False) -> Responses:
     """Of all rows, so that a column has one kind in every split."""
     table, roles = _as_they_look(table, roles, request)
+    _check_answers(table, roles, request)
+    table = _with_value_names(table, roles["label"] + roles["tags"], request)
     if request.given.tag_separator and not roles["tags"] and request.tags is None:
         table.refuse("has no column of tags for the separator to split", f"Choose one with {flag('tags')}.")
     found: dict[str, list[Any]] = {}
@@ -201,7 +241,7 @@ def responses_of(table: Table, roles: Roles, request: Request, by_value: bool = 
         found["targets"] = [None if math.isnan(value) else value for value in values]
     found = {name: each for name, each in found.items() if any(value is not None for value in each)}
     columns = {"labels": roles["label"], "tags": roles["tags"], "targets": roles["target"]}
-    return Responses(found, {name: table.title(columns[name]) for name in found})
+    return Responses(found, {name: table.title(columns[name]) for name in found} | about_missing(found.get("labels")))
 
 
 def with_further_numbers(
@@ -226,4 +266,4 @@ def responses_in(table: Table, column: int, response: str | None, request: Reque
     )
     roles: Roles = {"label": [], "tags": [], "target": [], role: [column]}
     found = responses_of(table, roles, request.with_columns(given, stored), by_value)
-    return Responses(found.values, dict.fromkeys(found.values, str(getattr(table.source, "name", table.source))))
+    return found.from_source(str(getattr(table.source, "name", table.source)))

@@ -20,7 +20,9 @@ NAMES = {
     "tags": ("tags", "tag"),
 }
 _KNOWN_NAMES = {name for names in NAMES.values() for name in names}
-_IDENTIFIER = re.compile(r"(.*[ _.-])?(id|ID|Id)|.*[a-z](ID|Id)|Geneid|Unnamed: 0|__index_level_0__|#.*|")
+_IDENTIFIER = re.compile(r"(.*[ _.-])?(id|ID|Id)|.*[a-z](ID|Id)|Geneid|#.*")
+# What pandas and R write above a frame's index. Its values repeat where frames were joined.
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|")
 # The first column's name in the tables that have a row for each word: QIIME's, featureCounts' and the like.
 _WORDS_IN_ROWS = re.compile(r"(otu|asv|feature|gene|taxon|transcript|word|term)s?([ _.]?(id|name|symbol))?")
 _DOCUMENTS_IN_ROWS = re.compile(r"(sample|doc|document|cell|barcode)s?([ _.]?(id|name))?")
@@ -36,14 +38,19 @@ Roles = dict[str, list[int]]
 def expected_header(request: Request) -> Header:
     given, stored = request.given, request.stored
     chosen = (column for role in ROLES for column in getattr(given, role) or getattr(stored, role))
-    names = {keyword(name) for name in chosen if isinstance(name, str) and not name.replace("-", "").isdigit()}
+    parts = (part for name in chosen if isinstance(name, str) for part in (name, *name.split(",")))
+    names = {keyword(name) for name in parts if not re.fullmatch(r"[\d\s,-]*", name)}
     return Header(given.header, names | (set() if given.text or given.image else set(CONTENTS)), _KNOWN_NAMES)
 
 
-def _counts_off(cells: Any) -> bool:
-    """Whether these are 0, 1, 2 … or 1, 2, 3 …"""
+def _counts_off(cells: Any, may_start_again: bool = False) -> bool:
+    """Whether these are 0, 1, 2 … or 1, 2, 3 …, perhaps in several long runs, as joined frames have them."""
     texts = list(map(spelled, cells))
-    return texts[:1] in (["0"], ["1"]) and texts == list(map(str, range(int(texts[0]), int(texts[0]) + len(texts))))
+    if texts[:1] not in (["0"], ["1"]) or not all(text.isdecimal() and len(text) < 12 for text in texts):
+        return False
+    breaks = [after for before, after in itertools.pairwise(texts) if int(after) != int(before) + 1]
+    most_breaks = len(texts) // _LEAST_ROWS_TO_COUNT_OFF - 1 if may_start_again else 0
+    return not breaks or (set(breaks) == {texts[0]} and len(breaks) <= most_breaks)
 
 
 def _starts_with_a_document(table: Table, first: Any, given: Columns) -> bool:
@@ -83,7 +90,11 @@ def with_header_settled(table: Table, request: Request) -> Table:
 def _flagged(table: Table, request: Request) -> Roles:
     given, stored = request.given, request.stored
     roles = {role: table.choose(role, given) for role in ROLES}
-    if len(table.columns) == 1 and not given.for_tables() and request.expected.kind in ("texts", "images"):
+    if (
+        sum(not column.is_index for column in table.columns) == 1
+        and not given.for_tables()
+        and request.expected.kind in ("texts", "images")
+    ):
         # A lone column of a new table is its text or image, wherever training had that.
         roles[request.expected.kind[:-1]] = [0]
     else:
@@ -121,10 +132,12 @@ def _free(table: Table, roles: Roles) -> list[int]:
 
 def _names_rows(column: Column, is_first: bool) -> bool:
     """Whether a column of numbers has the rows' names, and not a word's counts."""
-    if len(column.values) < len(column.cells):
-        return False
-    if is_first and len(column.cells) >= _LEAST_ROWS_TO_COUNT_OFF and _counts_off(column.cells):
+    if column.is_index or _INDEX.fullmatch(column.name):
         return True
+    if is_first and len(column.cells) >= _LEAST_ROWS_TO_COUNT_OFF and _counts_off(column.cells, may_start_again=True):
+        return True
+    if not column.is_unique:
+        return False
     is_corner = is_first and (keyword(column.name) == "index" or side_by_name(column.name))
     return bool(is_corner or _IDENTIFIER.fullmatch(column.name))
 
@@ -150,6 +163,11 @@ def _numeric_responses(table: Table, roles: Roles, numeric: list[int], request: 
     return _named(table, roles, numeric, wanted)
 
 
+def _index_of_names(table: Table, free: list[int]) -> list[int]:
+    """The first level of a frame's index that tells its rows apart."""
+    return [index for index in free if table.columns[index].is_index and table.columns[index].is_unique][:1]
+
+
 def _as_counts(table: Table, roles: Roles, request: Request) -> Roles | None:
     """The roles in a table of counts, if this is one."""
     free, words = _free(table, roles), set(request.expected.words)
@@ -163,11 +181,13 @@ def _as_counts(table: Table, roles: Roles, request: Request) -> Roles | None:
     if list(map(keyword, table.names[:6])) == _FEATURECOUNTS:
         roles |= {"name": [0], "others": [1, 2, 3, 4, 5]}
     ids = [index for index in unknown if any(table.names) and _names_rows(table.columns[index], index == free[0])]
+    frame_index = [index for index in _free(table, roles) if table.columns[index].is_index]
     left = [index for index in _free(table, roles) if index not in numeric]
-    names = [index for index in left if index == free[0] or len(table.columns[index].values) == len(table)]
-    roles["name"] = roles["name"] or names[:1] or ids[-1:]
-    others = [index for index in left if index not in roles["name"]]
-    roles["others"] = sorted({*roles["others"], *ids, *others} - {*roles["name"]})
+    names = [index for index in left if index == free[0] or table.columns[index].is_unique]
+    names += [index for index in reversed(ids) if table.columns[index].is_unique]
+    roles["name"] = roles["name"] or _index_of_names(table, frame_index) or names[:1]
+    others = [index for index in left if index not in (*roles["name"], *frame_index)]
+    roles["others"] = sorted({*roles["others"], *ids, *others, *frame_index} - {*roles["name"]})
     roles = _numeric_responses(table, roles, sorted(set(unknown) & set(_free(table, roles))), request)
     roles["counts"] = _free(table, roles)
     size = len(roles["counts"])
@@ -186,6 +206,7 @@ def roles_of(table: Table, request: Request) -> Roles:
     if may_be_counts and (found := _as_counts(table, roles, request)):
         return found
     roles = _named(table, roles, _free(table, roles))
+    roles["name"] = roles["name"] or _index_of_names(table, _free(table, roles))
     if not len(table) and (roles["text"] or roles["image"]):
         raise InputError(f"{table.source} has a header but no rows. Add a row for each document.")
     if not roles["image"] and not roles["text"]:

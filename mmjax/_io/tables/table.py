@@ -14,7 +14,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from mmjax._data.columns import ROLES, Choice, Columns, is_missing
+from mmjax._data.columns import ONE_COLUMN, ROLES, Choice, Columns, is_missing
 from mmjax._errors import MAX_TABLE_CELLS, InputError, check_limit
 from mmjax._io.splits import keyword
 from mmjax._io.tables.numbers import is_no_number, readings
@@ -30,13 +30,17 @@ class Marker(str):
     """One of the `MARKERS`, which stood without quotes in a format that has no null."""
 
 
+class Uncomputed(str):
+    """A workbook's formula that was saved without its value."""
+
+
 def as_cell(value: Any) -> Cell:
     """From a value of a format that has types."""
     if isinstance(value, str):
         return str(value).strip() or None
     if isinstance(value, np.generic | np.ndarray):
         return as_cell(value.tolist())
-    if is_missing(value) or type(value).__name__ == "NaTType":
+    if is_missing(value):
         return None
     if isinstance(value, int | float):
         return value
@@ -68,8 +72,15 @@ def check_cells(source: Path | str, count: int) -> None:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Column:
+    """`value_names` are what the file calls the numbers from 0. A column that `is_index` labels a frame's rows."""
+
     name: str
     cells: Sequence[Cell]
+    value_names: tuple[str, ...] = ()
+    is_index: bool = False
+
+    def with_cells(self, cells: Sequence[Cell]) -> "Column":
+        return dataclasses.replace(self, cells=cells)
 
     @functools.cached_property
     def values(self) -> collections.Counter[Any]:
@@ -91,6 +102,10 @@ class Column:
         numbers = sum(count for cell, count in self.values.items() if is_number(cell))
         return "numbers" if 2 * numbers > self.values.total() else "texts"
 
+    @property
+    def is_unique(self) -> bool:
+        return len(self.values) == len(self.cells)
+
     def texts(self) -> list[str]:
         return ["" if isinstance(cell, Marker) else spelled(cell) for cell in self.cells]
 
@@ -104,6 +119,7 @@ class Table:
         has_types: Whether a string is a text for certain. In CSV and in a sheet it may spell a number.
         header: The first row and its line, while nothing has shown whether it names the columns or is a document.
         separator: That of a CSV file.
+        files: Each row's own, if the table was joined from several.
     """
 
     source: Path | str
@@ -113,6 +129,8 @@ class Table:
     has_types: bool = False
     header: tuple[int, Sequence[Cell]] | None = None
     separator: str | None = None
+    files: Sequence[Path] = ()
+    is_sheet: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -125,8 +143,11 @@ class Table:
     def folder(self) -> Path:
         return self.source.parent if isinstance(self.source, Path) else Path()
 
+    def folder_of(self, row: int) -> Path:
+        return self.files[row].parent if self.files else self.folder
+
     def where(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.lines[row]}"
+        return f"{self.files[row] if self.files else self.source}, {self.unit} {self.lines[row]}"
 
     def title(self, columns: Iterable[int]) -> str:
         names = [self.names[column] or f"column {column + 1}" for column in columns]
@@ -139,21 +160,25 @@ class Table:
         return dataclasses.replace(self, columns=columns, lines=[line, *self.lines], header=None)
 
     def at(self, rows: Sequence[int]) -> "Table":
-        columns = [Column(column.name, [column.cells[row] for row in rows]) for column in self.columns]
-        return dataclasses.replace(self, columns=columns, lines=[self.lines[row] for row in rows])
+        columns = [column.with_cells([column.cells[row] for row in rows]) for column in self.columns]
+        files = [self.files[row] for row in rows] if self.files else ()
+        return dataclasses.replace(self, columns=columns, lines=[self.lines[row] for row in rows], files=files)
 
     def with_column(self, index: int, cells: Sequence[Cell]) -> "Table":
-        columns = [*self.columns[:index], Column(self.names[index], cells), *self.columns[index + 1 :]]
+        columns = [*self.columns[:index], self.columns[index].with_cells(cells), *self.columns[index + 1 :]]
         return dataclasses.replace(self, columns=columns)
 
     def find(self, column: Choice) -> list[int]:
-        """By name, else by position from 1, or a range of positions such as 2-5. Empty if there is none."""
+        """By name, else by position from 1, a range such as 2-5, or a list of those. Empty if one is missing."""
         if isinstance(column, str):
             for same in (str, keyword):
                 if found := [index for index, name in enumerate(self.names) if name and same(name) == same(column)]:
                     if len(found) > 1:
                         self.refuse(f"has two columns named {column!r}", "Rename or remove one.")
                     return found
+        if isinstance(column, str) and "," in column:
+            each = [self.find(part.strip()) for part in column.split(",")]
+            return list(itertools.chain(*each)) if all(each) else []
         ends = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", str(column))
         first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
         return list(range(first - 1, last)) if 1 <= first <= last <= len(self.names) else []
@@ -161,7 +186,7 @@ class Table:
     def choose(self, role: str, given: Columns, stored: Columns | None = None) -> list[int]:
         """The columns that were given for a role, or else those that training had, if this table has them all."""
         for column in getattr(given, role):
-            if not self.find(column):
+            if not self.find(column) or (role in ONE_COLUMN and len(self.find(column)) > 1):
                 self.refuse(f"has no column {column!r}", f"Give {flag(role)} a name, or a position from 1.")
         found = [self.find(column) for column in getattr(given, role) or getattr(stored, role, ())]
         return list(itertools.chain(*found)) if all(found) else []
@@ -184,7 +209,16 @@ class Table:
             for column in columns
         )
         text = spelled(self.columns[column].cells[row])
-        raise InputError(f"{self.where(row)}: {text[:40]!r} in column {self.kept([column])[0]!r} {fault}")
+        place = self.where(row)
+        if self.is_sheet:
+            from openpyxl.utils import get_column_letter
+
+            place += f" (cell {get_column_letter(column + 1)}{self.lines[row]})"
+        raise InputError(f"{place}: {text[:40]!r} in column {self.kept([column])[0]!r} {fault}")
+
+    def refuse_uncomputed(self, columns: Sequence[int]) -> None:
+        if found := [cell for index in columns for cell in self.columns[index].values if isinstance(cell, Uncomputed)]:
+            self.refuse_cell(columns, found, "is a formula without a value. Open the workbook and save it again.")
 
     def _decimal_mark(self, columns: Sequence[int], texts: Iterable[str], given: str | None, stored: str | None) -> str:
         found = {text: readings(text) for text in texts}
@@ -227,4 +261,5 @@ class Table:
 
 
 def flag(role: str) -> str:
-    return f"--{ROLES[role].replace('_', '-')} ({ROLES[role]}=)"
+    """Covariates are for parts of one's own, which the commands cannot take."""
+    return f"{ROLES[role]}=" if role == "covariates" else f"--{ROLES[role].replace('_', '-')} ({ROLES[role]}=)"

@@ -1,6 +1,7 @@
 """Lists of tags as they stand in a cell: between separators, or as a program printed them."""
 
 import ast
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -9,7 +10,8 @@ from pathlib import Path
 from mmjax._errors import InputError
 from mmjax._io.tables.table import Cell, Marker, as_cell, spelled
 
-_SEPARATORS = re.compile(r"[,;|\n]")
+# In order of rank. A column has one separator, so a lower one is part of a tag, as in "Engineering, Civil; Physics".
+_SEPARATORS = ("\n", "|", ";", ",", " ")
 # Python's and NumPy's lists, sets and tuples, PostgreSQL's arrays and R's vectors.
 _PRINTED = re.compile(
     r"\[(.*)\]|\{(.*)\}|c\((.*)\)|\((\s*['\"].*|[^()]*,[^()]*|)\)|set\(()\)|character\(0()\)", re.DOTALL
@@ -48,15 +50,19 @@ def as_list(cell: Cell) -> tuple[Cell, ...] | None:
 
 
 def _split(texts: Sequence[str], source: Path | str, separator: str | None, at_spaces: bool) -> list[list[str]]:
-    at_spaces = at_spaces and separator is None and not any(map(_SEPARATORS.search, texts))
-    parts = (text.split(separator) if separator or at_spaces else _SEPARATORS.split(text) for text in texts)
+    candidates = _SEPARATORS if at_spaces else _SEPARATORS[:-1]
+    chosen = separator or next((each for each in candidates if any(each in text for text in texts)), ",")
+    parts = (text.split(None if chosen == " " else chosen) for text in texts)
     rows = [[" ".join(tag.split()) for tag in row if tag.strip()] for row in parts]
-    listed = {tag for row in rows if len(row) > 1 for tag in row}
-    for tag in sorted({tag for row in rows for tag in row} - listed) if separator is None else ():
-        if " " in tag and listed.issuperset(tag.split()):
+    tags, listed = {tag for row in rows for tag in row}, {tag for row in rows if len(row) > 1 for tag in row}
+    for tag, other in itertools.product(sorted(tags), _SEPARATORS) if separator is None else ():
+        # "New York" may well stand beside "New" and "York", so a space is in doubt only in a cell of its own.
+        pieces = [piece.strip() for piece in tag.split(other)]
+        are_tags = tags.issuperset(pieces) if other != " " else listed.issuperset(pieces) and tag not in listed
+        if len(pieces) > 1 and are_tags:
             raise InputError(
-                f"{source}: {tag!r} may be one tag or several, since other rows separate tags with commas or "
-                "semicolons. Use one separator throughout, or name it with --tag-separator (tag_separator=)."
+                f"{source}: {tag!r} may be one tag or several, since other rows separate tags with {chosen!r}. Use "
+                "one separator throughout, or name it with --tag-separator (tag_separator=)."
             )
     return rows
 
@@ -64,8 +70,7 @@ def _split(texts: Sequence[str], source: Path | str, separator: str | None, at_s
 def split_tags(cells: Sequence[Cell], source: Path | str, separator: str | None) -> list[Sequence[Cell] | None]:
     """Each row's tags, or None where it is not annotated.
 
-    Plain cells are split at commas, semicolons and bars if any has one, and otherwise at spaces. An empty cell has no
-    tags, except among lists, which have [] for that.
+    An empty cell has no tags, except among lists, which have [] for that.
     """
     lists = [None if separator and isinstance(cell, str) else as_list(cell) for cell in cells]
     has_lists = any(items is not None for items in lists)

@@ -1,28 +1,21 @@
-"""The formats of tables whose cells have types: frames, Parquet, JSON, workbooks, and fastText's lines."""
+"""The formats of tables whose cells have types: frames, JSON, and fastText's lines."""
 
-import contextlib
-import io
-import itertools
 import json
 import re
-import warnings
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from mmjax._errors import MAX_LINE_CHARACTERS, MAX_TABLE_BYTES, InputError, check_limit
-from mmjax._io.splits import keyword
-from mmjax._io.tables.grid import ROWS_ABOVE_HEADER, Header, Row, as_table, filled
-from mmjax._io.tables.table import MARKERS, Cell, Column, Marker, Table, as_cell, check_cells
-from mmjax._io.text import Encoding, all_lines, check_unpacked_size, open_bytes, reading
+from mmjax._io.tables.table import Column, Table, as_cell, check_cells
+from mmjax._io.text import Encoding, all_lines, reading
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
-_ROWS_AT_ONCE = 256
 
 
-def _table(source: Path | str, columns: Iterable[tuple[Any, Iterable[Any]]], lines: Sequence[int], unit: str) -> Table:
-    typed = [Column(str(name).strip(), list(map(as_cell, cells))) for name, cells in columns]
+def typed_table(source: Path | str, columns: Iterable[Column], lines: Sequence[int], unit: str) -> Table:
+    """From columns whose cells are any values of Python or NumPy."""
+    typed = [column.with_cells(list(map(as_cell, column.cells))) for column in columns]
     longest = max((len(cell) for column in typed for cell in column.cells if isinstance(cell, str)), default=0)
     check_limit(f"The number of characters in a cell of {source}", longest, MAX_LINE_CHARACTERS, "Split that text.")
     if not typed:
@@ -30,41 +23,23 @@ def _table(source: Path | str, columns: Iterable[tuple[Any, Iterable[Any]]], lin
     return Table(source, typed, lines, unit, has_types=True)
 
 
+def is_numbering(name: Any, cells: Iterable[Any]) -> bool:
+    """Whether an index holds only positions, left from a frame that was filtered, shuffled or joined."""
+    return name is None and all(isinstance(cell, int) for cell in cells)
+
+
 def frame_table(frame: Any, source: Path | str = "The data frame") -> Table:
-    """From a Narwhals frame."""
+    """From a Narwhals frame. Its index comes last, so that the other columns keep their positions."""
+    import narwhals
+
     check_cells(source, len(frame) * len(frame.columns))
-    return _table(source, frame.to_dict(as_series=False).items(), range(len(frame)), "row")
-
-
-@contextlib.contextmanager
-def _seekable(path: Path, what: str) -> Iterator[IO[bytes]]:
-    with reading(path, what), open_bytes(path) as file:
-        if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO):
-            yield file
-            return
-        unpacked = io.BytesIO()
-        while piece := file.read(2**24):
-            unpacked.write(piece)
-            check_unpacked_size(path, unpacked.tell())
-        yield unpacked
-
-
-def read_parquet(path: Path) -> Table:
-    import pyarrow.parquet
-
-    with _seekable(path, "Parquet file") as file:
-        parquet = pyarrow.parquet.ParquetFile(file)
-        about, names, size = parquet.metadata, parquet.schema_arrow.names, 0
-        chunks = [about.row_group(n).column(c) for n in range(about.num_row_groups) for c in range(about.num_columns)]
-        check_cells(path, max(about.num_rows * len(names), sum(chunk.num_values for chunk in chunks)))
-        check_unpacked_size(path, sum(chunk.total_uncompressed_size for chunk in chunks))
-        columns: list[list[Any]] = [[] for _ in names]
-        # A value that is stored once may stand in every row, so the size is also counted as it comes.
-        for batch in parquet.iter_batches(_ROWS_AT_ONCE):
-            check_unpacked_size(path, size := size + batch.nbytes)
-            for cells, column in zip(columns, batch.columns, strict=True):
-                cells += column.to_pylist()
-    return _table(path, zip(names, columns, strict=True), range(1, about.num_rows + 1), "row")
+    columns = [Column(str(name).strip(), cells) for name, cells in frame.to_dict(as_series=False).items()]
+    index: Any = narwhals.maybe_get_index(frame)
+    for level, name in enumerate(() if index is None else index.names):
+        cells = index.get_level_values(level).tolist()
+        if not is_numbering(name, cells) and name not in frame.columns:
+            columns.append(Column("" if name is None else str(name), cells, is_index=True))
+    return typed_table(source, columns, range(len(frame)), "row")
 
 
 def _json(path: Path, text: str, line: int = 1) -> Any:
@@ -85,7 +60,8 @@ def _records(path: Path, records: Sequence[Any], lines: Sequence[int], unit: str
     names = dict.fromkeys(name for record in records for name in record)
     check_cells(path, len(records) * len(names))
     with reading(path, "JSON file"):
-        return _table(path, ((name, [record.get(name) for record in records]) for name in names), lines, unit)
+        columns = (Column(name.strip(), [record.get(name) for record in records]) for name in names)
+        return typed_table(path, columns, lines, unit)
 
 
 def read_json(path: Path, encoding: Encoding) -> Table | Mapping[str, Any]:
@@ -105,55 +81,6 @@ def read_json(path: Path, encoding: Encoding) -> Table | Mapping[str, Any]:
 def read_fasttext(path: Path, encoding: Encoding) -> Table:
     lines = {number: line for number, line in enumerate(all_lines(path, encoding), 1) if line.strip()}
     texts = [FASTTEXT_LABEL.sub("", line) for line in lines.values()]
-    labels = [[label.rstrip(",") for label in FASTTEXT_LABEL.findall(line)] or None for line in lines.values()]
-    table = _table(path, [("text", texts), ("label", labels)], list(lines), "line")
+    labels: Any = [[label.rstrip(",") for label in FASTTEXT_LABEL.findall(line)] or None for line in lines.values()]
+    table = typed_table(path, [Column("text", texts), Column("label", labels)], list(lines), "line")
     return Table(path, table.columns, table.lines)
-
-
-def _sheet(path: Path, book: Any, wanted: str | None) -> Any:
-    for sheet in book.worksheets:
-        # Some programs write wrong ones, which would cut the table short.
-        sheet.reset_dimensions()
-    if wanted is not None:
-        found = [sheet for sheet in book.worksheets if keyword(sheet.title) == keyword(wanted)]
-    else:
-        found = [sheet for sheet in book.worksheets if any(map(filled, sheet.iter_rows(values_only=True)))]
-        found = [sheet for sheet in found if sheet.sheet_state == "visible"] or found or book.worksheets[:1]
-    if len(found) != 1:
-        names = ", ".join(repr(sheet.title) for sheet in book.worksheets)
-        raise InputError(f"{path} has the sheets {names}. Choose one of them with --sheet (sheet=).")
-    return found[0]
-
-
-def _sheet_cell(value: Any) -> Cell:
-    from openpyxl.utils.escape import unescape
-
-    cell = as_cell(unescape(value).replace("\r\n", "\n") if isinstance(value, str) else value)
-    return Marker(cell) if cell in MARKERS else cell
-
-
-def read_workbook(path: Path, sheet: str | None, header: Header) -> Table:
-    import openpyxl
-
-    rows: list[Row] = []
-    with _seekable(path, ".xlsx workbook") as file, warnings.catch_warnings():
-        # They are about styles and extensions, which a table does not need.
-        warnings.simplefilter("ignore", UserWarning)
-        check_unpacked_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
-        book, width = openpyxl.load_workbook(file, read_only=True, data_only=True), 1
-        for number, values in enumerate(_sheet(path, book, sheet).iter_rows(values_only=True), 1):
-            cells = list(map(_sheet_cell, values))
-            while cells and cells[-1] is None:
-                cells.pop()
-            rows.append((number, cells))
-            check_cells(path, number * (width := max(width, len(cells))))
-    early = [[], *(cells for _, cells in rows[:ROWS_ABOVE_HEADER])]
-    found = [
-        (evidence, -start)
-        for start, (above, cells) in enumerate(itertools.pairwise(early))
-        if (evidence := header.evidence(cells, above))
-    ]
-    # Without a known name, a title is a row with one cell above rows with more.
-    wide = next((start for start, cells in enumerate(early[1:]) if filled(cells) > 1), 0)
-    start = -max(found)[1] if found else 0 if header.is_one is False else wide
-    return as_table(path, rows[start:], bool(found), header, unit="row")

@@ -1,18 +1,15 @@
 """The disk cache of features, by an image's content and the settings that made them."""
 
-import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
 from mmjax._errors import InputError
-from mmjax._paths import cache_folder
-from mmjax._storage import container
+from mmjax._storage import cache
 from mmjax._storage.container import Arrays
 
 # Raise it when a feature's definition changes.
 _VERSION = 1
-_KIND = "cache entry"
 
 
 def content_digest(path: Path) -> str:
@@ -24,16 +21,8 @@ def content_digest(path: Path) -> str:
 
 
 def cached(key: tuple[object, ...], compute: Callable[[], Arrays]) -> Arrays:
-    """What `compute` returns. A missing or damaged entry is made again. A cache need not be writable."""
-    folder = cache_folder("features")
-    if folder is None:
-        return compute()
+    """What `compute` returns. A missing or damaged entry is made again."""
     name = hashlib.sha256(repr((_VERSION, *key)).encode()).hexdigest()
-    path = folder / name[:2] / name[2:40]
-    with contextlib.suppress(InputError):
-        return container.read(path, _KIND, _VERSION)[1]
-    arrays = compute()
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        container.write(path, _KIND, _VERSION, None, arrays, durable=False)
+    if (arrays := cache.fetch("features", name)) is None:
+        cache.store("features", name, arrays := compute())
     return arrays

@@ -5,7 +5,6 @@ import functools
 import re
 import struct
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -194,10 +193,7 @@ def readable(collection: Collection, skip_damaged: bool) -> Collection:
             return str(error)
         return None
 
-    with warnings.catch_warnings():
-        # The limit here is our own, and Pillow's warnings about odd metadata are nothing a user can act on.
-        warnings.simplefilter("ignore")
-        faults = in_parallel(fault, (item.content for item in collection.items))
+    faults = in_parallel(fault, (item.content for item in collection.items))
     damaged = [message for message in faults if message]
     if damaged and (not skip_damaged or len(damaged) == len(faults)):
         others = f" So are {len(damaged) - 1} more." if len(damaged) > 1 else ""
