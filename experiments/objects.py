@@ -23,7 +23,8 @@ def appendix_protocol(fitted: mmjax.Fitted, test: mmjax.Corpus, seed: int) -> di
     objects = region_objects(test)
     given, predicted = np.zeros_like(occupied), np.full(objects.shape, -1)
     given[objects >= 0] = held_out(objects[objects >= 0], 0.4, seed)[0]
-    annotator = Annotator.learn(latents[given[occupied]], objects[given], np.arange(given.sum()), test.object_names)
+    groups, generator = np.arange(given.sum()), np.random.default_rng(seed)
+    annotator = Annotator.learn(latents[given[occupied]], objects[given], groups, test.object_names, generator)
     predicted[occupied] = annotator.label(latents)
     return score_regions(test, predicted, (objects >= 0) & ~given)
 

@@ -112,11 +112,20 @@ class Batch(eqx.Module):
         total, size = self.total((jnp.where(weights > 0, weights * values, 0).sum(0), weights.sum()))
         return total / jnp.where(size > 0, size, 1)
 
+    def mean_row(self, blocks: Blocks, weights: Float[Array, "documents"]) -> Float[Array, "words"]:
+        """The weighted mean of the documents' rows of counts, which may be sparse."""
+        total, size = self.total((blocks.transposed_dot(weights[:, None]), weights.sum()))
+        return total[:, 0] / (size + 1e-30)
+
+    def unweighted(self, view: str) -> Blocks:
+        """A view with its counts as they were given."""
+        return self.views[view].with_counts(self.raw_counts.get(view, self.views[view].counts))
+
     def keeping(self, kept: Bool[Array, "documents"]) -> "Batch":
         return dataclasses.replace(self, weight=self.weight * kept)
 
     def folds(self, num_folds: int, shift: ArrayLike = 0) -> Int[Array, "documents"]:
-        """Equal documents share one. The golden ratio spreads sorted and periodic labels alike evenly."""
+        """Duplicates share a fold. Stepping by the golden ratio spreads sorted and periodic labels evenly."""
         spread = (self.group.astype(jnp.uint32) * jnp.uint32(2654435769) + jnp.uint32(shift)) >> 16
         return (spread * num_folds >> 16).astype(int)
 
@@ -140,7 +149,7 @@ def in_corpus_order(values: Array, index: Int[Array, "documents"], size: int) ->
 def arrange(data: Data, num_shards: int = 1) -> Batch:
     """On the host, as far as the arrays are concrete, so that no compiled shape holds the number of documents.
 
-    `lengths` wait for the preparation, which decides the words that count.
+    `lengths` stay 0 until the preparation has decided which words count.
     """
     views = data.views.map(lambda blocks: blocks.resized(round_up(len(blocks.document), num_shards)))
     index, shape = views.document.ravel(), views.document.shape

@@ -106,6 +106,15 @@ class _Executable:
         return self.outputs
 
 
+def is_planning() -> bool:
+    return _compilers.get() is not None
+
+
+def on_host(array: Any) -> Any:
+    """In NumPy, unless it is traced or only a planned shape."""
+    return jax.device_get(array) if isinstance(array, jax.Array) and not is_traced(array) else array
+
+
 @contextlib.contextmanager
 def planning() -> Iterator[None]:
     """Within it, stages give only shapes, and compile side by side: XLA keeps about one core busy with each."""

@@ -32,7 +32,10 @@ class Statistics(eqx.Module):
 
 
 class Expectations(eqx.Module):
-    """What stays with this shard's documents. With the parameters, `weighted_e` tells each one's part of the sums."""
+    """The expectations that are kept for each of this shard's documents, and not summed.
+
+    `weighted_e` is exp(E log θ) times the document's weight, from which leave-one-out recovers what it added.
+    """
 
     prior: Sites
     assignments: Mapping[str, Assignments | None]
@@ -45,8 +48,8 @@ class Posterior(eqx.Module):
     guide: Sites
     topic_counts: Float[Array, "documents categories topics"]
     bounds: Float[Array, "documents categories"]
-    second_moment: Float[Array, "documents categories topics topics"] | None = None
-    logits: PerTopic | None = None
+    second_moment: Float[Array, "documents categories topics topics"] | None
+    logits: PerTopic
 
     def averaged(self, values: PerTopic) -> Float[Array, "documents topics"]:
         """The mean over the categories, each weighted by the exponential of its bound."""
@@ -85,7 +88,7 @@ def _settle(
 ) -> _Step:
     """Alternates φ and the prior's guide, and gives the last step, which is in the loop so as to be compiled once.
 
-    A document waits for that step from when its own movement ends, so its result does not depend on the others in
+    A document that has converged is frozen until that last step, so its result does not depend on the others in
     its block. With a `length`, the loop has that many turns whatever the `steps`.
     """
 
@@ -144,7 +147,7 @@ def e_steps(
     """
     mix = program.mix(params, batch.covariates)
     views = {name: program.view(name).updates(params) for name, _ in batch.views.items()}
-    # Of a single step without a loop, compiled code keeps only what is read.
+    # A single step needs no loop, and without one the compiler can drop what is not read.
     length = 1 if isinstance(steps, int) and steps == 1 else unrolled
 
     def infer(how: Pass, totals: Any, blocks: Views, rows: Any, guide: Sites, adjusted: Any) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""After the loop: the heads' final solve, on documents inferred as new ones will be."""
+"""After the loop: the heads' final solve, on documents inferred as new ones will be, and their calibration."""
 
 import dataclasses
 from functools import partial
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from mmjax._data.views import ONLY, main_view
+from mmjax._data.views import main_view
 from mmjax.inference._batch import Batch
+from mmjax.inference._display import display_of
 from mmjax.inference._em import Pass
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._heads.calibration import calibrate_tags, fit_temperature, growth
@@ -18,100 +19,67 @@ from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._latent.themes import uncovered_topics
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._novelty import NoveltyScale, signals
-from mmjax.inference._predict import Inferred, Result, infer, with_places
-from mmjax.inference._state import State, Status, Task, all_finite, select
+from mmjax.inference._predict import Result, infer, with_places
+from mmjax.inference._state import Seen, State, Status, Task, all_finite
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, Head
-from mmjax.models._heads.documents import Scaling
 from mmjax.models._parts import updated
 
-CROSS_FIT_FOLDS = 4
-_CALIBRATION_FOLDS = 3
-_TAG_FOLD_GAP = 0.02
-_HELD_OUT_ONE_IN = 4
+_TAG_FOLDS, _TAG_FOLD_GAP = 3, 0.02
 _OPEN_GAP = 0.05
-# A larger C lowers the loss a little by the size of its scores alone, and fits noise. It must win by this factor.
-_CLEAR_GAIN = 1.05
+# A larger C lowers the held-out loss a little just by its larger scores, and fits noise. So it must win by this factor.
+CLEAR_GAIN = 1.05
+
+ClassScores = Float[Array, "documents classes"]
 
 
 class Solved(NamedTuple):
-    """`class_scores` are those of the documents as the heads saw them, and empty without a head for classes.
+    """One solve of the heads.
 
-    The `result` lacks its `params`, which a program would have to copy in order to return them. `solvers` and `duals`
-    start another solve.
+    Attributes:
+        result: It lacks its `params`, which a program would have to copy in order to return them.
+        scores: The class scores of the documents as the heads saw them; None without a head for classes.
+        new_scores: The same for the documents inferred as new ones.
+        held_out_loss: The hinges' loss, over C, on the documents that had no weight.
     """
 
     result: Result
-    class_scores: Float[Array, "documents classes"]
-    solvers: tuple[Any, ...]
-    duals: tuple[Any, ...]
+    scores: ClassScores | None
+    new_scores: ClassScores | None
+    held_out_loss: Float[Array, ""]
+    solvers: tuple[Array | None, ...]
+    duals: tuple[Array | None, ...]
+
+    def as_start(self, state: State) -> State:
+        """Weights on places would change the state's structure, and have the solve compiled again."""
+        if self.result.place_scaling is not None:
+            return state
+        return state.with_shared(heads=self.result.heads, solvers=self.solvers).with_local(duals=self.duals)
 
 
-class CrossFitted(NamedTuple):
-    """A class that the other folds lack has no prior, so its documents' bounds are not `usable`."""
-
-    bounds: Float[Array, "documents categories"]
-    usable: Bool[Array, "documents"]
-
-    def over(self, bounds: Array) -> Array:
-        return jnp.where(self.usable[:, None], self.bounds, bounds)
+def label_free(task: Task, method: Method, state: State) -> Seen:
+    """Infers the training documents without their labels, as a prediction does."""
+    how = Pass(adjustments=method.adjustments(task, state))
+    return infer(task.program, state.shared.params, task.batch, method.inference_steps, how=how).seen()
 
 
-def label_free(task: Task, method: Method, state: State) -> tuple[Array, Array, Array | None]:
-    """The training documents' z̄, bounds and z̄ by place, as they would be for new ones.
-
-    Topics learn their documents' words by heart, and with them the labels. So where the method can, each document is
-    inferred against the topics less its own part of them.
-    """
-    how = Pass(adjustments=method.leaving_out(task, state))
-    inferred = infer(task.program, state.shared.params, task.batch, method.inference_steps, how=how)
-    return inferred.topics, inferred.bounds, inferred.places
-
-
-def _cross_fit_folds(task: Task, state: State) -> Array:
-    # The key's own words are random enough to shift folds by, and a generator takes long to compile.
-    return task.batch.folds(CROSS_FIT_FOLDS, state.shared.key_data[0])
-
-
-def without_fold(task: Task, state: State, fold: Array) -> tuple[Array, Array]:
-    """The weights and the key of a fit on the other folds."""
-    return task.batch.keeping(_cross_fit_folds(task, state) != fold).weight, jax.random.fold_in(state.key(3), fold)
-
-
-def cross_fitted(task: Task, state: State, by_fold: list[Array]) -> CrossFitted:
-    """From all documents' bounds under each fold's model."""
-    batch, folds = task.batch, _cross_fit_folds(task, state)
-    sizes = batch.total(
-        jnp.zeros((CROSS_FIT_FOLDS, batch.num_classes)).at[folds, batch.labels].add(batch.weights("labels") > 0)
-    )
-    usable = batch.present & ((sizes.sum(0) - sizes)[folds, batch.labels] > 0)
-    return CrossFitted(jnp.stack(by_fold)[folds, jnp.arange(len(batch))], usable)
-
-
-def real_topics(task: Task, params: Sites, topics: Array) -> dict[str, Array]:
-    found = {
-        name: view.real_topics(params, task.batch, topics, task.preparation.views[name], task.totals[name])
-        for name, view in task.program.views.items()
+def real_topics(task: Task, params: Sites, topics: Array, *, views: tuple[str, ...]) -> dict[str, Array]:
+    return {
+        name: display_of(task.program.view(name)).real_topics(
+            params, task.batch, topics, task.preparation.views[name], task.totals[name]
+        )
+        for name in views
     }
-    return {name: real for name, real in found.items() if real is not None}
 
 
-def _seen(task: Task, result: Result, inferred: tuple[Any, ...], by_fold: CrossFitted | None) -> Documents:
-    topics, bounds, places = inferred
-    return result.documents(
-        task.batch, Inferred(topics, by_fold.over(bounds) if by_fold else bounds, topics, topics, {}, places)
-    )
-
-
-def tag_calibration(
-    task: Task, method: Method, result: Result, inferred: tuple[Any, ...], by_fold: CrossFitted | None
-) -> tuple[Scaling, Array]:
+def tag_calibration(task: Task, method: Method, result: Result, seen: Seen) -> dict[str, Any]:
+    """Thresholds and probabilities, from the cross-validated scores of the tags' head."""
     batch, head, documents = (
         task.batch,
         result.model.heads[result.head_index("tags")],
-        _seen(task, result, inferred, by_fold),
+        result.documents(task.batch, seen),
     )
-    folds = batch.folds(_CALIBRATION_FOLDS)
+    folds = batch.folds(_TAG_FOLDS)
 
     def fill(fold: int, scores: Array) -> Array:
         rest = batch.keeping(folds != fold)
@@ -119,75 +87,39 @@ def tag_calibration(
         fit = heads.fit_head(head, start, documents, rest, method.final_dual_steps, _TAG_FOLD_GAP)
         return jnp.where((folds == fold)[:, None], trace_head(head, fit.params, documents)[0], scores)
 
-    scores = jax.lax.fori_loop(0, _CALIBRATION_FOLDS, fill, jnp.zeros_like(documents.tags))
-    return calibrate_tags(scores, documents.tags > 0, batch)
-
-
-def holding_out(task: Task, state: State) -> tuple[Array, Array, Array, Array]:
-    """The documents that choose C and calibrate, the others' weights, a `converged` to go on with, and a key."""
-    held = task.batch.folds(_HELD_OUT_ONE_IN, state.shared.key_data[1]) == 0
-    return held, task.batch.keeping(~held).weight, jnp.array(False), state.key(4)
-
-
-def best_candidate(
-    task: Task,
-    held: Array,
-    columns: Any,
-    factors: Float[Array, "candidates heads"],
-    inferred: tuple[Any, ...],
-    by_fold: CrossFitted | None,
-) -> tuple[Solved, Float[Array, "heads"]]:
-    """By the hinges' loss on the held-out documents, which varies far less than their mistakes do.
-
-    `columns` is a `Solved` whose fields have an entry for each candidate.
-    """
-    tried = [Solved(*each) for each in zip(*columns, strict=True)]
-
-    def loss(result: Result) -> Array:
-        documents, batch = _seen(task, result, inferred, by_fold), task.batch.keeping(held)
-        problems = [
-            (heads.hinge_problem(head, documents, batch), own["weights"], head.C)
-            for head, own in zip(task.model.heads, result.heads, strict=True)
-            if heads.has_duals(head)
-        ]
-        return jnp.stack([each.loss(each.violations(weights)).sum() / C for each, weights, C in problems]).sum()
-
-    index = (jnp.stack([loss(each.result) for each in tried]) * _CLEAR_GAIN ** jnp.arange(len(tried))).argmin()
-    best = tried[0]
-    for place, each in enumerate(tried[1:], 1):
-        best = select(index == place, each, best)
-    return best, factors[index]
+    scores = jax.lax.fori_loop(0, _TAG_FOLDS, fill, jnp.zeros_like(documents.tags))
+    return dict(zip(("tag_calibration", "tag_cut"), calibrate_tags(scores, documents.tags > 0, batch), strict=True))
 
 
 def calibration(
     task: Task,
-    held: Array,
-    rest: Solved,
-    whole: Solved,
-    inferred: tuple[Any, ...],
-    by_fold: CrossFitted | None,
+    weights: Float[Array, "documents"],
+    bounds: Float[Array, "documents categories"],
+    partial_scores: ClassScores | None,
+    new_scores: ClassScores | None,
+    final_scores: ClassScores | None,
     *,
     has_labels: bool,
 ) -> dict[str, Any]:
-    """For the `whole` fit, from what the fit of the `rest` makes of the held-out documents."""
-    batch, documents = task.batch, _seen(task, rest.result, inferred, by_fold)
-    main, totals, scores = task.program.view(), task.totals[main_view(task.totals)], None
-    if "labels" in task.model._responses():
-        scores = rest.result.scores(documents)["labels"]
-        scores *= growth(rest.class_scores, whole.class_scores, batch.keeping(~held))
-    found = signals(batch.coverage * main.known_shares(batch, totals), documents.bounds, batch.lengths, scores)
+    """The scale of novelty and the temperature, from the documents that had no `weights` in a partial solve.
+
+    Their `new_scores` are scaled up as the other documents' scores grew from that solve to the final one.
+    """
+    batch, is_held, name = task.batch, weights == 0, main_view(task.totals)
+    if new_scores is not None:
+        assert partial_scores is not None and final_scores is not None
+        new_scores *= growth(partial_scores, final_scores, batch.keeping(~is_held))
+    # A word that training would not have kept without this document counts as unknown in it.
+    raw = batch.unweighted(name)
+    coverage = batch.coverage * raw.restricted(~task.totals[name].are_rarest()).lengths() / (raw.lengths() + 1e-30)
     is_ordinary = (batch.lengths > 0) & (True if batch.latent is None else batch.latent.belief > 0)
-    novelty = NoveltyScale.learn(found, task.program.leading_view.oddness, batch.keeping(held & is_ordinary))
-    if scores is None or not has_labels:
+    found = signals(coverage, bounds, batch.lengths, new_scores)
+    novelty = NoveltyScale.learn(found, task.novelty_weights, batch.keeping(is_held & is_ordinary))
+    if new_scores is None or not has_labels:
         return {"novelty": novelty}
-    factor, power = fit_temperature(scores, batch, held)
-    return {
-        "novelty": novelty,
-        "inverse_temperature": factor,
-        "spread_power": power,
-        "class_shares": batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels"),
-        "usual_coverage": main.coverage(totals) if ONLY in task.totals else None,
-    }
+    factor, power = fit_temperature(new_scores, batch, is_held)
+    shares = batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels")
+    return {"novelty": novelty, "inverse_temperature": factor, "spread_power": power, "class_shares": shares}
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:
@@ -196,47 +128,54 @@ def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Si
     return sites | {name: value | sites[name] for name, value in fresh.items() if isinstance(value, dict)}
 
 
-def _status(state: State, fits: list[heads.HeadFit], scores: dict[str, Array], batch: Batch) -> Array:
-    one_class: Any = False
-    if "labels" in scores:
-        shares = batch.mean(jax.nn.one_hot(scores["labels"].argmax(-1), batch.num_classes), "labels")
-        one_class = (shares > 0).sum() == 1
+def _status(state: State, fits: list[heads.HeadFit], scores: ClassScores | None, batch: Batch) -> Array:
+    one_class: Array | bool = False
+    if scores is not None:
+        one_class = (batch.mean(jax.nn.one_hot(scores.argmax(-1), batch.num_classes), "labels") > 0).sum() == 1
     conditions = {
         Status.ITERATION_LIMIT: ~state.shared.converged,
-        Status.GAP_OPEN: jnp.array([fit.gap for fit in fits] + [0.0]).max() > _OPEN_GAP,
+        Status.GAP_OPEN: ~(jnp.array([fit.gap for fit in fits] + [0.0]) <= _OPEN_GAP).all(),
         Status.ONE_CLASS: one_class,
         Status.DIVERGED: state.shared.diverged | ~all_finite([jnp.asarray(fit.loss) for fit in fits] + [jnp.zeros(())]),
     }
-    return jnp.array([int(status) * applies for status, applies in conditions.items()]).max()
+    return jnp.array([int(status) * applies for status, applies in conditions.items()]).max().astype(jnp.int32)
 
 
-def conclude(
-    task: Task,
+def _hinge_loss(result: Result, documents: Documents, batch: Batch) -> Float[Array, ""]:
+    total = jnp.zeros(())
+    for head, sites in zip(result.model.heads, result.heads, strict=True):
+        if heads.has_duals(head):
+            problem = heads.hinge_problem(head, documents, batch)
+            total += problem.loss(problem.violations(sites["weights"])).sum() / head.C
+    return total
+
+
+def solve_heads(
+    whole: Task,
     method: Method,
     state: State,
-    topics: Array,
-    bounds: Array,
-    places: Array | None,
-    by_fold: CrossFitted | None,
+    seen: Seen,
+    new: Seen | None,
+    weights: Float[Array, "documents"],
     factors: Float[Array, "heads"],
 ) -> Solved:
-    """Solves the heads on these topics and bounds, or on the bounds that each fold's model gave, at C times `factors`.
+    """Solves the heads on the documents as `seen`, with these `weights`, at C times `factors`.
 
-    The tilt leaks labels into the training documents' topics, which new documents never get. So by default
-    the heads are fitted again on label-free topics. As those are fixed numbers by then, the heads can take
-    their square roots, which suit proportions better.
+    The tilt leaks labels into the training documents' topics, which new documents never get. So by default the heads
+    are refitted on label-free topics. As those are fixed numbers by then, the heads can take their square roots, which
+    suit proportions better. Where they are not refitted, `new` has the label-free topics.
     """
     scaled = tuple(
         updated(head, {"C": head.C * factor}) if heads.has_duals(head) else head
-        for head, factor in zip(task.model.heads, factors, strict=True)
+        for head, factor in zip(whole.model.heads, factors, strict=True)
     )
-    task = eqx.tree_at(lambda task: task.program.model, task, updated(task.model, {"heads": scaled}))
+    task = eqx.tree_at(lambda task: task.program.model.heads, whole.weighted(weights), scaled)
     model, batch, shared = task.model, task.batch, state.shared
-    bounds = by_fold.over(bounds) if by_fold else bounds
-    scaling = heads.topic_scaling(topics, task, model.refit)
-    place_scaling = None if places is None else heads.topic_scaling(places, task, root=True)
-    documents = heads.view(with_places(batch, places, place_scaling), topics, bounds, scaling, model.refit)
-    if places is not None:
+    scaling = heads.topic_scaling(seen.topics, task, model.refit)
+    place_scaling = None if seen.places is None else heads.topic_scaling(seen.places, task, root=True)
+    placed = with_places(batch, seen.places, place_scaling)
+    documents = heads.view(placed, seen.topics, seen.bounds, scaling, model.refit)
+    if seen.places is not None:
         state = state.with_shared(heads=tuple(map(partial(_widened, documents, batch), model.heads, shared.heads)))
     fits = heads.fit_heads(task, state, documents, method.final_dual_steps, method.gap)
     params = tuple(
@@ -262,9 +201,15 @@ def conclude(
         unrolled_steps=task.program.unrolled_steps,
         recipe=task.program.recipe,
         place_scaling=place_scaling,
-        uncovered=None if batch.latent is None else uncovered_topics(topics, batch),
+        uncovered=None if batch.latent is None else uncovered_topics(seen.topics, batch),
     )
-    scores = result.scores(documents)
-    status = _status(state, fits, scores, batch).astype(jnp.int32)
-    solvers, duals = tuple(fit.solver for fit in fits), tuple(fit.duals for fit in fits)
-    return Solved(dataclasses.replace(result, status=status), scores.get("labels", topics[:, :0]), solvers, duals)
+    as_new = documents if new is None else result.documents(batch, new)
+    scores, new_scores = (result.scores(each).get("labels") for each in (documents, as_new))
+    return Solved(
+        dataclasses.replace(result, status=_status(state, fits, scores, batch)),
+        scores,
+        new_scores,
+        _hinge_loss(result, as_new, whole.batch.keeping(weights == 0)),
+        tuple(fit.solver for fit in fits),
+        tuple(fit.duals for fit in fits),
+    )

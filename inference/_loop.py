@@ -5,14 +5,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, UInt
 
+from mmjax._arguments import from_key_data
+from mmjax._loops import select
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._seeding import seeded
-from mmjax.inference._state import Earlier, History, Local, Shared, State, Task, all_finite, select
+from mmjax.inference._state import Earlier, History, Local, Shared, State, Task, all_finite
 from mmjax.inference._tracing import Sites
+
+_HELD_OUT_ONE_IN = 4
 
 
 def continued(task: Task, earlier: Earlier) -> Task:
@@ -25,11 +29,10 @@ def continued(task: Task, earlier: Earlier) -> Task:
     )
 
 
-def init(task: Task, method: Method, key: Array, earlier: Earlier | None, *, capacity: int) -> State:
+def init(task: Task, method: Method, key_data: UInt[Array, "2"], earlier: Earlier | None, *, capacity: int) -> State:
     """The state before the first iteration. Its history has room for `capacity` of them."""
     program, model, batch = task.program, task.model, task.batch
-    seed_key, later_key = jax.random.split(key)
-    param_key, *head_keys = jax.random.split(jax.random.fold_in(key, 2), 1 + len(model.heads))
+    seed_key, param_key, *head_keys = jax.random.split(from_key_data(key_data, "start"), 2 + len(model.heads))
     params = tracing.params_of(program.trace({}, param_key))
     params = method.warmed_up(task, seeded(task, params, seed_key)) if earlier is None else params | earlier.params
     guide = {} if program.recipe.mix == "other" else program.mix(params, batch.covariates).start(batch.lengths)
@@ -47,10 +50,11 @@ def init(task: Task, method: Method, key: Array, earlier: Earlier | None, *, cap
         converged=jnp.array(False),
         diverged=jnp.array(False),
         history=History(*jnp.zeros((3, capacity))),
-        key_data=jax.random.key_data(later_key),
+        key_data=key_data,
         kept=None,
     )
-    local = Local(guide, topics, bounds, topics, bounds, tuple(fit.duals for fit in fits), None)
+    without_held = batch.keeping(batch.folds(_HELD_OUT_ONE_IN, jax.random.key_data(seed_key)[1]) != 0).weight
+    local = Local(guide, topics, bounds, topics, bounds, tuple(fit.duals for fit in fits), without_held, None)
     return method.start(task, State(shared, local))
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from mmjax._data.arrays import module_for
 from mmjax.inference._batch import Batch
 
-# The ends and the size of the grid of oddness, in standard deviations.
+# The ends and the size of the grid of outlier scores, in standard deviations.
 _GRID = -4, 8, 385
 
 
@@ -22,7 +22,7 @@ def signals(coverage: Any, bounds: Any, lengths: Any, class_scores: Any) -> Floa
 
 
 class NoveltyScale(eqx.Module):
-    """Oddness is (`mean` - signals) · `weights`. `shares` has the held-out documents below each of a grid's values."""
+    """A document's outlier score is (`mean` - signals) · `weights`. `shares` is its held-out distribution function."""
 
     mean: Float[Array, "3"]
     weights: Float[Array, "3"]

@@ -9,32 +9,33 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.data import Data
 from mmjax._data.module import Module
-from mmjax._data.places import BY_PLACE, PEAK, PLACES, by_place, num_areas
+from mmjax._data.places import BY_PLACE
 from mmjax._data.views import ONLY, site_name
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._guide import infer_by_gradient
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._novelty import NoveltyScale
+from mmjax.inference._places import topics_by_place
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.recipe import Recipe
-from mmjax.inference._state import History
+from mmjax.inference._state import History, Seen
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, TopicModel, Words
 from mmjax.models._heads.documents import Scaling, topic_features
 
 
 class Inferred(NamedTuple):
-    """Compiled code drops what is not read of this.
+    """What inference finds for each document. Compiled code drops the fields that are not read.
 
     Attributes:
         topics: z̄.
         mix: The mean of θ under the guide, which unlike z̄ gives every topic some weight.
-        log_mix: What φ takes from the guide.
+        log_mix: E log θ under the guide, up to a constant.
         guide: The variational parameters.
         places: z̄ in each place, if the heads see that.
-        last_log_mix: What the φ behind z̄ took from it, a step earlier.
+        last_log_mix: E log θ of the previous step, which gave z̄.
     """
 
     topics: Float[Array, "documents topics"]
@@ -45,23 +46,19 @@ class Inferred(NamedTuple):
     places: Float[Array, "documents _"] | None = None
     last_log_mix: Float[Array, "documents topics"] | None = None
 
+    def seen(self) -> Seen:
+        return Seen(self.topics, self.bounds, self.places)
+
 
 def infer(
     program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None = None, how: em.Pass = em.PLAIN_PASS
 ) -> Inferred:
-    """Each document from its tokens and covariates alone. A place without tokens has the document's own z̄."""
+    """Each document from its tokens and covariates alone."""
     found = _whole(program, params, batch, steps, unrolled, how)
     if program.model.places == "none":
         return found
-    e = jnp.exp(found.log_mix - found.log_mix.max(-1, keepdims=True))
-    parts = []
-    if num_areas(program.model.places):
-        counts = by_place(program.view().counts_by_cell(params, batch, e), program.model.places)
-        sizes = counts.sum(-1, keepdims=True)
-        parts.append(jnp.where(sizes > 0, counts / jnp.where(sizes > 0, sizes, 1), found.topics[:, None]))
-    if PEAK in PLACES[program.model.places]:
-        parts.append(program.view().peaks(params, batch, e)[:, None])
-    return found._replace(places=jnp.concatenate(parts, 1).reshape(len(batch), -1))
+    places = topics_by_place(program.view(), program.model.places, params, batch, found.log_mix, found.topics)
+    return found._replace(places=places)
 
 
 def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> Batch:
@@ -84,7 +81,7 @@ def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: 
         mix=posterior.averaged(mix.mean_mix(posterior.guide)),
         log_mix=posterior.averaged(em.clipped_logits(mix.logits(posterior.guide))),
         guide=program.as_declared(posterior.guide),
-        last_log_mix=posterior.averaged(posterior.logits),  # type: ignore[arg-type]
+        last_log_mix=posterior.averaged(posterior.logits),
     )
 
 
@@ -177,7 +174,7 @@ class Result(Module):
             preparation = preparation.with_view(name, weighting=None)
         for name, topics in self.real_topics.items():
             recipe = recipe.with_view(name, likelihood="closed", closed_topics=True, own_marginal=False)
-            params[site_name(name, "beta_0")], emissions[name] = topics, Words()
+            params[site_name(name, "beta_0")], emissions[name] = topics, Words(1.0, "none")
         model = plain.model._with_emissions(emissions)
         return dataclasses.replace(
             plain, model=model, preparation=preparation, params=params, recipe=recipe, real_topics={}
@@ -198,7 +195,7 @@ class Result(Module):
             self.program, self.params, batch, self.inference_steps, self.unrolled_steps * differentiable or None
         )
 
-    def documents(self, batch: Batch, inferred: Inferred) -> Documents:
+    def documents(self, batch: Batch, inferred: Inferred | Seen) -> Documents:
         batch = with_places(batch, inferred.places, self.place_scaling)
         return heads.view(batch, inferred.topics, inferred.bounds, self.topic_scaling, self.model.refit)
 

@@ -16,6 +16,8 @@ from mmjax.inference._tokens.interface import ViewPreparation
 from mmjax.models._heads.documents import Scaling, WordFeatures
 from mmjax.models._weighting import WordTotals, unit_histogram
 
+_MOST_TOPIC_SCALE, _TOKENS_FOR_HALF_THE_SCALE = 0.6, 4
+
 Totals = dict[str, WordTotals]
 
 
@@ -63,33 +65,49 @@ class Preparation(Module):
         )
 
 
-def prepared(program: Program, batch: Batch, earlier: Totals | None) -> tuple[Preparation, Batch, Totals, Array]:
-    """Learns the preparation and applies it. Also gives the totals with the `earlier` ones, and the topics' trust."""
+def prepared(
+    program: Program, views: dict[str, ViewPreparation], totals: Totals, topic_scale: Array | None, batch: Batch
+) -> tuple[Preparation, Totals, Array, Batch]:
+    """Completes the preparation with the centres of vectors and the features' scales, and applies it.
+
+    The `totals` come back with the sums of the vectors, and the `topic_scale` with a value.
+    """
     # Without the barrier, XLA folds all of this at compile time when a jitted function closes over a corpus.
-    batch, model, kinds = jax.lax.optimization_barrier(batch), program.model, program.views
-    totals = {name: view.totals(batch) for name, view in kinds.items()}
-    totals = totals if earlier is None else jax.tree.map(jnp.add, totals, earlier)
-    views = {name: view.prepared(batch, totals[name]) for name, view in kinds.items()}
+    batch, model, views, totals = jax.lax.optimization_barrier(batch), program.model, dict(views), dict(totals)
+    for name in (name for name, emission in model._emissions.items() if getattr(emission, "centre", False)):
+        earlier = totals[name].vectors
+        vectors = _vector_sum(batch.views[name], batch) + (0 if earlier is None else earlier)
+        totals[name] = totals[name]._replace(vectors=vectors)
+        views[name] = dataclasses.replace(views[name], centre=vectors / totals[name].documents)
     features, idf = {name: _block_scaling(block, batch) for name, block in batch.features.items()}, None
     if "words" in (model.features or ()):
         idf = totals[main_view(totals)].idf()
         weighted = unit_histogram(batch.blocks.restricted(views[main_view(views)].known_words), idf)
-        mean = _word_mean(weighted, batch)
+        mean = batch.mean_row(weighted, batch.weight)
         variance = batch.mean(weighted.with_counts(weighted.counts**2).lengths()) - mean @ mean
         features["words"] = Scaling(mean, jnp.maximum(variance, 1e-4) ** -0.5)
     features = {name: Scaling(own.mean, own.scale * (2 / len(features)) ** 0.5) for name, own in features.items()}
     mean, deviation = _moments(batch.responses["targets"], batch, "targets")
     is_scaled = not any(head.raw_targets for head in model.heads)
     targets = Scaling(mean * is_scaled, 1 / jnp.where(is_scaled & (deviation > 0), deviation, 1))
-    preparation, lead = Preparation(views, features, idf, targets), program.leading_view
+    preparation, lead = Preparation(views, features, idf, targets), program.leading_view.recipe.name
     batch = preparation.apply(batch)
-    trust = lead.topic_trust(batch, views[lead.recipe.name].known_words) if batch.features else 1
-    return preparation, batch, totals, jnp.full((), trust, float)
+    if not batch.features:
+        topic_scale = jnp.ones(())
+    elif topic_scale is None:
+        topic_scale = _topic_scale(batch.views[lead], batch, model.num_topics * views[lead].known_words.sum())
+    return preparation, totals, topic_scale, batch
 
 
-def _word_mean(blocks: Blocks, batch: Batch) -> Float[Array, "words"]:
-    total, size = batch.total((blocks.transposed_dot(batch.weight[:, None]), batch.weight.sum()))
-    return total[:, 0] / size
+def _vector_sum(blocks: Any, batch: Batch) -> Float[Array, "dimensions"]:
+    """Of the documents' mean vectors. An empty document counts as one at the mean."""
+    return batch.size() * batch.keeping(blocks.lengths() > 0).mean(blocks.means(of_directions=False))
+
+
+def _topic_scale(blocks: Blocks, batch: Batch, entries: Array) -> Float[Array, ""]:
+    """With few tokens for each entry of β, the topics overfit the labels, and a head should rely on other features."""
+    tokens_per_entry = batch.total(batch.weight @ blocks.by_document(blocks.counts)) / entries
+    return _MOST_TOPIC_SCALE * tokens_per_entry / (tokens_per_entry + _TOKENS_FOR_HALF_THE_SCALE)
 
 
 def _moments(values: Array, batch: Batch, among: str | None = None) -> tuple[Array, Array]:

@@ -7,10 +7,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt
 
-from mmjax._arguments import THREEFRY
-from mmjax.inference._batch import Batch
+from mmjax._arguments import from_key_data
+from mmjax._data.module import replaced
+from mmjax._data.views import Views
+from mmjax.inference._batch import Batch, LatentLabels
+from mmjax.inference._compiling import SPLIT, WHOLE
 from mmjax.inference._em import Statistics
 from mmjax.inference._preparation import Preparation, Totals
 from mmjax.inference._reading.program import Known, Program
@@ -18,6 +22,8 @@ from mmjax.inference._tokens.interface import ViewPreparation
 from mmjax.inference._tracing import Sites
 from mmjax.models import TopicModel
 from mmjax.models._heads.documents import Scaling
+
+_FEW_DOCUMENTS = 2**15
 
 # What a method keeps between iterations: for all devices, and with a row for each document.
 Kept = TypeVar("Kept")
@@ -38,23 +44,48 @@ class Earlier(NamedTuple):
     totals: Totals | None = None
 
 
+class Guesses(NamedTuple):
+    """What a fit guesses before its loop, where the data leaves labels or the tokens' objects open.
+
+    Attributes:
+        labels: The true ones, and the likeliest where there is none.
+        mixture_weight: How far the guide of the labels relies on the unlabelled documents.
+        objects: Each token's, by view.
+    """
+
+    labels: Int[Array, "documents"] | None = None
+    latent: LatentLabels | None = None
+    seed_matches: Float[Array, "documents groups"] | None = None
+    mixture_weight: Float[Array, ""] | None = None
+    objects: dict[str, Int[Array, "blocks rows width"]] | None = None
+
+
+class Seen(NamedTuple):
+    """What heads see of the documents: z̄, the bounds, and z̄ in each place if they see that."""
+
+    topics: Float[Array, "documents topics"]
+    bounds: Float[Array, "documents categories"]
+    places: Float[Array, "documents _"] | None = None
+
+
 class Task(eqx.Module):
-    """The model has every value resolved, in weighted tokens.
+    """The model has every value resolved, in weighted tokens. `Settings` explains the fields that come from there.
 
     Attributes:
         totals: Those of this batch and of any earlier ones.
-        topic_trust: The weight of the topics beside the heads' further features.
         memory: The statistics of earlier mini-batches, if any.
-        share: This batch's share of all the documents that the parameters answer for.
+        share: This batch's share of all the documents that the parameters are fitted to.
     """
 
     program: Program
     preparation: Preparation
     batch: Batch
     totals: Totals
-    topic_trust: Float[Array, ""]
+    topic_scale: Float[Array, ""]
+    continues_guides: Bool[ArrayLike, ""]
+    novelty_weights: Float[ArrayLike, "3"]
     memory: Statistics | None
-    share: Float[Array, ""]
+    share: Float[Array | np.ndarray, ""]
 
     @property
     def model(self) -> TopicModel:
@@ -63,6 +94,26 @@ class Task(eqx.Module):
     @property
     def leading_preparation(self) -> ViewPreparation:
         return self.preparation.views[self.program.leading_view.recipe.name]
+
+    def weighted(self, weights: Float[Array, "documents"]) -> "Task":
+        return replaced(self, batch=replaced(self.batch, weight=weights))
+
+    def given(self, guesses: Guesses) -> "Task":
+        batch = self.batch
+        guessed = {
+            name: replaced(batch.views[name], objects=objects, num_objects=batch.tags.shape[1] + 1)
+            for name, objects in (guesses.objects or {}).items()
+        }
+        responses = batch.responses | ({} if guesses.labels is None else {"labels": guesses.labels})
+        about = {"latent": guesses.latent, "seed_matches": guesses.seed_matches}
+        return replaced(
+            self, batch=replaced(batch, views=Views(batch.views.blocks | guessed), responses=responses, **about)
+        )
+
+
+def has_few_documents(task: Task, *_: object) -> bool:
+    """Whether a stage that only visits each document once runs too briefly to be worth optimising."""
+    return len(task.batch) <= _FEW_DOCUMENTS
 
 
 class Status(enum.IntEnum):
@@ -95,11 +146,11 @@ class History(eqx.Module):
 
 
 class Shared(eqx.Module, Generic[Kept]):
-    """`solvers` is what each head's solver keeps. `key_data` is the user's key, in a form that can be stored."""
+    """`solvers` has each hinge's estimate of its curvature. `key_data` is the user's key, as raw numbers."""
 
     params: Sites
     heads: tuple[Sites, ...]
-    solvers: tuple[Any, ...]
+    solvers: tuple[Array | None, ...]
     topic_scaling: Scaling
     iteration: Int[Array, ""]
     converged: Bool[Array, ""]
@@ -110,35 +161,48 @@ class Shared(eqx.Module, Generic[Kept]):
 
 
 class Local(eqx.Module, Generic[KeptLocally]):
-    """`tilt` and `dual_weights` are the damped gradients of the heads' factors in z̄ (over N) and in the bounds."""
+    """`tilt` and `dual_weights` are the damped gradients of the heads' factors in z̄ (over N) and in the bounds.
+
+    `weight_without_held` is 0 for the quarter of the documents that will choose C and calibrate.
+    """
 
     guide: Sites
     topics: Float[Array, "documents topics"]
     bounds: Float[Array, "documents categories"]
     tilt: Float[Array, "documents topics"]
     dual_weights: Float[Array, "documents categories"]
-    duals: tuple[Any, ...]
+    duals: tuple[Array | None, ...]
+    weight_without_held: Float[Array, "documents"]
     kept: KeptLocally
 
 
 class State(eqx.Module, Generic[Kept, KeptLocally]):
-    """A fit in progress, as `Trainer` passes it around. It is a pytree."""
+    """A fit in progress, as `Trainer` passes it around. It is a pytree.
+
+    The `guesses` follow the key, so a `Trainer` keeps them here. Compiled code finds them in the task.
+    """
 
     shared: Shared[Kept]
     local: Local[KeptLocally]
+    guesses: Guesses | None = None
 
     def with_shared(self, **fields: Any) -> "State":
-        return State(dataclasses.replace(self.shared, **fields), self.local)
+        return replaced(self, shared=replaced(self.shared, **fields))
 
     def with_local(self, **fields: Any) -> "State":
-        return State(self.shared, dataclasses.replace(self.local, **fields))
+        return replaced(self, local=replaced(self.local, **fields))
 
-    def key(self, purpose: Any) -> Array:
-        return jax.random.fold_in(jax.random.wrap_key_data(self.shared.key_data, impl=THREEFRY), purpose)
+    def key(self, purpose: str) -> Array:
+        return from_key_data(self.shared.key_data, purpose)
+
+    def seen(self) -> Seen:
+        """The documents as the last iteration inferred them, with the heads' tilt."""
+        return Seen(self.local.topics, self.local.bounds)
 
 
-def select(condition: ArrayLike, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
+# How these are split over devices.
+TASK = Task(**{field.name: SPLIT if field.name == "batch" else WHOLE for field in dataclasses.fields(Task)})
+STATE: State = State(shared=WHOLE, local=SPLIT)
 
 
 def all_finite(tree: Any) -> Bool[Array, ""]:

@@ -1,12 +1,20 @@
 """Loops of unknown length that an accelerator need not leave after each turn."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import ArrayLike
 
 _ACCELERATOR_TURNS = 4
+
+Tree = TypeVar("Tree")
+
+
+def select(condition: ArrayLike, if_true: Tree, if_false: Tree) -> Tree:
+    """`jnp.where` on every leaf of two trees."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
 
 
 def turns_at_once() -> int:
@@ -14,12 +22,11 @@ def turns_at_once() -> int:
     return 1 if jax.default_backend() == "cpu" else _ACCELERATOR_TURNS
 
 
-def while_loop(is_open: Callable[[Any], Any], step: Callable[[Any], Any], start: Any) -> Any:
+def while_loop(is_open: Callable[[Tree], ArrayLike], step: Callable[[Tree], Tree], start: Tree) -> Tree:
     """`jax.lax.while_loop`, with the same result. Its inner loop has a fixed length, and idles once it is done."""
 
-    def idling(_: int, old: Any) -> Any:
-        goes_on = is_open(old)
-        return jax.tree.map(lambda new, kept: jnp.where(goes_on, new, kept), step(old), old)
+    def idling(_: int, old: Tree) -> Tree:
+        return select(is_open(old), step(old), old)
 
     turns = turns_at_once()
     return jax.lax.while_loop(

@@ -34,14 +34,25 @@ _ON_ONE_THREAD = {
 _LONGEST_AXIS_OF_PLAIN_SUMS = 2**16
 
 
-@functools.cache
-def _is_known(name: str, value: Any) -> bool:
-    """XLA's options come and go, and it refuses one that it does not know."""
+_ALWAYS = {"xla_cpu_use_fusion_emitters": False}
+_OTHERS = {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 0, "xla_disable_hlo_passes": ""}
+
+
+def _are_accepted(options: dict[str, Any]) -> bool:
     try:
-        jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+        jax.jit(lambda: None, compiler_options=options).lower().compile()
     except jax.errors.JaxRuntimeError:
         return False
     return True
+
+
+@functools.cache
+def _known_options() -> set[str]:
+    """XLA's options come and go, and it refuses one that it does not know."""
+    options = _ALWAYS | _ON_ONE_THREAD | _OTHERS
+    return (
+        set(options) if _are_accepted(options) else {name for name in options if _are_accepted({name: options[name]})}
+    )
 
 
 def _cpu_options(is_many_small_steps: bool, skip_optimisation: bool, longest_axis: float) -> dict[str, Any]:
@@ -53,14 +64,14 @@ def _cpu_options(is_many_small_steps: bool, skip_optimisation: bool, longest_axi
     )
     if not jax.config.values.get("jax_disable_most_optimizations"):
         options["xla_backend_optimization_level"] = 0 if skip_optimisation else 1
-    options["xla_cpu_use_fusion_emitters"] = False
+    options |= _ALWAYS
     if is_many_small_steps and cores_are_devices():
         options |= _ON_ONE_THREAD
         skipped.append("cpu-parallel-task-assigner")
     if skipped:
         options["xla_disable_hlo_passes"] = ",".join(skipped)
     given = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in options.items() if name not in given and _is_known(name, value)}
+    return {name: value for name, value in options.items() if name not in given and name in _known_options()}
 
 
 def jit(

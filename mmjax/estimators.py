@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
-import jax
 import numpy as np
 import scipy.sparse as sp
+from jaxtyping import Array
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -24,7 +24,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, column_or_1d, validate_data
 
 from mmjax import inference, models
-from mmjax._arguments import as_key
+from mmjax._arguments import key_data
 from mmjax._data.checks import checked_weights
 from mmjax._data.columns import as_frame
 from mmjax._data.corpus import Corpus
@@ -135,10 +135,10 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         given = self._training_data(X, y, sample_weight, reset=True)
-        how = {"method": self.method, "iterations": self.iterations}
-        self._fitted: Fitted | None = fit(self._model(*given[1:]), self._corpus(*given), self._key(), **how)
+        how, key = {"method": self.method, "iterations": self.iterations}, self._key()
+        self._fitted: Fitted | None = fit(self._model(*given[1:]), self._corpus(*given), key, **how)
         self._stream: StreamedFit | None = None
-        self._sample = None if self.encoder is not None else HeadSample.of(given, [0])
+        self._sample = None if self.encoder is not None else HeadSample.of(given, key)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -155,7 +155,8 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             seen, weight = getattr(self, "_seen", (_ASSUMED_DOCUMENTS, 1.0))
             self._sample = HeadSample.drawn_from(self.model_, self.n_features_in_, seen, weight)
         earlier: HeadSample | None = getattr(self, "_sample", None)
-        sample = HeadSample.of(given, [0, 0 if earlier is None else earlier.seen])
+        key = self._key() if stream is None else stream.key_data
+        sample = HeadSample.of(given, [*key, 0 if earlier is None else earlier.seen])
         sample = sample if earlier is None else earlier.joined(sample)
         model = self._model(*sample.rows[1:])
         if self.__sklearn_is_fitted__():
@@ -165,16 +166,16 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
                     f"num_topics is {self.num_topics}, and the topics so far are {size}. Call fit to start anew."
                 )
             model = model.replace(num_topics=size)
-        stream = stream or self._new_stream(model, given)
+        stream = stream or self._new_stream(model, given, key)
         stream.model = model
         stream.update(self._corpus(*given))
         self._stream, self._fitted, self._sample = stream, None, sample
         return self
 
-    def _new_stream(self, model: models.TopicModel, given: Rows) -> StreamedFit:
+    def _new_stream(self, model: models.TopicModel, given: Rows, key: Array) -> StreamedFit:
         classes = tuple(range(len(self.classes_))) if self._response == "labels" else ()
         tags: Any = dict.fromkeys(range(given[1].shape[1]), 1) if self._response == "tags" else {}
-        stream = StreamedFit(model, given[0].shape[1], classes, tags, np.asarray(jax.random.key_data(self._key())))
+        stream = StreamedFit(model, given[0].shape[1], classes, tags, key)
         if (sample := getattr(self, "_sample", None)) is not None:
             batches = -(-min(sample.seen, HEAD_SAMPLE) // len(given.weights))
             stream.take_over(self.model_, self._corpus(*sample.rows), batches)
@@ -204,19 +205,20 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """From 0 to 1: the share of held-out training documents that are more ordinary."""
         return np.asarray(self.model_.novelty(self._counts(X)))
 
-    def _answers(self, found: np.ndarray, X: Any, abstain: float | None) -> np.ndarray:
-        """With `abstain`, None stands for the answers that are declined."""
+    def _answers(self, X: Any, abstain: float | None, decide: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """What `decide` makes of the scores. With `abstain`, None stands for the answers that are declined."""
         if abstain is None:
-            return found
-        answers = found.astype(object)
-        answers[are_declined(self.novelty(X), abstain)] = None
+            return decide(self._scores(X))
+        scores, novelty = self.model_._scores_and_novelty(self._counts(X))
+        answers = decide(np.asarray(scores, np.float64)).astype(object)
+        answers[are_declined(novelty, abstain)] = None
         return answers
 
     def _scores(self, X: Any) -> np.ndarray:
         return np.asarray(self.model_.decision_function(self._counts(X)), np.float64)
 
-    def _key(self) -> Any:
-        return as_key(check_random_state(self.random_state).randint(2**31 - 1))
+    def _key(self) -> Array:
+        return key_data(int(check_random_state(self.random_state).randint(2**31 - 1)))
 
     def _model(self, y: np.ndarray, weights: np.ndarray) -> models.TopicModel:
         options = self.get_params(deep=False).items()
@@ -353,8 +355,7 @@ class MMLDAClassifier(ClassifierMixin, _HingeEstimator):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any, abstain: float | None = None) -> np.ndarray:
-        best = self._scores(X).argmax(1)
-        return self._answers(self.classes_[best], X, abstain)
+        return self._answers(X, abstain, lambda scores: self.classes_[scores.argmax(1)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the documents that have a label."""
@@ -436,7 +437,7 @@ class MMLDATagger(ClassifierMixin, _HingeEstimator):
         return self._scores(X)
 
     def predict(self, X: Any, abstain: float | None = None) -> np.ndarray:
-        return self._answers((self._scores(X) > 0).astype(int), X, abstain)
+        return self._answers(X, abstain, lambda scores: (scores > 0).astype(int))
 
     @available_if(_is_calibrated)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -477,17 +478,11 @@ class MedLDARegressor(RegressorMixin, _HingeEstimator):
         return tags
 
     def predict(self, X: Any, abstain: float | None = None) -> np.ndarray:
-        return self._answers(self._scores(X)[:, 0], X, abstain)
+        return self._answers(X, abstain, lambda scores: scores[:, 0])
 
 
-@dataclasses.dataclass(repr=False, eq=False)
 class LDATransformer(_TopicEstimator):
     """`mmjax.LDA`: unsupervised topics."""
-
-    num_topics: int | None = 40
-    _: dataclasses.KW_ONLY
-    alpha: float | None = 0.5
-    smoothing: float | None = 0.05
 
     _variant = models.LDA
 

@@ -1,4 +1,6 @@
-"""The factor on z that ties topics to objects: a training token keeps to its object's and its document's tags'."""
+"""The factor on z that ties topics to objects. In training, a token may take only the topics of its own object, and
+none of a tag that its document lacks.
+"""
 
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.blocks import Blocks
+from mmjax.models._emissions import Emission
 from mmjax.models._tokens import Tokens
 
 # The share of the topics that labelled objects own. The rest stay free for what no mask names.
@@ -25,9 +28,9 @@ def owners(num_objects: int, num_topics: int) -> Owners:
     return np.where(np.arange(num_topics) < each * num_objects, np.arange(num_topics) % num_objects, -1)
 
 
-def tag_owners(num_tags: int, num_topics: int, each: int | None) -> Owners:
+def tag_owners(num_tags: int, num_topics: int, emission: Emission) -> Owners:
     """Likewise for tags. The last topics belong to the background, which is object `num_tags`."""
-    each = each or max(1, int(_SHARE_OF_TAGS * num_topics / num_tags))
+    each = getattr(emission, "topics_per_tag", None) or max(1, int(_SHARE_OF_TAGS * num_topics / num_tags))
     return np.where(np.arange(num_topics) < each * num_tags, np.arange(num_topics) % num_tags, num_tags)
 
 

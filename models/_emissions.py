@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -16,15 +16,17 @@ from numpyro.distributions import constraints
 
 from mmjax._arguments import hyperparameter
 from mmjax._cpu_forms import apart
+from mmjax._data.blocks import Blocks
 from mmjax._data.vectors import unit
 from mmjax._errors import InputError
-from mmjax.models._parts import declared, overrides
-from mmjax.models._settings import PLAIN
+from mmjax.models._parts import declared, overrides, updated
 from mmjax.models._tokens import Tokens
 from mmjax.models._von_mises_fisher import VonMisesFisher
 from mmjax.models._weighting import WEIGHTINGS
 
 _PATCHES_PER_SAMPLED_REGION = 20
+# At this concentration, a region's patch vectors count for more than its colour, texture, location and shape.
+_CONCENTRATION_IN_REGIONS = 40.0
 
 
 def site_log_density(site: dict[str, Any]) -> Array:
@@ -39,18 +41,22 @@ class Emission(eqx.Module):
     tokens.
     """
 
-    # The options of `mmjax.read` that make its tokens of photographs, and what to do where the data has others.
-    _reading: ClassVar[dict[str, Any]] = {}
+    # What an error advises when the data has another kind of token.
     _remedy: ClassVar[str] = "Give counts, texts or codewords."
 
     @property
     def _kind(self) -> str:
-        """That of the tokens that it observes."""
+        """The kind of token that it observes, as `Blocks.kind` names it."""
         return "words"
 
     @property
-    def _weighting(self) -> str:
-        return "none"
+    def _reading(self) -> dict[str, Any]:
+        """The options of `mmjax.read` that turn photographs into such tokens."""
+        return {}
+
+    def _suited_to(self, blocks: Blocks) -> Self:
+        """With the open values that decide its structure filled in for these tokens."""
+        return self
 
     def topics(self, num_topics: int, segments: tuple[int, ...]) -> Any:
         """Declares the topics' parameters and any factors on them, and returns what `model` takes as `topics`.
@@ -83,8 +89,8 @@ class Emission(eqx.Module):
             sites = (site_log_density(site).sum() for site in trace.values() if site["type"] == "sample")
             return sum(sites, jnp.zeros(()))
 
-        # Token by token, `topics[z]` does not grow into a row of β for each token, and what depends only on the
-        # topic and the document is computed once for each row.
+        # Mapping over single tokens keeps `topics[z]` from copying a row of β for each token. It also computes what
+        # depends only on the topic and the document once for each row.
         each = jax.vmap(jax.vmap(jax.vmap(one, (0, None, None, None)), (None, 0, 0, None)), (None, 0, 0, 0))
         about = tokens.in_corpus().document, tokens.covariates
         return each(jnp.arange(tokens.num_topics), tokens.counts, tokens.observed, about)
@@ -118,22 +124,19 @@ class Words(Emission):
         smoothing: A pseudo-count for every word in every topic.
         weighting: The scale of a word's site. "none" is its count c, as in the papers. "length" scales all documents
             to one length, and "tfidf" takes √c · idf before that. "auto" is "tfidf" on sparse data, else "length".
+            Default: "auto" in a model that predicts, and "none" in one that does not.
     """
 
     smoothing: Float[Array, ""]
-    weighting: str = eqx.field(static=True, default="none")
+    weighting: str | None = eqx.field(static=True, default=None)
 
-    def __init__(self, smoothing: ArrayLike | None = PLAIN.smoothing, weighting: str = "none") -> None:
+    def __init__(self, smoothing: ArrayLike | None = None, weighting: str | None = None) -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
         self.weighting = weighting
 
     def __check_init__(self) -> None:
-        if self.weighting not in WEIGHTINGS:
+        if self.weighting not in (None, *WEIGHTINGS):
             raise InputError(f"weighting is {self.weighting!r}. Use one of {', '.join(map(repr, WEIGHTINGS))}.")
-
-    @property
-    def _weighting(self) -> str:
-        return self.weighting
 
     def model(self, topics: Float[Array, "topics words"], z: Int[Array, "rows width"], tokens: Tokens) -> None:
         numpyro.sample("words", dist.Categorical(topics[z]), obs=tokens.observed)
@@ -156,28 +159,35 @@ class Vectors(Emission):
     Args:
         concentration: κ. A token's log likelihood is κ times its cosine with the topic.
         centre: Subtracts the training documents' mean vector before scaling each to unit length.
-        named: In a model of tags, ties the first topics to them, so that it can say where each tag is. The named
-            models do so unless the vectors are a text's words.
+        named: In a model of tags, ties the first topics to them, so that it can say where each tag is. Default: unless
+            the vectors are a text's words.
         topics_per_tag: How many each tag gets. The others are the background. Default: the tags get three fifths.
     """
 
     concentration: Float[Array, ""]
     centre: bool = eqx.field(static=True, default=True)
-    named: bool | None = eqx.field(static=True, default=True)
+    named: bool | None = eqx.field(static=True, default=None)
     topics_per_tag: int | None = eqx.field(static=True, default=None)
 
-    _reading: ClassVar[dict[str, Any]] = {"patches": "dino"}
     _remedy = "Read images with patches='dino' and texts with encoder='minilm', or use Corpus.from_vectors."
 
     @property
     def _kind(self) -> str:
         return "vectors"
 
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return {"patches": "dino"}
+
+    def _suited_to(self, blocks: Blocks) -> Self:
+        # A text's tag is seldom one thing that some of its words show, as a photograph's tag is.
+        return updated(self, {"named": not blocks.has_spellings()}) if self.named is None else self
+
     def __init__(
         self,
-        concentration: ArrayLike | None = PLAIN.concentration,
+        concentration: ArrayLike | None = None,
         centre: bool = True,
-        named: bool | None = True,
+        named: bool | None = None,
         topics_per_tag: int | None = None,
     ) -> None:
         self.concentration = hyperparameter("concentration", concentration)
@@ -204,18 +214,25 @@ class Regions(Emission):
     concentration: Float[Array, ""] | None = None
 
     _none_is_a_value = ("concentration",)
-    _remedy = "Read images with regions=True, or use Corpus.from_regions. Their patch vectors need a concentration."
+    _remedy = "Read images with regions=True, or use Corpus.from_regions."
 
     @property
     def _kind(self) -> str:
         return "regions" if self.concentration is None else "regions of vectors"
 
     @property
-    def _reading(self) -> dict[str, Any]:  # type: ignore[override]
-        return {"regions": True} | ({} if self.concentration is None else Vectors._reading)
+    def _reading(self) -> dict[str, Any]:
+        return {"regions": True} | ({} if self.concentration is None else {"patches": "dino"})
+
+    def _suited_to(self, blocks: Blocks) -> Self:
+        is_open = self.concentration is None and blocks.kind == "regions of vectors"
+        return updated(self, {"concentration": _CONCENTRATION_IN_REGIONS}) if is_open else self
 
     def __init__(
-        self, smoothing: ArrayLike = 0.1, patch_weight: ArrayLike = 0.5, concentration: ArrayLike | None = None
+        self,
+        smoothing: ArrayLike | None = None,
+        patch_weight: ArrayLike | None = None,
+        concentration: ArrayLike | None = None,
     ) -> None:
         self.smoothing = hyperparameter("smoothing", smoothing)
         self.patch_weight = hyperparameter("patch_weight", patch_weight)

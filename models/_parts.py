@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -14,7 +14,9 @@ from mmjax._errors import MAX_TOPICS, check_limit
 
 # Hyperparameters that are arrays, with their number of axes.
 _AXES = {"class_weight": 1, "cost": 2}
-_PARTS = {"prior", "emission", "heads"}
+_PARTS = {"prior", "emission", "heads", "_spare_emissions"}
+
+Part = TypeVar("Part")
 
 
 def is_ours(kind: type) -> bool:
@@ -44,14 +46,23 @@ def checked_num_topics(value: Any) -> Any:
     return int(value)
 
 
+def _fields(part: Any) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(part)
+
+
 def field_names(part: Any) -> set[str]:
-    return {field.name for field in dataclasses.fields(part)}
+    return {field.name for field in _fields(part)}
 
 
-def updated(part: Any, values: dict[str, Any]) -> Any:
+def our_fields(part: Any) -> set[str]:
+    """Those that a subclass of the user's has not added."""
+    return field_names(next(kind for kind in type(part).__mro__ if is_ours(kind)))
+
+
+def updated(part: Part, values: dict[str, Any]) -> Part:
     """Sets fields on a copy. The named variants' constructors take other arguments than their fields."""
-    new, ours = copy.copy(part), field_names(next(kind for kind in type(part).__mro__ if is_ours(kind)))
-    numbers = {field.name for field in dataclasses.fields(part) if not field.metadata.get("static")} - _PARTS
+    new, ours = copy.copy(part), our_fields(part)
+    numbers = {field.name for field in _fields(part) if not field.metadata.get("static")} - _PARTS
     for name in field_names(part) & set(values):
         value, old = values[name], getattr(part, name)
         if name not in ours:

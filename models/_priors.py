@@ -15,7 +15,6 @@ from mmjax._arguments import hyperparameter
 from mmjax._errors import InputError
 from mmjax.models._linalg import cholesky, invert_lower
 from mmjax.models._parts import checked_num_topics
-from mmjax.models._settings import PLAIN
 
 
 class Prior(eqx.Module):
@@ -53,9 +52,9 @@ class Dirichlet(Prior):
     learn_alpha: bool = eqx.field(static=True)
 
     def __init__(
-        self, num_topics: int = PLAIN.num_topics, alpha: ArrayLike | None = PLAIN.alpha, learn_alpha: bool = False
+        self, num_topics: int | None = None, alpha: ArrayLike | None = None, learn_alpha: bool = False
     ) -> None:
-        self.num_topics = num_topics
+        self.num_topics = checked_num_topics(num_topics)
         self.alpha = hyperparameter("alpha", alpha)
         self.learn_alpha = learn_alpha
 
@@ -86,13 +85,13 @@ class LogisticNormal(Prior):
 
     def __init__(
         self,
-        num_topics: int = PLAIN.num_topics,
+        num_topics: int | None = None,
         per_category: bool = False,
-        shrinkage: ArrayLike | None = PLAIN.shrinkage,
-        variance: ArrayLike | None = PLAIN.variance,
+        shrinkage: ArrayLike | None = None,
+        variance: ArrayLike | None = None,
         solver: str = "newton",
     ) -> None:
-        self.num_topics = num_topics
+        self.num_topics = checked_num_topics(num_topics)
         self.per_category = per_category
         self.shrinkage = hyperparameter("shrinkage", shrinkage)
         self.variance = hyperparameter("variance", variance)

@@ -16,14 +16,13 @@ from numpyro.distributions import constraints
 from mmjax._arguments import Features, SeedWords, checked_seed_words, feature_names
 from mmjax._data.places import PLACES
 from mmjax._data.responses import RESPONSES
-from mmjax._data.views import ONLY, Views, main_view
+from mmjax._data.views import ONLY, main_view
 from mmjax._errors import InputError
-from mmjax.models._emissions import Emission, Words
+from mmjax.models._emissions import Emission, Vectors, Words
 from mmjax.models._heads.documents import Documents
 from mmjax.models._heads.interface import Head, Penalty
 from mmjax.models._parts import declared, field_names, updated
 from mmjax.models._priors import Dirichlet, Prior
-from mmjax.models._settings import PLAIN, WITHOUT_HEADS, Settings
 from mmjax.models._tokens import Tokens
 
 # The names that the composed program uses itself.
@@ -51,12 +50,13 @@ class Inputs(NamedTuple):
 
 
 class TopicModel(eqx.Module):
-    """Any prior with any emission and any heads.
+    """Any prior with any emission and any heads. A part's value that is None is open: a fit chooses it.
 
     Args:
         prior: The prior on the topic mix. Default: `Dirichlet()`.
         emission: What a token emits, or for a joined corpus a mapping from each view's name to that. The views
-            share a document's mix, and their sites are named "VIEW/SITE". Default: `Words()`.
+            share a document's mix, and their sites are named "VIEW/SITE". Default: `Words()` or `Vectors()`, as each
+            view's tokens need.
         heads: `Head`s, or functions that call `numpyro.factor`.
         features: The blocks that heads see beside the topics: "words" for the histogram, or names of the
             corpus's blocks. None takes all that the corpus has, and for photographs the histogram too.
@@ -76,10 +76,12 @@ class TopicModel(eqx.Module):
     heads: tuple[Head, ...]
     features: tuple[str, ...] | None = eqx.field(static=True)
     refit: bool = eqx.field(static=True)
-    places: str = eqx.field(static=True, default="none")
+    places: str = eqx.field(static=True, default="auto")
     calibrate: bool = eqx.field(static=True, default=True)
     seed_words: SeedWords = eqx.field(static=True, default=())
     latent_labels: bool = eqx.field(static=True, default=True)
+    # Where no emission was given, these stand by for tokens that `emission` cannot observe.
+    _spare_emissions: tuple[Emission, ...] = eqx.field(default=(), repr=False)
 
     def __init__(
         self,
@@ -88,13 +90,14 @@ class TopicModel(eqx.Module):
         heads: Sequence[Head | Callable[[Documents], Any]] = (),
         features: Features = None,
         refit: bool = True,
-        places: str = "none",
+        places: str = "auto",
         calibrate: bool = True,
         seed_words: Mapping[Any, Iterable[str]] | None = None,
         latent_labels: bool = True,
     ) -> None:
         self.prior = Dirichlet() if prior is None else prior
         self.emission = Words() if emission is None else dict(emission) if isinstance(emission, Mapping) else emission
+        self._spare_emissions = (Vectors(),) if emission is None else ()
         self.heads = tuple(head if isinstance(head, Head) else Penalty(head) for head in heads)
         self.features = None if features is None else feature_names(features)
         self.refit = refit
@@ -133,32 +136,28 @@ class TopicModel(eqx.Module):
     def _emissions(self) -> dict[str, Emission]:
         return dict(sorted(self.emission.items())) if isinstance(self.emission, dict) else {ONLY: self.emission}
 
-    def _with_emissions(self, emissions: dict[str, Emission]) -> Self:
-        return updated(self, {"emission": emissions.get(ONLY, emissions)})
+    def _with_emissions(self, emissions: dict[str, Emission], **values: Any) -> Self:
+        return updated(self, {"emission": emissions.get(ONLY, emissions), "_spare_emissions": ()} | values)
 
     def replace(self, **values: Any) -> Self:
         """A copy with new hyperparameters, such as `C`, `tau` or `num_topics`, in every part that has them."""
         model = updated(self, values)
-        parts = (self, model.prior, *model._emissions.values(), *model.heads)
+        emissions, spares = model._emissions, [] if "emission" in values else list(self._spare_emissions)
+        parts = (self, model.prior, *emissions.values(), *spares, *model.heads)
         if unknown := set(values) - {name for part in parts for name in field_names(part)}:
             raise InputError(f"{type(self).__name__} has no hyperparameter {', '.join(sorted(unknown))}.")
-        heads = tuple(updated(head, values) for head in model.heads)
-        model = model._with_emissions({name: updated(part, values) for name, part in model._emissions.items()})
-        return updated(model, {"prior": updated(model.prior, values), "heads": heads})
-
-    def _as_compiled(self) -> Self:
-        """Without what only the host reads, so that models which differ in that share their compiled code."""
-        return updated(self, {"calibrate": True, "seed_words": None, "latent_labels": True})
-
-    def _suited_to(self, views: Views) -> Self:
-        return self
-
-    def _defaults(self, row: Callable[[], Settings]) -> Settings:
-        """`row` gives the defaults for this kind of token, which only the named models with heads take."""
-        return PLAIN if self.heads else WITHOUT_HEADS
+        if spares and values.keys() & field_names(spares[0]) - field_names(model.emission):
+            # A keyword that only vectors have says that photographs are to be read as vectors.
+            emissions[ONLY], spares[0] = spares[0], emissions[ONLY]
+        return model._with_emissions(
+            {name: updated(emission, values) for name, emission in emissions.items()},
+            prior=updated(model.prior, values),
+            heads=tuple(updated(head, values) for head in model.heads),
+            _spare_emissions=tuple(updated(spare, values) for spare in spares),
+        )
 
     def _tied_views(self) -> list[str]:
-        """Those whose first topics are tied to the tags."""
+        """The views whose first topics are tied to the tags."""
         has_tags = "tags" in self._responses()
         return [name for name, emission in self._emissions.items() if has_tags and getattr(emission, "named", False)]
 

@@ -1,6 +1,5 @@
 import gc
 import os
-import re
 from pathlib import Path
 
 import jax
@@ -28,25 +27,6 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
-# Each compiles for seconds, and a sibling covers its code. The suite must stay well under CI's twenty minutes.
-REPEATS = (
-    r"scikit_learns_checks\[(MMLDATagger|MedLDARegressor)",
-    r"numpyros_bound\[(dirichlet-regions|normal-words-(softmax|\])|normal-regions-(hinge|\])|categories-words|normal-vec)",
-    r"stopped_fit_resumes_to_the_same_file\[2\]",
-    r"own_parts_stream\[(guide|counts)",
-    r"with_x64_everything_is_float64\[(collapsed|end-to-end|svi)",
-    r"remainder_sum_to_the_margin\[(MMLDATags-words|MedLDARegression-none)",
-    r"four_devices_equal_one\[(scene|lda)",
-    r"install_and_run_the_demo\[git",
-    r"awkward_photographs\[scene-mle",
-    r"interrupted_fit_resumes.*\[0-0",
-    r"two_processes_equal_one\[30",
-    r"lowers_for_cuda.*\[(MedLDA|SLDA|LDA|CTM|SceneMLE|MMLDATags)",
-    r"awkward_counts\[(medlda\]|mmctm|ctm|slda\]|mmlda-tags)",
-    r"twenty_sizes.*\[dense",
-    r"default_accuracy_on_real_counts\[labelme",
-    r"scale_does_not_matter\[(counts-a giant|sparse_counts-rows)",
-)
 # The slow files go first, so that the workers end together.
 SLOW_FILES = (
     "docs",
@@ -62,16 +42,8 @@ SLOW_FILES = (
 )
 
 
-def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="Also run the cases that mostly repeat others.")
-
-
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
-    if not config.getoption("--exhaustive"):
-        for item in items:
-            if any(re.search(pattern, item.name) for pattern in REPEATS):
-                item.add_marker(pytest.mark.skip("mostly repeats another case; run it with --exhaustive"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -115,10 +87,14 @@ def compiled():
     jax.monitoring.unregister_event_duration_listener(note)
 
 
+def _missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the data sets in ../shared/data")
+        _missing("needs the data sets in ../shared/data")
     return SHARED
 
 
@@ -127,7 +103,7 @@ def dino_weights():
     try:
         return dino.load_weights(dino.DEFAULT_SOURCE)
     except mmjax.InputError as error:
-        pytest.skip(str(error))
+        _missing(str(error))
 
 
 @pytest.fixture(scope="session")
@@ -135,7 +111,7 @@ def minilm():
     try:
         return bert.load(bert.MINILM, None)
     except mmjax.InputError as error:
-        pytest.skip(str(error))
+        _missing(str(error))
 
 
 @pytest.fixture(scope="session")

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from mmjax._arguments import as_key
+from mmjax._arguments import key_data
 from mmjax._training.prepare import prepare
-from mmjax.inference import CoordinateAscent, _stages
+from mmjax._training.resolve import MiniBatch
+from mmjax.inference import CoordinateAscent
 from mmjax.inference._heads import solving as heads
 
 
 def run(model, corpus, iterations, method=None, seed=0):
     """In the corpus's own numbering of words and classes, with its padding."""
-    own = prepare(model, corpus, method or CoordinateAscent(), is_part=True)
-    state = _stages.init(own.task, own.method, as_key(seed))
-    return own.task, _stages.run(own.task, own.method, state, np.int32(iterations)) if iterations else state
+    plan, key = prepare(model, corpus, method or CoordinateAscent(), mini_batch=MiniBatch()), key_data(seed)
+    plan = plan.given(plan.guesses(key))
+    return plan.task, plan.run(plan.start(key), iterations) if iterations else plan.start(key)
 
 
 def beta(params, num_words):

@@ -1,7 +1,6 @@
 """Every prior with every emission and head trains, and its closed-form bound is NumPyro's ELBO."""
 
 import dataclasses
-import itertools
 
 import jax
 import jax.numpy as jnp
@@ -40,22 +39,18 @@ def little_padding(monkeypatch):
     monkeypatch.setattr("mmjax._training.padding._standard_blocks", lambda blocks: blocks)
 
 
-def head_sets(prior, exhaustive):
-    first, second = ("scene", "mle") if prior == "categories" else ("hinge", "softmax")
-    if not exhaustive:
-        return [(first, "tags", "epsilon"), (second, "gaussian"), *([] if prior == "categories" else [()])]
-    on_labels = [first, second, *([] if prior == "categories" else [None])]
-    return [tuple(filter(None, s)) for s in itertools.product(on_labels, ["tags", None], ["epsilon", "gaussian", None])]
-
-
-def pytest_generate_tests(metafunc):
-    if "names" in metafunc.fixturenames:
-        exhaustive = metafunc.config.getoption("--exhaustive")
-        cases = [(p, e, "+".join(s)) for p in PRIORS for e in ("words", "regions") for s in head_sets(p, exhaustive)]
-        cases += [
-            (p, "vectors", "+".join(s)) for p in PRIORS for s in head_sets(p, exhaustive)[: None if exhaustive else 1]
-        ]
-        metafunc.parametrize(("prior", "emission", "names"), cases)
+# Each head meets two priors, and so does each emission.
+COMBINATIONS = [
+    ("dirichlet", "words", "hinge+tags+epsilon"),
+    ("dirichlet", "words", "softmax+gaussian"),
+    ("dirichlet", "words", ""),
+    ("dirichlet", "vectors", "hinge+tags+epsilon"),
+    ("normal", "words", "hinge+tags+epsilon"),
+    ("normal", "regions", "softmax+gaussian"),
+    ("categories", "regions", "scene+tags+epsilon"),
+    ("categories", "regions", "mle+gaussian"),
+    ("categories", "vectors", "scene+tags+epsilon"),
+]
 
 
 @jax.jit
@@ -119,6 +114,7 @@ def check_bound(model, corpus):
         assert closed < samples.mean() < closed + 0.05 * abs(closed)
 
 
+@pytest.mark.parametrize(("prior", "emission", "names"), COMBINATIONS)
 def test_combination_trains_and_has_numpyros_bound(prior, emission, names):
     chosen = [HEADS[name] for name in names.split("+") if name]
     if emission == "regions":

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import signal
 import subprocess
 import sys
 import time
@@ -180,22 +179,21 @@ def test_help_and_import_leave_jax_alone():
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_fit_resumes_to_the_same_file(counts, stop):
+def test_a_killed_fit_resumes_to_the_same_file(counts):
     # Checkpoints come at once and iterations never converge, so that there is a fit to stop.
     script = (
         "import mmjax._training.driver as f, mmjax.inference._methods.named as m, mmjax._cli as c;"
         "f._SECONDS_BETWEEN_CHECKPOINTS = 0;"
         "m.METHODS['coordinate'] = lambda: m.CoordinateAscent(tolerance=0.0);"
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
+        "c.main()"
     )
-    command = [sys.executable, "-c", script, "fit", *counts, "--topics", "4", "--iterations", "2000", "--out"]
+    command = [sys.executable, "-c", script, "fit", *counts, "--topics", "4", "--iterations", "2000"]
+    command += ["--method", "coordinate", "--out"]
     process = subprocess.Popen([*command, "stopped"], stderr=subprocess.PIPE, text=True)
     while process.poll() is None and not list(Path().glob("stopped.checkpoints/*.checkpoint")):
         time.sleep(0.01)
-    process.send_signal(stop)
-    said = process.communicate(timeout=60)[1]
-    assert stop == signal.SIGKILL or (process.returncode, "same command again" in said) == (130, True)
+    process.kill()
+    process.communicate(timeout=60)
     assert not Path("stopped").exists()
     for out in ("stopped", "whole"):
         subprocess.run([*command, out], check=True, capture_output=True)

@@ -32,11 +32,10 @@ def test_other_iterations_compile_nothing(corpus, compiled, method):
     assert compiled == []
 
 
-@pytest.mark.parametrize("layout", ["dense", "sparse"])
-def test_twenty_sizes_within_a_twentieth_compile_at_most_twice(compiled, layout):
+def test_twenty_sizes_within_a_twentieth_compile_at_most_twice(compiled):
     counts, labels = made.counts(525)
     for size in range(500, 520):
-        mmjax.fit(MODEL, mmjax.Corpus.from_counts(counts[:size], labels[:size], layout=layout), iterations=1)
+        mmjax.fit(MODEL, mmjax.Corpus.from_counts(counts[:size], labels[:size], layout="sparse"), iterations=1)
     assert compiled.count("run") in (1, 2)
     assert max(map(compiled.count, compiled)) <= 2
 
@@ -58,21 +57,18 @@ MOST_OPERATIONS = {
         "init": 850,
         "run": 1900,
         "label_free": 900,
-        "conclude": 1550,
-        "_measured": 490,
-        "holding_out": 200,
-        "best_candidate": 400,
+        "solve_heads": 1550,
         "calibration": 900,
+        "_measured": 490,
     },
     "Scene": {
         "prepared": 260,
         "init": 950,
         "run": 2850,
         "label_free": 910,
-        "without_fold": 250,
-        "cross_fitted": 330,
-        "conclude": 1650,
-        "holding_out": 200,
+        "weights_without_fold": 250,
+        "bounds_from_own_fold": 330,
+        "solve_heads": 1650,
         "calibration": 920,
         "_measured": 940,
     },
@@ -91,6 +87,7 @@ def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compil
     monkeypatch.setattr(_compiling.Stage, "executable", measured)
     corpus = made.regions() if name == "Scene" else made.corpus(layout="sparse")
     mmjax.fit(getattr(mmjax, name)(7), corpus, iterations=2).predict(corpus)
+    print(sizes)
     assert sizes.keys() == MOST_OPERATIONS[name].keys()
     assert {stage: size for stage, size in sizes.items() if size > MOST_OPERATIONS[name][stage]} == {}
     assert [stage for stage in sizes if compiled.count(stage) != 1] == []

@@ -12,6 +12,8 @@ from numpyro import handlers
 import mmjax
 from mmjax import Corpus, MmjaxWarning
 from mmjax import models as m
+from mmjax._cli.options import MODELS
+from mmjax._training.resolve import resolve
 from mmjax._training.tuning import default_grid
 from mmjax.estimators import MMLDAClassifier
 from mmjax.inference import CoordinateAscent, _stages
@@ -175,13 +177,47 @@ def test_given_values_stay_and_are_in_raw_tokens(weighted):
     ).model.prior.alpha == np.float32(0.7)
 
 
-def test_the_rules_touch_no_part_or_method_that_the_user_made():
-    own = mmjax.fit(mmjax.TopicModel(m.Dirichlet(made.TOPICS), m.Words(), [m.MulticlassHinge()]), TRAIN)
-    np.testing.assert_array_equal(own.topic_word, own.params["beta_0"])
-    assert own.chosen["tau"] == pytest.approx(2 * X.sum(1).mean())
-    assert not own.chosen.keys() & {"alpha", "C", "smoothing"}
-    swapped = mmjax.fit(MODEL.replace(prior=m.Dirichlet(made.TOPICS)), TRAIN, method=CoordinateAscent(30, 0.0))
-    assert (swapped.model.prior.alpha, len(swapped.history.bound)) == (0.5, 30)
+COMPOSITIONS = {
+    "LDA": lambda K: m.TopicModel(m.Dirichlet(K)),
+    "CTM": lambda K: m.TopicModel(m.LogisticNormal(K)),
+    "MMLDA": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.MulticlassHinge()]),
+    "MedLDA": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.MulticlassHinge()], features=()),
+    "MMLDATags": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.TagHinge()]),
+    "MMLDAJoint": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.MulticlassHinge(), m.TagHinge()]),
+    "MedLDARegression": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.EpsilonInsensitive()]),
+    "MMCTM": lambda K: m.TopicModel(m.LogisticNormal(K), m.Words(), [m.MulticlassHinge()]),
+    "SLDA": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.SoftmaxResponse()], features=()),
+    "SLDARegression": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.GaussianResponse()], features=()),
+    "Scene": lambda K: m.TopicModel(m.LogisticNormal(K, per_category=True), m.Regions(), [m.SceneHinge()]),
+    "SceneMLE": lambda K: m.TopicModel(m.LogisticNormal(K, per_category=True), m.Regions(), [m.SceneLikelihood()]),
+}
+
+
+@pytest.mark.parametrize("name", MODELS.values())
+def test_a_named_model_and_its_composition_give_the_same_fit(name, corpus):
+    corpus, size = (made.regions(), 4) if "Scene" in name else (corpus, made.TOPICS)
+    named, composed = (mmjax.fit(make(size), corpus) for make in (getattr(mmjax, name), COMPOSITIONS[name]))
+    assert named.chosen == composed.chosen
+    assert eqx.tree_equal(named.params, composed.params)
+
+
+def test_open_values_are_filled_alike_in_a_subclass_and_on_any_tokens(weighted):
+    class Prior(m.Dirichlet): ...
+
+    class Words(m.Words): ...
+
+    class Hinge(m.MulticlassHinge): ...
+
+    def chosen(model, corpus):
+        return {name: float(value) for name, value in resolve(model, corpus).chosen.items()}
+
+    own = m.TopicModel(Prior(made.TOPICS), Words(), [Hinge()])
+    assert chosen(own, TRAIN) == chosen(MODEL, TRAIN)
+    assert mmjax.fit(own, TRAIN).chosen == weighted.chosen
+    on_vectors = m.TopicModel(m.Dirichlet(made.TOPICS), m.Vectors(), [m.MulticlassHinge()])
+    assert chosen(on_vectors, made.vectors()) == chosen(MODEL, made.vectors())
+    given = resolve(MODEL.replace(prior=m.Dirichlet(made.TOPICS, 0.5)), TRAIN, CoordinateAscent(30, 0.0))
+    assert (given.program.model.prior.alpha, given.method.iterations, given.method.inner_steps) == (0.5, 30, 2)
 
 
 def test_eager_jitted_dense_and_sparse_fits_agree(weighted):
@@ -219,13 +255,16 @@ def test_nor_does_it_in_a_stream_or_an_estimator():
     assert classifier.score(NEW, NEW_Y) > 0.9
 
 
-def test_without_a_weighting_a_wrong_scale_gets_a_warning():
+def test_lda_scales_normalised_rows_up_unless_it_is_told_not_to():
     counts, model = made.counts()[0], mmjax.LDA(made.TOPICS)
+    plain, scaled = (mmjax.fit(model, each) for each in (counts, rescaled(counts, "rows of 1")))
+    assert (plain.model.emission.weighting, scaled.model.emission.weighting) == ("none", "length")
+    assert scaled.transform(rescaled(counts, "rows of 1")).max(1).mean() > 0.9 * plain.transform(counts).max(1).mean()
     for how, message in (("rows of 1", "rows sum to about 1,"), ("a giant", "100% of all tokens")):
         with pytest.warns(MmjaxWarning, match=f"{message}.*weighting='length'"):
-            mmjax.fit(model, rescaled(counts, how), iterations=1)
+            resolve(model.replace(weighting="none"), Corpus.from_counts(rescaled(counts, how)))
     with pytest.warns(MmjaxWarning, match="trained on counts of about 40"):
-        mmjax.fit(model, counts, iterations=1).transform(rescaled(counts, "rows of 1"))
+        plain.transform(rescaled(counts, "rows of 1"))
 
 
 def test_topics_perplexity_and_samples_are_of_the_real_words(weighted):

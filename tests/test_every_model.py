@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import mmjax
 from mmjax._cli.options import MODELS
 from tests import made
 
-SCENE_MODELS = [name for name in MODELS if "scene" in name]
 SCORES = dict.fromkeys(MODELS, ("accuracy",)) | {
     "mmlda-tags": ("micro_f1",),
     "mmlda-joint": ("accuracy", "micro_f1"),
@@ -37,11 +37,18 @@ def write_counts(name, seed, width):
     """An empty document, a single word, a million words and fractions; a class of one; a tag that all have."""
     counts, labels = made.counts(seed=seed)
     counts[0], counts[1], counts[2], counts[3] = 0, np.eye(made.WORDS)[2], 25_000 * counts[2], counts[3] / 7
-    labels = [16 + seed if row == 4 else 7 * label - 1 for row, label in enumerate(labels)]
+    labels = [16 + seed if row == 4 else 7 * label - 2 for row, label in enumerate(labels)]
     save(
         f"{name}.svm", made.svmlight(np.c_[counts, np.ones((90, 5)) * (np.arange(90) == 9)[:, None]][:, :width], labels)
     )
     save(f"{name}.tags", "".join("always\n" if row == 5 else f"always,=t{label}\n" for row, label in enumerate(labels)))
+
+
+def unigram_perplexity(train, test):
+    """Of the training documents' mean word shares, in which the long one counts no more than the others."""
+    counts, new = (mmjax.read(path).counts.toarray()[:, : made.WORDS] for path in (train, test))
+    shares = (counts / counts.sum(1, keepdims=True).clip(1e-9)).sum(0) / counts.any(1).sum()
+    return np.exp(-(new @ np.log(shares)).sum() / new.sum())
 
 
 def use_every_command(cli, name, test, size, responses=()):
@@ -59,7 +66,8 @@ def use_every_command(cli, name, test, size, responses=()):
     return mixes, scores
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in SCENE_MODELS])
+# Between them, these have every prior and every head that takes counts.
+@pytest.mark.parametrize("name", ["mmlda", "mmlda-joint", "medlda-regression", "slda-regression", "slda", "lda", "ctm"])
 def test_awkward_counts(cli, name):
     write_counts("train", 0, made.WORDS)
     write_counts("test", 1, made.WORDS + 5)
@@ -76,13 +84,15 @@ def test_awkward_counts(cli, name):
     if "ctm" not in name:
         np.testing.assert_allclose(mixes[0], 1 / made.TOPICS, rtol=1e-5)
     # The long document takes over the topics, so little is asked of the scores.
-    floors = {"accuracy": 0.4, "micro_f1": 0.4, "r2": 0.2, "perplexity": 1.0}
-    assert {key: scores[key] > floors[key] for key in scores.keys() & floors} == dict.fromkeys(SCORES[name], True)
+    floors = {"accuracy": 0.4, "micro_f1": 0.4, "r2": 0.2}
+    passes = {key: scores[key] > floors[key] for key in scores.keys() & floors}
+    if "perplexity" in scores:
+        passes["perplexity"] = scores["perplexity"] < 0.9 * unigram_perplexity("train.svm", "test.svm")
+    assert passes == dict.fromkeys(SCORES[name], True)
 
 
-@pytest.mark.parametrize("name", SCENE_MODELS)
-def test_awkward_photographs(cli, name):
-    generator = np.random.default_rng(0)
+def test_awkward_photographs(cli):
+    name, generator = "scene", np.random.default_rng(0)
     for label, objects in made.SCENES.items():
         Path("in", label.strip("<>")).mkdir(parents=True)
         for number, shape in enumerate([(72, 96), (9, 7), (40, 900), (64, 64), (72, 96)]):

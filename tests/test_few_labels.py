@@ -55,6 +55,7 @@ def test_unlabelled_documents_teach_the_head(taught):
     plain = mmjax.fit(MODEL.replace(latent_labels=False), corpus_of(X, with_few(Y)))
     with pytest.warns(mmjax.MmjaxWarning):
         assert taught.score(NEW) > max(0.95, mmjax.fit(MODEL, corpus_of(X[:6], Y[:6])).score(NEW) + 0.1)
+    assert taught.score(NEW) > plain.score(NEW) + 0.05
     assert taught.chosen["trust"] > 0
     assert "trust" not in plain.chosen
     assert taught.uncovered_topics == []

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 import mmjax
 from mmjax import Corpus, InputError, MmjaxWarning, Status
-from mmjax._training.checks import checked
+from mmjax._training.resolve import resolve
 from tests import made
 
 X, Y = made.counts()
@@ -170,7 +170,7 @@ def test_class_of_one_and_more_topics_than_documents():
 
 def test_labels_that_are_all_different_get_a_warning():
     with pytest.warns(MmjaxWarning, match="90 of 90 labelled documents are alone in their class"):
-        checked(MODEL, Corpus.from_counts(X, [f"{label} image_{row}.jpg" for row, label in enumerate(Y)]))
+        resolve(MODEL, Corpus.from_counts(X, [f"{label} image_{row}.jpg" for row, label in enumerate(Y)]))
 
 
 def test_unseen_test_label_counts_as_wrong(fitted):

@@ -100,7 +100,7 @@ def test_a_workbook_of_several_sheets_needs_a_choice(tmp_path):
         ("a.arff", "@relation toy\n@data\n{0 2}\n", "ARFF"),
         ("a.txt", "% toy\n@RELATION toy\n@data\n{0 2}\n", "ARFF"),
         ("xc.txt", "3 5 4\n0,2 0:1 3:2\n 1:1 4:1\n3 2:5\n", "[Ee]xtreme"),
-        ("a.rds", gzip.compress(b"X\n\0\0"), "a file of R"),
+        ("a.rds", gzip.compress(b"X\n\0\0", mtime=0), "a file of R"),
         ("a.db", b"SQLite format 3\0" + bytes(range(256)) * 4, "binary file"),
         ("a.parquet", b"PAR1 cut short", "cut short or damaged"),
         ("a.xlsx", b"PK\3\4 cut short", "cut short or damaged"),

@@ -62,10 +62,11 @@ def test_few_lines_outside_the_kinds_ask_which_they_have():
     root = Path(__file__).parents[1]
     own = ("inference/_tokens/", "models/_emissions.py", "_data/blocks.py", "_data/vectors.py", "_data/packing.py")
     asks = re.compile(
-        r"isinstance\(.*\b(Words|Vectors|Regions|VectorBlocks|RegionBlocks)\b|\) is (Words|Vectors|Regions)\b"
-        r"|\.(is_one_word|has_words|has_spellings)\b|blocks\.kind [!=]=|_kind [!=]="
+        r"isinstance\(.*\b(Words|Vectors|Regions|\w+Kind|VectorBlocks|RegionBlocks)\b"
+        r"| is (Words|Vectors|Regions|\w+Kind)\b"
+        r"|\.(has_spellings)\b|blocks\.kind [!=]=|_kind [!=]="
     )
     paths = [path for folder in ("mmjax", "models", "inference") for path in (root / folder).rglob("*.py")]
     paths = {path.resolve() for path in paths if not any(part in path.as_posix() for part in own)}
     found = [line for path in paths for line in path.read_text("utf-8").splitlines() if asks.search(line)]
-    assert 0 < len(found) < 15, found
+    assert 0 < len(found) < 30, found

@@ -20,7 +20,7 @@ from mmjax._data.packing import pack_counts
 from mmjax._fitted import inferring
 from mmjax._io.vision import batching
 from mmjax._training import prepare
-from mmjax._training.checks import checked
+from mmjax._training.resolve import resolve
 from mmjax.inference import _compiling, _stages
 from tests import made
 
@@ -50,7 +50,7 @@ print(jax.device_count())"""
 
 
 def test_compiler_options_are_for_the_cpu_and_yield_to_the_users(monkeypatch):
-    monkeypatch.setattr(_xla, "_is_known", lambda *_: True)
+    monkeypatch.setattr(_xla, "_known_options", lambda: {*_xla._ALWAYS, *_xla._ON_ONE_THREAD, *_xla._OTHERS})
     monkeypatch.setattr(jax, "jit", lambda _, compiler_options: compiler_options)
     monkeypatch.setenv("XLA_FLAGS", "")
     assert "xla_cpu_parallel_codegen_split_count" in _xla.jit(abs)
@@ -68,7 +68,7 @@ def test_only_brief_stages_go_unoptimised(monkeypatch):
         levels[function.__name__] = (compiler_options or {}).get("xla_backend_optimization_level")
         return jit(function, **keywords)
 
-    monkeypatch.setattr(_xla, "_is_known", lambda name, _: name == "xla_backend_optimization_level")
+    monkeypatch.setattr(_xla, "_known_options", lambda: {"xla_backend_optimization_level"})
     monkeypatch.setattr(jax, "jit", noting)
     for size, level in [(1_000, 0), (20_000_000, 1)]:
         _compiling.Stage(np.sum, skip_optimisation=_stages._few_numbers).executable(np.zeros(size))
@@ -163,7 +163,7 @@ def test_the_memory_is_a_cgroups_if_that_is_less(monkeypatch, tmp_path, membersh
 
 def test_an_accelerators_blocks_are_sized_in_bytes(monkeypatch):
     corpus = generated.words(819_200)
-    plain, with_moments = (checked(model, corpus).program for model in (mmjax.MMLDA(40), mmjax.SLDA(40)))
+    plain, with_moments = (resolve(model, corpus).program for model in (mmjax.MMLDA(40), mmjax.SLDA(40)))
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(prepare, "memory_limit", lambda: 2**34)
     views = corpus._data.views

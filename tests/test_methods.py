@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 import mmjax
 from mmjax import InputError
 from mmjax import models as m
-from mmjax.inference import SVI, Collapsed, CoordinateAscent, EndToEnd, _stages
+from mmjax.inference import SVI, Collapsed, CoordinateAscent, EndToEnd
 from mmjax.inference._batch import arrange
 from mmjax.inference._heads import solving as heads
+from mmjax.inference._methods.end_to_end import _thinned
 from mmjax.inference._methods.named import METHODS
 from mmjax.inference._methods.svi import programs
-from mmjax.inference._tokens.words import thinned
 from tests import loop, made
 from tests.fixtures.own_parts import Student
 
@@ -42,7 +42,7 @@ def test_regression_predicts_in_the_targets_units(corpus, model):
 def test_dropout_keeps_its_share_of_each_document_and_word_in_any_layout():
     def kept(layout, share):
         batch = arrange(mmjax.Corpus.from_counts(np.ones((400, 300)), layout=layout)._data)
-        return jax.jit(thinned)(batch, batch.blocks, share, jax.random.key(0)).to_csr().toarray()
+        return jax.jit(_thinned)(batch, batch.blocks, share, jax.random.key(0)).to_csr().toarray()
 
     dense = kept("dense", 0.75)
     np.testing.assert_array_equal(dense, kept("sparse", 0.75))
@@ -121,10 +121,9 @@ def test_own_head_reaches_scikit_learns_optimum_and_is_stored_without_code(corpu
     model = mmjax.TopicModel(m.Dirichlet(made.TOPICS), heads=[Logistic()])
     fitted = mmjax.fit(model, corpus)
     trainer = mmjax.Trainer(model, corpus)
-    task, method = trainer._plan.task, trainer._plan.method
-    left_out = _stages.label_free(task, method, _stages.run(task, method, trainer.init(), np.int32(30)))[0][
-        : len(corpus)
-    ]
+    plan = trainer._plan
+    state = plan.run(trainer.init(), plan.method.iterations)
+    left_out = plan.loop.label_free(plan.task, plan.method, state).topics[: len(corpus)]
     theirs = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(np.float64(left_out), corpus.labels)
     np.testing.assert_allclose(fitted.params["head_0/w"], theirs.coef_.T, atol=0.02)
     fitted.save(tmp_path / "own")

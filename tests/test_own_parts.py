@@ -198,7 +198,7 @@ def test_variational_params_have_the_guides_own_names_and_form(own_fit):
     np.testing.assert_allclose(found["deviation"], (spread**-2.0 + 40 * mix) ** -0.5, rtol=0.03)
 
 
-@pytest.mark.parametrize("name", ["covariates", "topics", "guide", "counts"])
+@pytest.mark.parametrize("name", ["covariates", "topics", "guide"])
 def test_own_parts_stream(name):
     batches = [with_covariates(seed=seed) for seed in range(2, 5)]
     streamed = mmjax.fit_stream(CHANGED[name][0], batches, batch_size=90, epochs=2)

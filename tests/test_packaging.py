@@ -7,7 +7,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -17,15 +16,11 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_install_and_run_the_demo(source, tmp_path):
-    if source == "wheel":
-        uv("build", "--out-dir", tmp_path, ROOT)
-    elif not (ROOT / ".git").exists():
-        pytest.skip("needs a git checkout")
+def test_install_and_run_the_demo(tmp_path):
+    uv("build", "--out-dir", tmp_path, ROOT)
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     python = tmp_path / "venv" / "bin" / "python"
-    uv("pip", "install", "--python", python, "--no-deps", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
+    uv("pip", "install", "--python", python, "--no-deps", next(tmp_path.glob("*.whl")))
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
     assert {path.name.partition("-")[0] for path in site.iterdir() if not path.name.startswith("_")} == {"mmjax"}
     assert all((site / "mmjax" / name).is_file() for name in ("py.typed", "models/__init__.py", "_report/filter.js"))

@@ -116,7 +116,7 @@ def test_vocabulary_names_the_right_columns(write, first):
         ("e.dat", "2 0:1 1:1\n3 0:1 1:1\n1 0:1\n", r"e.dat, line 2.*starts with '3' and has 2"),
         ("e.svm", "1 1:1\n0 1:1 2:", "line 2: '2:'.*cut short"),
         ("e.svm", "1 1:1\n0 1:1 2", "line 2: '2'"),
-        ("e.svm", gzip.compress(made.ldac(X).encode())[:-20], "cut short"),
+        ("e.svm", gzip.compress(made.ldac(X).encode(), mtime=0)[:-20], "cut short"),
         ("e.svm", "1 1:1\n\n0 1:-2\n", "line 3: word 1 has the count -2"),
         ("e.svm", "1 1:nan\n", "line 1: '1:nan'"),
         ("e.svm", "1 1:1e999\n", "count inf"),

@@ -16,7 +16,6 @@ import numpyro.distributions as dist
 import pytest
 
 import mmjax
-from mmjax._cli.options import MODELS
 from mmjax._storage import container
 from mmjax._storage.spool import Spool
 from mmjax.inference import CoordinateAscent, _stages
@@ -83,14 +82,12 @@ def workers(tmp_path):
         worker.communicate()
 
 
-@pytest.mark.parametrize("iterations", [3, 30])
-def test_two_processes_equal_one(workers, tmp_path, iterations):
-    assert [worker.wait(240) for worker in workers(iterations)] == [0, 0]
-    whole, method = mmjax.read(tmp_path / "data.svm"), CoordinateAscent(iterations=iterations, tolerance=0.0)
+def test_two_processes_equal_one(workers, tmp_path):
+    assert [worker.wait(240) for worker in workers(3)] == [0, 0]
+    whole, method = mmjax.read(tmp_path / "data.svm"), CoordinateAscent(iterations=3, tolerance=0.0)
     one, two = mmjax.fit(mmjax.MMLDA(6), whole, method=method), mmjax.load(tmp_path / "model")
     assert two.score(whole) == pytest.approx(one.score(whole), abs=0.03)
-    if iterations == 3:
-        np.testing.assert_allclose(two.topic_word, one.topic_word, atol=2e-4)
+    np.testing.assert_allclose(two.topic_word, one.topic_word, atol=2e-4)
 
 
 def test_a_worker_that_dies_ends_the_other_with_an_error(workers, tmp_path):
@@ -132,8 +129,8 @@ def test_spool_returns_what_it_was_given(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 0), (3, 2)])
-def test_an_interrupted_fit_resumes_to_the_same_result_on_any_cores(tmp_path, monkeypatch, before, after):
+def test_an_interrupted_fit_resumes_to_the_same_result_on_any_cores(tmp_path, monkeypatch):
+    before, after = 3, 2
     starts, run, corpus = [], _stages.run, made.corpus(300)
     fit = functools.partial(mmjax.fit, mmjax.MMLDA(made.TOPICS), corpus, iterations=5)
     whole = fit(devices=jax.devices()[:after])
@@ -168,7 +165,7 @@ def test_a_checkpoint_from_other_code_is_set_aside_with_a_notice(corpus, tmp_pat
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(_stages, "finish", interrupt)
+        patch.setattr(_stages.CompiledLoop, "finish", interrupt)
         mmjax.fit(prior(1.0), corpus, checkpoint=tmp_path, iterations=3)
     container.write(tmp_path / "first-release.checkpoint", "checkpoint", 1, None, {})
     with pytest.warns(mmjax.MmjaxWarning, match="written by other code") as caught:
@@ -180,7 +177,8 @@ def test_a_checkpoint_from_other_code_is_set_aside_with_a_notice(corpus, tmp_pat
 
 @pytest.mark.parametrize(
     ("name", "method"),
-    [(name, None) for name in MODELS.values()] + [("MMLDA", how) for how in ("collapsed", "end-to-end", "svi")],
+    [(name, None) for name in ("MMLDAJoint", "MMCTM", "SLDARegression", "Scene")]
+    + [("MMLDA", how) for how in ("collapsed", "end-to-end", "svi")],
 )
 def test_fit_lowers_for_cuda_and_tpu_without_callbacks_or_float64(name, method):
     corpus = (

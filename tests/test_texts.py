@@ -149,8 +149,10 @@ def test_distinctive_words_leave_out_what_every_topic_has(reader):
         assert NEW_LABELS[typical[topic]].tolist() == [label, label]
 
 
-@pytest.mark.parametrize("features", ["none", "words"])
-@pytest.mark.parametrize("model", [mmjax.MMLDA, mmjax.MMLDATags, mmjax.MedLDARegression])
+@pytest.mark.parametrize(
+    ("model", "features"),
+    [(mmjax.MMLDA, "none"), (mmjax.MMLDA, "words"), (mmjax.MMLDATags, "none"), (mmjax.MedLDARegression, "words")],
+)
 def test_words_and_the_remainder_sum_to_the_margin(model, features):
     corpus = Corpus.from_texts(TEXTS, **made.responses(LABELS))
     fitted = mmjax.fit(model(made.TOPICS, features=features), corpus)

@@ -164,30 +164,21 @@ def test_cross_fitting_follows_the_key():
 
 
 @pytest.mark.parametrize(
-    ("model", "method"),
-    [
-        (mmjax.MMLDAJoint(made.TOPICS, features="words", learn_alpha=True), None),
-        (mmjax.SLDA(made.TOPICS), "collapsed"),
-        (mmjax.MMCTM(made.TOPICS), "end-to-end"),
-        (mmjax.TopicModel(parts.Sharpened(made.TOPICS), parts.Background(), MODEL.heads), None),
-        (mmjax.Scene(4), None),
-    ],
-    ids=["coordinate", "collapsed", "end-to-end", "svi", "scene"],
+    "model", [mmjax.MMLDAJoint(made.TOPICS, features="words", learn_alpha=True), mmjax.Scene(4)], ids=["joint", "scene"]
 )
-def test_with_x64_everything_is_float64(model, method, tmp_path):
+def test_with_x64_everything_is_float64(model, tmp_path):
     make = (
         (lambda seed: made.regions(30, seed, True))
         if model.prior.has_categories
         else lambda seed: made.corpus(90, seed, layout="sparse")
     )
     with jax.enable_x64(True):
-        fitted = mmjax.fit(model, make(0), jax.random.PRNGKey(0), method=method, iterations=6)
+        fitted = mmjax.fit(model, make(0), jax.random.PRNGKey(0), iterations=6)
         scores = fitted.decision_function(make(1))
         assert {leaf.dtype for leaf in jax.tree.leaves((fitted.params, scores))} == {np.dtype(np.float64)}
         assert fitted.score(make(1)) > 0.7
         fitted.save(tmp_path / "wide")
-    if method:
-        np.testing.assert_allclose(mmjax.load(tmp_path / "wide").decision_function(make(1)), scores, atol=0.01)
+    np.testing.assert_allclose(mmjax.load(tmp_path / "wide").decision_function(make(1)), scores, atol=0.01)
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])

@@ -7,11 +7,11 @@ import mmjax
 from experiments.benchmarks.contenders import TOPICS
 from experiments.common import warm_time
 from mmjax._data.blocks import SparseBlocks
+from mmjax._data.views import ONLY
 from mmjax._training.prepare import prepare
 from mmjax.inference._compiling import WHOLE, Stage
 from mmjax.inference._em import INNER_TOLERANCE, Pass, e_step
-from mmjax.inference._stages import TASK
-from mmjax.inference._state import Task
+from mmjax.inference._state import TASK, Task
 from mmjax.inference._tracing import Sites
 
 _SIDE, _STREAMED_FLOATS, _STEPS = 2_048, 2**26, 8
@@ -33,13 +33,12 @@ def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, toleranc
     padded = jax.device_put(plan.padding.params(plan.task.program, params, inward=True))
 
     def local_step(task: Task, params: Sites) -> jax.Array:
-        gathered = e_step(task.program, params, task.batch, steps, tolerance, Pass(weights=task.batch.weight[:, None]))[
-            1
-        ]
-        return task.batch.total(gathered[0].word_topic)
+        how = Pass(weights=task.batch.weight[:, None])
+        statistics, _ = e_step(task.program, params, task.batch, steps, tolerance, how)[1]
+        return task.batch.total(statistics.views[ONLY])
 
     compiled = Stage(local_step, (TASK, WHOLE), WHOLE)
-    return warm_time(lambda: compiled(plan.task, padded, devices=plan.devices).block_until_ready(), 5)[2]
+    return warm_time(lambda: compiled(plan.task, padded, devices=plan.loop.devices).block_until_ready(), 5)[2]
 
 
 def settling_share(train: mmjax.Corpus, params: Sites, steps: int) -> float:

@@ -11,10 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from mmjax._loops import while_loop
+from mmjax._loops import select, while_loop
 from mmjax.inference._heads.primal import Descent
 from mmjax.inference._heads.problem import Duals, Problem
-from mmjax.inference._state import select
 
 _STEPS_PER_GAP_CHECK = 5
 
@@ -63,12 +62,12 @@ def solve_dual(
     It goes on from a `descent`, and takes no step if that has closed the gap.
     """
     cost, softness = problem.cost[:, None], problem.softness
-    add_up, half_norm, paid = problem.add_up, problem.half_norm, problem.paid
+    add_up, half_norm, loss_at = problem.add_up, problem.half_norm, problem.loss_at
     transpose = jax.vjp(problem.violations, problem.zero_weights)[1]
 
     def evaluate(offsets: Duals, also: Any) -> tuple[_Point, Array, Any]:
         """The point and its dual value. `also` is summed over the shards in the same exchange as the weights."""
-        weights, linear, also = problem.total((transpose(-cost * offsets)[0], paid(offsets, at_zero), also))
+        weights, linear, also = problem.total((transpose(-cost * offsets)[0], loss_at(offsets, at_zero), also))
         return _Point(offsets, weights, problem.violations(weights)), linear - half_norm(weights), also
 
     def step(old: _Iterate) -> _Iterate:

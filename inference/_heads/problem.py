@@ -18,7 +18,7 @@ class Problem(NamedTuple):
     """Duals are kept as offsets from `resting`, where η = 0, so that a large C loses no precision.
 
     If `separable`, the last axis of the weights and duals runs over independent problems. `total` completes a
-    sum over documents.
+    sum over documents. `is_rounded` says that the softness is known to be above 0.
     """
 
     violations: Callable[[Any], Duals]
@@ -29,6 +29,7 @@ class Problem(NamedTuple):
     on_simplex: bool
     separable: bool
     total: Callable[[Any], Any]
+    is_rounded: bool = False
 
     def add_up(self, tree: Any) -> Array:
         """One sum for each independent problem."""
@@ -54,12 +55,14 @@ class Problem(NamedTuple):
             squares -= self.cost @ (free.sum(-1) ** 2 / jnp.maximum(is_free.sum(-1, dtype=free.dtype), 1))
         return jnp.maximum(squares, 0) / jnp.where(self.softness > 0, self.softness, 1)
 
-    def paid(self, offsets: Duals, violations: Duals) -> Array:
+    def loss_at(self, offsets: Duals, violations: Duals) -> Array:
         """This shard's loss at these duals."""
         return self.add_up(self.cost[:, None] * offsets * (violations - self.softness / 2 * offsets))
 
     def loss(self, violations: Duals) -> Array:
         """Of all shards."""
+        soft = self.loss_at(self.best_offsets(violations), violations)
+        if self.is_rounded:
+            return self.total(soft)
         sharp = violations.max(-1, keepdims=True) if self.on_simplex else jnp.maximum(violations, 0)
-        soft = self.paid(self.best_offsets(violations), violations)
         return self.total(jnp.where(self.softness > 0, soft, self.add_up(self.cost[:, None] * sharp)))

@@ -25,9 +25,9 @@ from mmjax.models._heads.hinges import Hinge
 from mmjax.models._parts import overrides
 
 _GAP_WITHIN_LOOP = 0.02
-# A head prefers the larger of two similar topics, and a strong tilt then empties the other. So on text, each topic is
-# divided by this power of its variance.
-_EVENING = 0.5
+# A head prefers the larger of two similar topics, and a strong tilt then empties the other. So on text each topic's
+# feature is divided by this power of its variance, which standardises it.
+_STANDARDISING_POWER = 0.5
 _ADAM_RATE = 0.1
 _MOST_ADAM_STEPS = 600
 
@@ -36,8 +36,8 @@ class HeadFit(NamedTuple):
     """`solver` is shared by all devices, and `duals` has a row for each document."""
 
     params: Sites
-    solver: Any
-    duals: Any
+    solver: Array | None
+    duals: Array | None
     loss: ArrayLike = 0.0
     gap: ArrayLike = 0.0
 
@@ -62,12 +62,14 @@ def topic_scaling(topics: Float[Array, "documents _"], task: Task, root: bool) -
     batch = task.batch
     features = topic_features(topics, root)
     mean = batch.mean(features)
-    variances, evening = batch.mean((features - mean) ** 2), 1.0
+    variances, factors = batch.mean((features - mean) ** 2), 1.0
     if not root and task.leading_preparation.weighting is not None:
-        evening = (variances / (variances.mean() + 1e-12) + 0.01) ** (-_EVENING * task.leading_preparation.is_tfidf)
+        factors = (variances / (variances.mean() + 1e-12) + 0.01) ** (
+            -_STANDARDISING_POWER * task.leading_preparation.is_tfidf
+        )
     # Early mixes barely differ, and their noise should not be blown up.
-    scale = evening * ((evening**2 * variances).sum() + 1e-3) ** -0.5
-    return Scaling(mean, scale * task.topic_trust)
+    scale = factors * ((factors**2 * variances).sum() + 1e-3) ** -0.5
+    return Scaling(mean, scale * task.topic_scale)
 
 
 def view(
@@ -97,7 +99,7 @@ def start_head(head: Head, documents: Documents, batch: Batch, key: Array | None
 def head_sites(model: TopicModel, state: State, documents: Documents) -> tuple[Sites, ...]:
     """The values of each head's parameter sites, a hinge's duals among them."""
     return tuple(
-        params | ({"duals": head.resting_duals(documents) + duals} if has_duals(head) else {})
+        params | ({"duals": head.resting_duals(documents) + duals} if has_duals(head) and duals is not None else {})
         for head, params, duals in zip(model.heads, state.shared.heads, state.local.duals, strict=True)
     )
 
@@ -153,19 +155,29 @@ def hinge_problem(head: Hinge, documents: Documents, batch: Batch) -> Problem:
         on_simplex=head.on_simplex,
         separable=head.separable,
         total=batch.total,
+        is_rounded=bool(head._is_rounded),
     )
 
 
 def _fit_hinge(
     head: Hinge, fit: HeadFit, documents: Documents, batch: Batch, steps: int, gap: ArrayLike | None
 ) -> HeadFit:
+    """A rounded hinge is solved to a `gap` by conjugate gradients. The dual solver takes a sharp one, and the few steps
+    of an iteration. Both are compiled only if the softness is traced.
+    """
     problem, descent = hinge_problem(head, documents, batch), None
-    # The descent pays on the way to the optimum, not for the few steps of an iteration.
-    if gap is not None:
-        descent = descend(problem, fit.params["weights"], preconditioner(problem, documents), steps // 4, gap)
+    size = head.C * batch.size(head.predicts)
+    if gap is not None and head._is_rounded is not False:
+        descent = descend(problem, fit.params["weights"], preconditioner(problem, documents), steps, gap)
+        if head._is_rounded:
+            return HeadFit(
+                {"weights": descent.weights}, fit.solver, descent.offsets, descent.objective.sum() / size, descent.gap()
+            )
+    assert fit.duals is not None and fit.solver is not None
     solution = solve_dual(problem, fit.duals, fit.solver, steps, _GAP_WITHIN_LOOP if gap is None else gap, descent)
-    loss = solution.objective / (head.C * batch.size(head.predicts))
-    return HeadFit({"weights": solution.weights}, solution.curvature, solution.offsets, loss, solution.gap)
+    return HeadFit(
+        {"weights": solution.weights}, solution.curvature, solution.offsets, solution.objective / size, solution.gap
+    )
 
 
 def _fit_by_gradient(head: Head, fit: HeadFit, documents: Documents, batch: Batch, steps: Any) -> HeadFit:

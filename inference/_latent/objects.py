@@ -1,7 +1,7 @@
 """The object of each token that has no mask: one of its document's tags, or the background.
 
-Unsupervised topics emit a vector and a place. Those that foretell no tag, and lie where other such topics do, are the
-background. The other tokens are shared among their document's tags by EM with one direction for each.
+The tokens are first clustered into unsupervised topics. Those that predict no tag, and lie where other such topics do,
+are the background. The other tokens are shared among their document's tags by EM with one direction for each.
 """
 
 import dataclasses
@@ -11,24 +11,26 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import logit
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, UInt
 
+from mmjax._arguments import from_key_data
 from mmjax._cpu_forms import weighted_sums
 from mmjax._data.places import NUM_RINGS
 from mmjax._data.scatter import sum_by_slot
 from mmjax._data.vectors import VectorBlocks, unit
 from mmjax.inference._batch import Batch, by_slot
+from mmjax.inference._state import Task
 from mmjax.inference._tokens.vectors import Directions, random_tokens
 
 _ROUNDS = 6
-# Of the tokens, in the rounds of EM. A third does not fall on the same columns of a grid of 16.
+# EM uses every third patch. Unlike every second or fourth, those fall on all columns of a grid of 16.
 _STRIDE = 3
 _TOPIC_CONCENTRATION, _TAG_CONCENTRATION = 15.0, 10.0
-# A topic whose lift is this is as likely a thing as not, before its place is seen. The slope is of the log-odds.
+# The lift at which P(foreground) = ½ before a topic's place is seen, and the slope of the log-odds in the lift.
 _EVEN_LIFT, _SLOPE = 0.6, 10.0
 _LEAST_BEST_LIFT = 0.3
-# A topic's place counts as so many tokens, times the share of the tokens whose topics foretell no tag. So where tags
-# name everything, the sky is not taken for background because it touches the border.
+# A topic's distance from the border counts as this many observations, times the share of the tokens whose topics
+# predict no tag. So where tags name everything, the sky is not taken for background just for touching the border.
 _WEIGHT_OF_PLACE, _LOW_LIFT = 25.0, 0.5
 _PLACE_ROUNDS = 30
 # A token whose cosine with each of its tags' first directions is below this says nothing of them.
@@ -55,10 +57,10 @@ def _directions(
     return jax.lax.fori_loop(0, _ROUNDS, em_round, start)
 
 
-def thing_probabilities(
+def foreground_probabilities(
     counts: Float[Array, "documents topics"], places: Float[Array, "rings topics"], batch: Batch
 ) -> Float[Array, "topics"]:
-    """That a topic shows what a tag names. Its lift is how far it raises a tag's probability towards 1."""
+    """The probability that each topic is foreground. Its lift is how far it raises a tag's probability towards 1."""
     tags, weights = (batch.tags > 0).astype(float), batch.weights("tags")
     sizes, together = batch.total((weights @ counts, (counts.T * weights) @ tags))
     usual = batch.mean(tags, "tags")
@@ -68,21 +70,21 @@ def thing_probabilities(
     shares, places = sizes / (sizes.sum() + 1e-30), places / (places.sum(0) + 1e-30)
     evidence, strength = _SLOPE * (relative - _EVEN_LIFT), _WEIGHT_OF_PLACE * shares @ (lift < _LOW_LIFT)
 
-    def em_round(_: int, is_thing: Array) -> Array:
-        things, others = (places @ (shares * (own + 0.01)) + 1e-9 for own in (is_thing, 1 - is_thing))
+    def em_round(_: int, is_foreground: Array) -> Array:
+        things, others = (places @ (shares * (own + 0.01)) + 1e-9 for own in (is_foreground, 1 - is_foreground))
         by_place = jnp.log(things / things.sum() * others.sum() / others) @ places
-        prior = (shares @ is_thing + 0.01) / 1.02
+        prior = (shares @ is_foreground + 0.01) / 1.02
         return jax.nn.sigmoid(evidence + logit(prior) + strength * by_place)
 
     return jax.lax.fori_loop(0, _PLACE_ROUNDS, em_round, jax.nn.sigmoid(evidence))
 
 
-def _foreground(batch: Batch, blocks: VectorBlocks, num_topics: int) -> Float[Array, "blocks rows width"]:
+def _foreground(batch: Batch, blocks: VectorBlocks, num_topics: int, key: Array) -> Float[Array, "blocks rows width"]:
     def nearest(turn: Array, block: VectorBlocks, cosines: Array, _: None) -> Array:
         return (cosines == cosines.max(-1, keepdims=True)).astype(float)
 
     everyone = jnp.broadcast_to(batch.present[:, None], (len(batch), num_topics))
-    seeds = random_tokens(batch, blocks, everyone, jax.random.key(0, impl="threefry2x32"))
+    seeds = random_tokens(batch, blocks, everyone, key)
     topics = _directions(batch, blocks, seeds, nearest, None)
 
     def phi(block: VectorBlocks) -> Array:
@@ -95,8 +97,8 @@ def _foreground(batch: Batch, blocks: VectorBlocks, num_topics: int) -> Float[Ar
         return by_document, weighted_sums(rings * weight[block.slot, None, None], own)
 
     counts, places = jax.lax.map(count, (blocks, batch.by_block(batch.weight)))
-    is_thing = thing_probabilities(by_slot(counts), batch.total(places.sum(0)), batch)
-    return jax.lax.map(lambda block: phi(block) @ is_thing, blocks)
+    is_foreground = foreground_probabilities(by_slot(counts), batch.total(places.sum(0)), batch)
+    return jax.lax.map(lambda block: phi(block) @ is_foreground, blocks)
 
 
 def _regression(batch: Batch, means: Float[Array, "documents dimensions"]) -> Directions:
@@ -111,9 +113,9 @@ def _regression(batch: Batch, means: Float[Array, "documents dimensions"]) -> Di
     return unit(solved).T
 
 
-def _objects(batch: Batch, blocks: Any, num_topics: int) -> Int[Array, "blocks rows width"]:
-    """The background is the object after the last tag. A document with a mask or without annotation is left."""
-    num_tags, foreground = batch.tags.shape[1], _foreground(batch, blocks, num_topics)
+def _objects(batch: Batch, blocks: Any, num_topics: int, key: Array) -> Int[Array, "blocks rows width"]:
+    """The background is the object after the last tag. A document with a mask, or without tags, stays as it is."""
+    num_tags, foreground = batch.tags.shape[1], _foreground(batch, blocks, num_topics, key)
     given = jnp.full(blocks.counts.shape, -1, jnp.int16) if blocks.objects is None else blocks.objects
     is_open = (blocks.by_document((given >= 0) * blocks.counts) == 0) & batch.belief("tags")
     # A rare tag weighs less, or it would absorb the common objects that it occurs with.
@@ -125,9 +127,9 @@ def _objects(batch: Batch, blocks: Any, num_topics: int) -> Int[Array, "blocks r
 
     def shares(turn: Array, block: VectorBlocks, cosines: Array, about: Any) -> Array:
         """The regression is so vague a direction that the first round takes only the tokens near it."""
-        (own, is_thing, masks), is_first = about, turn == 0
+        (own, is_foreground, masks), is_first = about, turn == 0
         found = jax.nn.softmax(logits(block, cosines, own, prior * ~is_first) * (1 + 9 * is_first))
-        found *= (own[block.slot, None] > 0) * (~is_first | (cosines > _LEAST_COSINE)) * is_thing[..., None]
+        found *= (own[block.slot, None] > 0) * (~is_first | (cosines > _LEAST_COSINE)) * is_foreground[..., None]
         return jnp.where(masks[..., None] >= 0, jax.nn.one_hot(masks, num_tags), found)
 
     means = blocks.with_counts(foreground).means(of_directions=True) * blocks.by_document(foreground)[:, None].clip(1)
@@ -135,14 +137,15 @@ def _objects(batch: Batch, blocks: Any, num_topics: int) -> Int[Array, "blocks r
     directions = _directions(batch, blocks, start, shares, (tags, foreground[:, :, ::_STRIDE], given[:, :, ::_STRIDE]))
 
     def best(item: Any) -> Array:
-        block, own, is_thing = item
+        block, own, is_foreground = item
         found = logits(block, block.directions() @ directions, own, prior).argmax(-1)
-        return jnp.where((is_thing > 0.5) & (own > 0).any(-1)[block.slot, None], found, num_tags)
+        return jnp.where((is_foreground > 0.5) & (own > 0).any(-1)[block.slot, None], found, num_tags)
 
     inferred = jax.lax.map(best, (blocks, tags, foreground)).astype(jnp.int16)
     is_inferred = is_open[blocks.row_documents(), None] & (blocks.counts > 0)
     return jnp.where(is_inferred, inferred, given)
 
 
-def inferred_objects(batch: Batch, *, views: tuple[str, ...], num_topics: int) -> dict[str, Array]:
-    return {name: _objects(batch, batch.views[name], num_topics) for name in views}
+def guessed_objects(task: Task, key_data: UInt[Array, "2"], *, views: tuple[str, ...]) -> dict[str, Array]:
+    key = from_key_data(key_data, "objects")
+    return {name: _objects(task.batch, task.batch.views[name], task.model.num_topics, key) for name in views}

@@ -1,32 +1,42 @@
 """Each document as one vector, on which the classes get a linear model and a mixture."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mmjax._data.blocks import Blocks
+from mmjax._cpu_forms import column_sums
+from mmjax._data.blocks import Blocks, DenseBlocks
+from mmjax._data.vectors import VectorBlocks, unit
 from mmjax.inference._batch import Batch
+from mmjax.inference._tokens.interface import TokenKind, ViewPreparation
+from mmjax.inference._tokens.vectors import VectorKind
+from mmjax.inference._tokens.words import LOWEST_PROBABILITY, WordKind
+from mmjax.models._weighting import WordTotals, unit_histogram
 
 Scores = Float[Array, "documents columns"]
 _RIDGE = 0.5
 # The whole intercept would outweigh the weak evidence of a few labels, and give nearly all to the largest class.
 _PART_OF_INTERCEPT = 0.5
 _RIDGE_STEPS, _RIDGE_TOLERANCE = 20, 0.03
+# The share of a class's word distribution that comes from all documents.
+_MIXTURE_SMOOTHING = 0.3
 
 
-class Centred(NamedTuple):
-    """A matrix with a row for each document, less its `mean` and at a variance of 1. It stays sparse."""
+@dataclasses.dataclass(frozen=True)
+class Centred:
+    """A matrix with a row for each document, less its `mean` and scaled to a variance of 1. It stays sparse."""
 
     rows: Blocks
     mean: Float[Array, "width"]
     scale: Float[Array, ""]
 
     @classmethod
-    def of(cls, rows: Blocks, batch: Batch) -> "Centred":
-        mean = batch.total(rows.transposed_dot(batch.weight[:, None]))[:, 0] / batch.size()
+    def of(cls, rows: Blocks, batch: Batch) -> Self:
+        mean = batch.mean_row(rows, batch.weight)
         variance = batch.mean(rows.with_counts(rows.counts**2).lengths()) - mean @ mean
         return cls(rows, mean, jnp.maximum(variance, 1e-6) ** -0.5)
 
@@ -36,6 +46,47 @@ class Centred(NamedTuple):
     def sums(self, weights: Scores, batch: Batch) -> Float[Array, "width columns"]:
         """The transposed product, over all shards."""
         return batch.total(self.rows.transposed_dot(weights) - jnp.outer(self.mean, weights.sum(0))) * self.scale
+
+
+class WordSummaries(Centred):
+    """Each document's TF-IDF at unit length. A class is a multinomial over those, as in naive Bayes."""
+
+    @classmethod
+    def of_view(cls, batch: Batch, name: str, totals: WordTotals) -> Self:
+        return cls.of(unit_histogram(batch.unweighted(name), totals.idf()), batch)
+
+    def matches(self, seed_words: Float[Array, "width groups"], preparation: ViewPreparation) -> Scores:
+        return self.dot(seed_words)
+
+    def mixture_scores(self, sums: Float[Array, "width columns"], sizes: Float[Array, "columns"]) -> Scores:
+        """Each document's log likelihood, up to scale, under components whose `sizes` documents have these `sums`."""
+        own = (1 - _MIXTURE_SMOOTHING) * sums / (column_sums(sums) + 1e-30)
+        logs = jnp.log(own + _MIXTURE_SMOOTHING * self.mean[:, None] / self.mean.sum() + LOWEST_PROBABILITY)
+        return self.rows.dot(logs) / (self.rows.lengths()[:, None] + 1e-30)
+
+
+class VectorSummaries(Centred):
+    """Each document's mean direction. A class is a direction too."""
+
+    @classmethod
+    def of_view(cls, batch: Batch, name: str, totals: WordTotals) -> Self:
+        blocks = batch.views[name]
+        assert isinstance(blocks, VectorBlocks)
+        means = unit(blocks.means(of_directions=True))
+        return cls.of(DenseBlocks(batch.views.document, batch.by_block(means), means.shape[1]), batch)
+
+    def matches(self, seed_words: Float[Array, "width groups"], preparation: ViewPreparation) -> Scores:
+        centred = seed_words.T - (0 if preparation.centre is None else preparation.centre)
+        return self.dot(unit(centred).T * (seed_words != 0).any(0))
+
+    def mixture_scores(self, sums: Float[Array, "width columns"], sizes: Float[Array, "columns"]) -> Scores:
+        directions = unit((sums - jnp.outer(self.mean, sizes)).T).T
+        return self.rows.dot(directions) - self.mean @ directions
+
+
+Summaries = WordSummaries | VectorSummaries
+# The kinds of token that can have latent labels and seed words.
+SUMMARIES: dict[type[TokenKind], type[Summaries]] = {WordKind: WordSummaries, VectorKind: VectorSummaries}
 
 
 def standardised(scores: Scores, batch: Batch) -> Scores:
@@ -58,8 +109,6 @@ def ridge_scores(inputs: Sequence[Centred], truth: Scores, weights: Float[Array,
 
     size = batch.total(weights.sum()) + 1e-30
     shares = batch.total(weights @ truth) / size
-    inputs = [
-        each._replace(mean=batch.total(each.rows.transposed_dot(weights[:, None]))[:, 0] / size) for each in inputs
-    ]
+    inputs = [dataclasses.replace(each, mean=batch.mean_row(each.rows, weights)) for each in inputs]
     solved = jax.scipy.sparse.linalg.cg(normal, sums(truth - shares), tol=_RIDGE_TOLERANCE, maxiter=_RIDGE_STEPS)[0]
     return scores(solved) + _PART_OF_INTERCEPT * shares

@@ -9,15 +9,17 @@ from mmjax.inference._latent.summaries import Centred, Scores
 
 MOST_THEMES = 12
 _ROUNDS = 8
-# A cluster reaches to this share of its members' mean cosine.
+# A document is in a cluster if its cosine with the centre is above this share of the members' mean cosine.
 _REACH = 0.75
-# Added to a cluster's labelled documents and taken from its others, since small counts are chance.
-_DOUBT = 3.0
+# A margin for chance: it is added to a cluster's count of labelled documents, and taken from that of the others.
+_CHANCE_MARGIN = 3.0
 # A theme has less than this share of the labelled documents that its size would lead one to expect.
 MOST_LABELLED = 0.25
 
 
-def themes(own: Centred, doubt: Float[Array, "documents"], count: int, batch: Batch) -> Bool[Array, "documents themes"]:
+def themes(
+    own: Centred, doubt: Float[Array, "documents"], count: int, batch: Batch, key: Array
+) -> Bool[Array, "documents themes"]:
     """The unlabelled documents of each theme, by spherical k-means on those whose class is most in `doubt`.
 
     Half of them make the clusters and the others are counted, as a cluster's own members fit it by construction.
@@ -33,7 +35,7 @@ def themes(own: Centred, doubt: Float[Array, "documents"], count: int, batch: Ba
     def nearest(scores: Scores) -> Scores:
         return jax.nn.one_hot(scores.argmax(-1), count)
 
-    draws = -jnp.log(batch.uniform(jax.random.key(0, impl="threefry2x32"), (count,))) / (making[:, None] + 1e-30)
+    draws = -jnp.log(batch.uniform(key, (count,))) / (making[:, None] + 1e-30)
     first = cosines((draws == batch.minimum(draws.min(0))).astype(float))
     scores = jax.lax.fori_loop(0, _ROUNDS, lambda _, scores: cosines(making[:, None] * nearest(scores)), first)
     counted, is_nearest = unlabelled * ~is_first_half, nearest(scores)
@@ -43,8 +45,8 @@ def themes(own: Centred, doubt: Float[Array, "documents"], count: int, batch: Ba
     found, others, sizes = batch.total(
         (labelled @ inside, counted @ inside, jnp.stack([labelled.sum(), counted.sum()]))
     )
-    expected = (others - _DOUBT) * sizes[0] / (sizes[1] + 1e-30)
-    return (inside > 0) & (unlabelled > 0)[:, None] & (found + _DOUBT < MOST_LABELLED * expected)
+    expected = (others - _CHANCE_MARGIN) * sizes[0] / (sizes[1] + 1e-30)
+    return (inside > 0) & (unlabelled > 0)[:, None] & (found + _CHANCE_MARGIN < MOST_LABELLED * expected)
 
 
 def uncovered_topics(topics: Float[Array, "documents topics"], batch: Batch) -> Bool[Array, "topics"]:

@@ -4,18 +4,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from mmjax._data.views import Views
 from mmjax._errors import InputError
 from mmjax.inference import _em as em
 from mmjax.inference._batch import by_slot
+from mmjax.inference._defaults import Settings
 from mmjax.inference._methods.coordinate import CoordinateAscent, code_names, require_closed_form
 from mmjax.inference._methods.interface import Info, Method
 from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
-from mmjax.models import TopicModel
-from mmjax.models._settings import Settings
+from mmjax.inference._tokens.words import WordKind
 from mmjax.models._tokens import Tokens
 
 
@@ -26,13 +26,13 @@ class Collapsed(CoordinateAscent):
     in a dense corpus). `History.bound` is the uncollapsed bound at its φ, which it does not itself maximise.
     """
 
-    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
-        return Method._defaults(self, model, row, is_tfidf)._replace(inner_steps=3)
+    def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
+        return Method._defaults(self, program, row, is_tfidf)._replace(inner_steps=3)
 
     def check(self, program: Program, views: Views) -> None:
         model, recipe = program.model, program.recipe
         view, *others = recipe.views
-        are_words = view.kind.is_one_word and view.likelihood == "closed" and not others
+        are_words = view.kind is WordKind and view.likelihood == "closed" and not others
         if recipe.mix != "dirichlet" or not are_words or model.prior.has_categories:
             raise InputError(
                 "Collapsed inference integrates out a Dirichlet over the topics of one view of words, which "
@@ -45,10 +45,7 @@ class Collapsed(CoordinateAscent):
                 "Fix alpha, or use another method."
             )
 
-    def leaves_out(self, task: Task) -> bool:
-        return False
-
-    def leaving_out(self, task: Task, state: State) -> dict[str, Any]:
+    def _left_out(self, task: Task) -> dict[str, WordKind]:
         return {}
 
     def start(self, task: Task, state: State) -> State:
@@ -103,7 +100,7 @@ class Collapsed(CoordinateAscent):
         word_topic, (phi, *per_document) = jax.lax.scan(visit, jnp.zeros_like(word_topic), items)
         counts, words, moment = by_slot(per_document)
         guide = prior.update({}, counts)
-        posterior = em.Posterior(guide, counts, words + prior.bound(guide, counts), moment)
+        posterior = em.Posterior(guide, counts, words + prior.bound(guide, counts), moment, prior.logits(guide))
         word_topic, bound = batch.total((word_topic, batch.weight @ posterior.bounds[:, 0]))
         bound = (bound + program.log_prior(params, known)) / batch.num_tokens()
         state = state.with_shared(params=params | view.best_params(word_topic, is_known), kept=word_topic)
@@ -112,7 +109,8 @@ class Collapsed(CoordinateAscent):
 
 
 def _table(task: Task, state: State) -> Array:
-    view: Any = task.program.view()
+    view = task.program.view()
+    assert isinstance(view, WordKind)
     return view.table(state.shared.params)
 
 

@@ -6,34 +6,40 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mmjax._data.views import Views
 from mmjax._errors import InputError
+from mmjax._loops import select
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
+from mmjax.inference._defaults import Settings
 from mmjax.inference._gradient_step import ascend, start_ascent
 from mmjax.inference._heads import solving as heads
-from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
+from mmjax.inference._methods.cross_fitting import cross_fitted_bounds
+from mmjax.inference._methods.interface import HeldOut, Info, Loop, Method, Number, count_field, number_field
+from mmjax.inference._methods.leave_one_out import Contribution, leaving_out, topic_totals, views_to_leave_out_of
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.reading import read_program
-from mmjax.inference._state import Local, State, Task, select
-from mmjax.inference._tokens.interface import OwnPart
+from mmjax.inference._state import Local, State, Task
 from mmjax.inference._tokens.updates import Adjustment
+from mmjax.inference._tokens.words import WordKind
 from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.ascent import Ascent
 from mmjax.models import Dirichlet, TopicModel
 from mmjax.models._confinement import Confinement
-from mmjax.models._settings import Settings
 
 
 class _Kept(NamedTuple):
-    """`warm` says whether each document continues from its last guide. `before` and `sizes` undo the last M-step."""
+    """`warm` says whether each document continues from its last guide.
+
+    For leave-one-out, `before` has the topics before the last M-step, and `sizes` each topic's total of tokens.
+    """
 
     warm: Bool[Array, ""]
     ascent: Ascent
     before: Sites
-    sizes: dict[str, Any]
+    sizes: dict[str, Float[Array, "topics"]]
 
 
 def own_category(model: TopicModel, batch: Batch, bounds: Array) -> Float[Array, "documents categories"]:
@@ -113,7 +119,7 @@ class CoordinateAscent(Method):
     Attributes:
         inner_steps: The most updates of a document's guide in one iteration.
         dual_steps: The most steps of each head's solver in one iteration.
-        damping: The share of the new tilt that each iteration takes. Undamped, tilt and duals circle.
+        damping: The share of the new tilt that each iteration takes. Without it, tilt and duals oscillate.
         gradient_steps: Adam's steps in one iteration, for parameters of your own that have no closed form.
         learning_rate: The size of those steps.
     """
@@ -124,49 +130,71 @@ class CoordinateAscent(Method):
     gradient_steps: int = count_field("gradient_steps")
     learning_rate: Number = number_field("learning_rate")
 
-    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
+    def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
         return row
 
     def check(self, program: Program, views: Views) -> None:
         require_local_updates(self, program)
 
-    def warmed_up(self, task: Task, params: Sites) -> Sites:
-        """A CTM starts from the topics of LDA. From random ones, μ and Σ starve most topics before they form."""
+    def _starts_from_lda(self, task: Task) -> bool:
+        """A CTM does. From random topics, μ and Σ would starve most of them before they form."""
         model, recipe = task.model, task.program.recipe
-        are_words = all(view.kind.is_one_word and view.closed_topics for view in recipe.views)
-        if recipe.mix != "normal" or not are_words or model.heads or model.prior.has_categories:
+        are_words = all(view.kind is WordKind and view.closed_topics for view in recipe.views)
+        return recipe.mix == "normal" and are_words and not model.heads and not model.prior.has_categories
+
+    def iterates_to_start(self, task: Task) -> bool:
+        return self._starts_from_lda(task) or not task.program.recipe.closed_topics
+
+    def warmed_up(self, task: Task, params: Sites) -> Sites:
+        if not self._starts_from_lda(task):
             return params
-        segments = {view.name: view.segments for view in recipe.views}
-        lda = read_program(TopicModel(Dirichlet(model.num_topics), model.emission), segments, 0)
+        segments = {view.name: view.segments for view in task.program.recipe.views}
+        prior = Dirichlet(task.model.num_topics, Settings().alpha)
+        lda = read_program(TopicModel(prior, task.model.emission), segments, 0)
         batch, known = dataclasses.replace(task.batch, covariates=None), task.preparation.known_words
         return em.plain_em(lda, params, batch, known, self.iterations, self.inner_steps, em.INNER_TOLERANCE)
 
+    def _left_out(self, task: Task) -> dict[str, WordKind]:
+        return views_to_leave_out_of(task)
+
     def start(self, task: Task, state: State) -> State:
-        warm = jnp.asarray(task.program.leading_view.continues_guides(task.batch, task.leading_preparation.is_tfidf))
-        params, views = state.shared.params, task.program.views if self.leaves_out(task) else {}
+        params, views = state.shared.params, self._left_out(task)
         before = {site: params[site] for view in views.values() for site in view.recipe.params}
-        kept = _Kept(warm, start_ascent(task, params), before, dict.fromkeys(views, jnp.ones(task.model.num_topics)))
+        sizes = dict.fromkeys(views, jnp.ones(task.model.num_topics))
+        kept = _Kept(jnp.asarray(task.continues_guides), start_ascent(task, params), before, sizes)
         return state.with_shared(kept=kept).with_local(kept=0 * state.local.topics[:, None] if views else None)
 
-    def forgets_at_once(self, task: Task) -> bool:
-        return task.program.recipe.closed_topics and not task.program.recipe.learned and task.memory is None
-
-    def leaves_out(self, task: Task) -> bool:
-        model, are_able = task.model, all(view.can_leave_out for view in task.program.views.values())
-        is_refitted = model.refit and bool(model.heads) and not model.prior.has_categories
-        return are_able and is_refitted and task.memory is None and not task.program.confinements(task.batch)
-
-    def leaving_out(self, task: Task, state: State[_Kept, Any]) -> dict[str, Adjustment]:
-        """Equal documents leave together."""
-        batch, kept, params = task.batch, state.shared.kept, state.shared.params
+    def adjustments(self, task: Task, state: State) -> dict[str, Adjustment]:
+        """Leave-one-out, where the views allow it. Duplicates are left out together."""
+        if not (views := self._left_out(task)):
+            return {}
+        batch, kept, params, known = task.batch, state.shared.kept, state.shared.params, task.preparation.known_words
         copies = batch.total(jnp.zeros(len(batch) * batch.num_shards()).at[batch.group].add(batch.weight))
-        own = OwnPart(state.local.kept, copies[batch.group])
+        own = Contribution(state.local.kept, copies[batch.group])
         return {
-            name: task.program.view(name).leaving_out(
-                params | kept.before, params, sizes, task.preparation.known_words[name], own
-            )
-            for name, sizes in kept.sizes.items()
+            name: leaving_out(view, params | kept.before, params, kept.sizes[name], known[name], own)
+            for name, view in views.items()
         }
+
+    def forgetting(self, loop: Loop, task: Task, state: State) -> State:
+        """An M-step in closed form reads only the documents that have weight, so one more iteration is enough."""
+        recipe = task.program.recipe
+        if not recipe.closed_topics or recipe.learned or task.memory is not None:
+            return super().forgetting(loop, task, state)
+        # A state that has converged would take no step. One that has diverged must take none.
+        going_on = state.with_shared(converged=state.shared.diverged)
+        return loop.run(task, dataclasses.replace(self, dual_steps=1), going_on, 1)
+
+    def held_out(self, loop: Loop, task: Task, state: State, rest: Task | None) -> HeldOut:
+        """Leave-one-out, and cross-fitting of the scene model's bounds, hold every document out at once."""
+        cross_fits = task.model.refit and any(
+            head.needs_bounds and head._learns_from_bounds for head in task.model.heads
+        )
+        if not cross_fits and not self._left_out(task):
+            return super().held_out(loop, task, state, rest)
+        seen = loop.label_free(task, self, state)
+        seen = seen._replace(bounds=cross_fitted_bounds(loop, task, self, state, seen.bounds)) if cross_fits else seen
+        return HeldOut(seen, seen, state)
 
     def step(self, task: Task, state: State[_Kept, Any]) -> tuple[State, Info]:
         program, batch, shared, local = task.program, task.batch, state.shared, state.local
@@ -184,13 +212,13 @@ class CoordinateAscent(Method):
         gathered = statistics, expectations
         params, ascent = ascend(task, params, ascent, gathered, taken, self.gradient_steps, self.learning_rate)
         before = {site: shared.params[site] for site in before}
-        sizes = {name: program.view(name).sizes(statistics.views[name]) for name in sizes}
+        sizes = {name: topic_totals(statistics.views[name]) for name in sizes}
         new = state.with_shared(params=params, kept=_Kept(warm, ascent, before, sizes))
         new = new.with_local(kept=expectations.weighted_e) if sizes else new
         new, loss = self.dual_step(task, new, posterior, mix.mean_mix(posterior.guide))
 
-        # Without a tilt this is plain EM. If restarting lost ground, continue from the last guides instead,
-        # which cannot.
+        # Without a tilt this is plain EM, whose bound should rise. If restarting the guides lowered it, the step is
+        # undone and later ones continue from the last guides, which never lowers it.
         previous = shared.history.bound[-1]
         lost = ~warm & (force == 0) & (shared.iteration > 0) & (bound < previous) & (task.memory is None)
         new = select(lost, state, new)

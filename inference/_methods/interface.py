@@ -3,19 +3,20 @@
 import abc
 import dataclasses
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
+import jax
 from jaxtyping import Array, ArrayLike, Float
 
 from mmjax._arguments import hyperparameter, step_count
 from mmjax._data.views import Views
+from mmjax.inference._compiling import Devices
+from mmjax.inference._defaults import Settings, general_row
 from mmjax.inference._reading.program import Program
-from mmjax.inference._state import State, Task
+from mmjax.inference._state import Seen, State, Task
 from mmjax.inference._tokens.updates import Adjustment
 from mmjax.inference._tracing import Sites
-from mmjax.models import TopicModel
-from mmjax.models._settings import Settings
 
 Number = Float[Array, ""] | float
 
@@ -38,6 +39,34 @@ class Info(NamedTuple):
     head_loss: ArrayLike
     # False for an iteration whose movement says nothing about convergence.
     may_stop: ArrayLike = True
+
+
+class HeldOut(NamedTuple):
+    """The held-out posterior.
+
+    Attributes:
+        seen: All documents, as the final heads are to learn from them.
+        new: All documents, inferred by a model that has not seen the held-out ones.
+        state: That model's.
+    """
+
+    seen: Seen
+    new: Seen
+    state: State
+
+
+class Loop(Protocol):
+    """The compiled programs, with which a method can fit again or infer."""
+
+    @property
+    def devices(self) -> Devices: ...
+
+    def run(self, task: Task, method: "Method", state: State, steps: int) -> State: ...
+
+    def fit_again(self, task: Task, method: "Method", earlier: State) -> State:
+        """From the start, with the earlier state's key."""
+
+    def label_free(self, task: Task, method: "Method", state: State) -> Seen: ...
 
 
 class Method(eqx.Module):
@@ -64,9 +93,9 @@ class Method(eqx.Module):
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         vars(self).update({name: value for name, value in defaults.items() if value is not dataclasses.MISSING} | state)
 
-    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
-        """The `row` of the model's tokens is for coordinate ascent, so other methods start from the plain one."""
-        return TopicModel._defaults(model, Settings)
+    def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
+        """The `row` of the model's tokens was chosen for coordinate ascent, so other methods take the general one."""
+        return general_row(program.model)
 
     @abc.abstractmethod
     def check(self, program: Program, views: Views) -> None:
@@ -83,16 +112,30 @@ class Method(eqx.Module):
     @abc.abstractmethod
     def step(self, task: Task, state: State) -> tuple[State, Info]: ...
 
-    def leaves_out(self, task: Task) -> bool:
-        """Whether `leaving_out` can take each document out of the topics."""
-        return False
+    def iterates_to_start(self, task: Task) -> bool:
+        """Whether finding the first parameters takes iterations of its own, so that its code is worth optimising."""
+        return True
 
-    def leaving_out(self, task: Task, state: State) -> dict[str, Adjustment]:
+    def adjustments(self, task: Task, state: State) -> dict[str, Adjustment]:
+        """Changes to each view's likelihoods when the training documents are inferred without their labels."""
         return {}
 
-    def forgets_at_once(self, task: Task) -> bool:
-        """Whether one iteration on other documents leaves next to nothing of a document in the parameters."""
-        return False
+    def forgetting(self, loop: Loop, task: Task, state: State) -> State:
+        """A state that knows nothing of the documents to which this task gives no weight. Here that is a new fit."""
+        memory = jax.tree.map(lambda sums: 0 * sums, task.memory)
+        return loop.fit_again(dataclasses.replace(task, memory=memory, share=task.share**0), self, state)
+
+    def held_out(self, loop: Loop, task: Task, state: State, rest: Task | None) -> HeldOut:
+        """How the training documents would be inferred if they were new. `rest` gives no weight to those in question.
+
+        Topics learn their training documents' words by heart, and with them their labels. So whatever is to hold for
+        new documents, such as C, probabilities and the scale of novelty, must be read from this.
+        """
+        seen = loop.label_free(task, self, state) if task.model.refit and task.model.heads else state.seen()
+        if rest is None:
+            return HeldOut(seen, seen, state)
+        without = self.forgetting(loop, rest, state)
+        return HeldOut(seen, loop.label_free(task, self, without), without)
 
     def guide_params(self, task: Task, state: State) -> Sites:
         return task.program.as_declared(state.local.guide)

@@ -1,6 +1,7 @@
 """The ways to train, by name."""
 
 import dataclasses
+from typing import NamedTuple
 
 from mmjax._data.views import Views
 from mmjax._errors import InputError
@@ -19,8 +20,18 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def resolve_method(
-    method: str | Method | None, program: Program, views: Views, iterations: int | None = None
+class DefaultMethods(NamedTuple):
+    """For a mix whose guide has closed-form updates, and for any other."""
+
+    closed_form: Method
+    other: Method
+
+
+DEFAULT_METHODS = DefaultMethods(CoordinateAscent(), SVI())
+
+
+def chosen_method(
+    method: str | Method | None, program: Program, views: Views, iterations: int | None, defaults: DefaultMethods
 ) -> Method:
     if program.recipe.mix == "other" and program.model.prior.has_categories:
         raise InputError(
@@ -29,7 +40,7 @@ def resolve_method(
             "per_category and use MulticlassHinge."
         )
     if method is None:
-        method = "svi" if program.recipe.mix == "other" else "coordinate"
+        method = defaults.other if program.recipe.mix == "other" else defaults.closed_form
     if not isinstance(method, Method):
         if method not in METHODS:
             raise InputError(f"method is {method!r}. Use one of {', '.join(METHODS)}.")

@@ -1,11 +1,11 @@
 """Stochastic variational inference on the NumPyro program, for parts that have no closed-form updates."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import equinox as eqx
 import jax
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 from numpyro import handlers
 from numpyro.infer import Trace_ELBO
 
@@ -13,6 +13,7 @@ from mmjax._arguments import positive_integer
 from mmjax._data.views import Views
 from mmjax._errors import MAX_PARAMETERS, InputError, check_limit
 from mmjax.inference import _tracing as tracing
+from mmjax.inference._defaults import Settings
 from mmjax.inference._guide import variational_params
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.interface import Info, Method, Number, count_field, number_field
@@ -21,16 +22,15 @@ from mmjax.inference._reading.program import Program
 from mmjax.inference._state import State, Task
 from mmjax.inference._tracing import Sites, Trace
 from mmjax.inference._updates.ascent import Ascent, cosine
-from mmjax.models import Documents, TopicModel
+from mmjax.models import Documents
 from mmjax.models._parts import keyword
-from mmjax.models._settings import Settings
 
 
 def _see(task: Task, state: State, topics: Array) -> Documents:
     return heads.view(task.batch, topics, state.local.bounds, state.shared.topic_scaling, root=False)
 
 
-def programs(task: Task, state: State, with_heads: bool = True) -> tuple[Any, Any]:
+def programs(task: Task, state: State, with_heads: bool = True) -> tuple[Callable[[], None], Callable[[], None]]:
     see = (lambda topics, _: _see(task, state, topics)) if with_heads else None
     return bound_programs(task.program, task.batch, task.preparation.known_words, see, state.local.bounds, task.share)
 
@@ -56,8 +56,8 @@ class SVI(Method):
     dual_steps: int = count_field("dual_steps")
     learning_rate: Number = number_field("learning_rate")
 
-    def _defaults(self, model: TopicModel, row: Settings, is_tfidf: Any) -> Settings:
-        return super()._defaults(model, row, is_tfidf)._replace(learning_rate=0.1)
+    def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
+        return super()._defaults(program, row, is_tfidf)._replace(learning_rate=0.1)
 
     def check(self, program: Program, views: Views) -> None:
         if program.model.prior.has_categories:
@@ -71,7 +71,7 @@ class SVI(Method):
             )
 
     def start(self, task: Task, state: State) -> State:
-        model_trace, guide_trace = _traces(task, state, state.shared.params, state.key(0))
+        model_trace, guide_trace = _traces(task, state, state.shared.params, state.key("first draw"))
         maps, params = tracing.constraint_maps(model_trace | guide_trace), tracing.params_of(model_trace | guide_trace)
         local = {name: params.pop(name) for name in task.program.recipe.local_params}
         state = state.with_shared(params=params, kept=Ascent.at(tracing.unconstrain(maps, params)))
@@ -82,7 +82,7 @@ class SVI(Method):
     def step(self, task: Task, state: State[Ascent, Ascent]) -> tuple[State, Info]:
         batch, iteration = task.batch, state.shared.iteration
         # Each shard draws numbers of its own.
-        key = jax.random.fold_in(jax.random.fold_in(state.key(1), iteration), batch.index[0])
+        key = jax.random.fold_in(jax.random.fold_in(state.key("draws"), iteration), batch.index[0])
         fixed = heads.scoped_sites(task.model, state, _see(task, state, state.local.topics))
         model_trace, guide_trace = _traces(task, state, state.shared.params, key)
         maps = tracing.constraint_maps(model_trace | guide_trace)

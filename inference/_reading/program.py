@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float
 
-from mmjax._data.views import main_view
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
+from mmjax.inference._defaults import leading_view
 from mmjax.inference._reading.recipe import Recipe
 from mmjax.inference._tokens import TokenKind
 from mmjax.inference._tracing import Sites, Trace
@@ -18,7 +18,7 @@ from mmjax.inference._updates.dirichlet import DirichletUpdates, best_alpha
 from mmjax.inference._updates.mix import MixUpdates
 from mmjax.inference._updates.normal import NormalUpdates, best_moments
 from mmjax.models import TopicModel
-from mmjax.models._confinement import Confinement, owners
+from mmjax.models._confinement import Confinement, owners, tag_owners
 from mmjax.models._program import in_view
 
 # Which words training saw, by view.
@@ -60,8 +60,7 @@ class Program(eqx.Module):
     @property
     def leading_view(self) -> TokenKind:
         """The one whose defaults hold for the whole model."""
-        views = self.views
-        return max(views[main_view(views)], *views.values(), key=lambda view: view.precedence)
+        return self.view(leading_view(self.model))
 
     def mix(self, params: Sites, covariates: Float[Array, "documents covariates"] | None) -> MixUpdates:
         """Read from the distribution that the prior's `model` gives its one latent site."""
@@ -90,9 +89,10 @@ class Program(eqx.Module):
         found = {}
         for name, blocks in batch.views.items():
             if name in self.model._tied_views():
-                found[name] = Confinement(batch.tags, tuple(self.view(name).tag_owners(batch.tags.shape[1]).tolist()))
+                owner = tag_owners(batch.tags.shape[1], self.model.num_topics, self.model._emissions[name])
+                found[name] = Confinement(batch.tags, tuple(owner.tolist()))
             elif blocks.has_objects():
-                found[name] = Confinement(None, tuple(owners(blocks.num_objects, self.model.num_topics).tolist()))  # type: ignore[attr-defined]
+                found[name] = Confinement(None, tuple(owners(blocks.object_count(), self.model.num_topics).tolist()))
         return found
 
     def trace(self, params: Sites, key: Array | None = None) -> Trace:

@@ -18,6 +18,7 @@ from mmjax.inference._reading.recipe import MixKind, Recipe
 from mmjax.inference._reading.sites import Outlines, Sizes, is_changed, names, outline
 from mmjax.inference._tokens import TokenKind
 from mmjax.inference._tokens.interface import ViewRecipe
+from mmjax.inference._tokens.words import WordKind
 from mmjax.inference._tracing import Sites
 from mmjax.models import TopicModel
 from mmjax.models._parts import keyword, overrides
@@ -109,7 +110,7 @@ def _view_recipe(view: TokenKind, params: tuple[str, ...], is_apart: bool, is_re
     closed_topics = is_apart and not is_changed(view, "topics", "model", "log_likelihood", "marginal")
     return dataclasses.replace(
         view.recipe,
-        likelihood="closed" if not findings else "table" if view.is_one_word and not reads else "density",
+        likelihood="closed" if not findings else "table" if isinstance(view, WordKind) and not reads else "density",
         own_marginal=is_changed(view, "marginal"),
         closed_topics=closed_topics,
         params=params,

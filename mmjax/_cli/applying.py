@@ -94,6 +94,7 @@ def prediction_rows(
         columns["label_name"] = [titles[label] for label in columns["label"]]
     if abstain is not None:
         columns["novelty"] = (found := novelty.novelty(fitted._result, corpus, measured)).tolist()
+        are_declined = novelty.are_declined(found, abstain)
         for name in columns.keys() & {"label", "label_name", "tags", "target", "topic"}:
-            columns[name] = novelty.declining(columns[name], novelty.are_declined(found, abstain))
+            columns[name] = novelty.declining(columns[name], are_declined)
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

@@ -58,6 +58,9 @@ class Blocks(Module):
     def has_objects(self) -> bool:
         return getattr(self, "objects", None) is not None
 
+    def object_count(self) -> int:
+        return getattr(self, "num_objects", 0)
+
     def documents_with_objects(self) -> Bool[np.ndarray, "documents"]:
         """In corpus order. On the host."""
         objects = getattr(self, "objects", None)
@@ -188,9 +191,14 @@ class Blocks(Module):
         """The ids of the words that occur. On the host."""
         return np.flatnonzero(self.document_frequencies())
 
-    def document_frequencies(self) -> Int[np.ndarray, "words"]:
-        """How many documents have each word. On the host."""
-        return np.count_nonzero(np.asarray(self.counts).reshape(-1, self.num_words), 0)
+    def document_frequencies(self, weight: Any = None) -> Any:
+        """How many documents have each word, or their total `weight`, which has an entry for each slot."""
+        has_word = module_for(self).asarray(self.counts).reshape(-1, self.num_words) > 0
+        return has_word.sum(0) if weight is None else module_for(self, weight).einsum("d,dw->w", weight, has_word)
+
+    def known_words(self, frequencies: Any) -> Any:
+        """Those that training saw. In a fixed codebook, and among dimensions, all count as seen."""
+        return frequencies > 0
 
     def in_corpus_order(self, array: Any) -> np.ndarray:
         """Drops the empty slots of a host array with leading axes (blocks, slots)."""
@@ -302,8 +310,12 @@ class SparseBlocks(RowBlocks):
         is_short = self.words.size < self.num_words // 16
         return np.unique(np.asarray(self.words)[np.asarray(self.counts) > 0]) if is_short else super().used_words()
 
-    def document_frequencies(self) -> Int[np.ndarray, "words"]:
-        return np.bincount(np.asarray(self.words)[np.asarray(self.counts) > 0], minlength=self.num_words)
+    def document_frequencies(self, weight: Any = None) -> Any:
+        xp = module_for(self, weight)
+        entries = xp.asarray(self.counts) > 0
+        entries = entries if weight is None else entries * take(weight, self.row_documents())[..., None]
+        size = {"length" if xp is jnp else "minlength": self.num_words}
+        return xp.bincount(xp.ravel(self.words), entries.ravel(), **size)
 
     def to_csr(self) -> sp.csr_array:
         document, counts = np.asarray(self.document), np.asarray(self.counts)
@@ -353,6 +365,13 @@ class RegionBlocks(Blocks):
 
     def lengths(self) -> Float[Array, "documents"]:
         return self.occupied.sum(-1).ravel().astype(float)
+
+    def document_frequencies(self, weight: Any = None) -> Any:
+        size = self.segments[-1]
+        return DenseBlocks(self.document, self.counts[..., -size:].sum(-2), size).document_frequencies(weight)
+
+    def known_words(self, frequencies: Any) -> Any:
+        return np.ones(self.num_words, bool)
 
     def restricted(self, known: Bool[Array, "words"]) -> Self:
         """Vocabularies are fixed by the codebook, so every word is known."""

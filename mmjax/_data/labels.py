@@ -68,8 +68,8 @@ class SettledLabels(list[Label | None]):
 def settled_labels(labels: Iterable[Any], known: Sequence[Label] = (), source: object = "The data") -> SettledLabels:
     """The one rule for what is no label: None, NaN, pandas' NA, an empty text, and −1 as scikit-learn uses it.
 
-    −1 is a class if a model's `known` classes have it. Without those, it is one among other negative numbers or
-    fractions, and beside nothing but 0 and 1.
+    −1 is a class if a model's `known` classes have it. Without those, it is one beside nothing but 0 and 1, and
+    among numbers that are no class codes: negative ones, fractions, or a few that lie far apart.
     """
     if isinstance(labels, SettledLabels):
         return labels
@@ -81,9 +81,15 @@ def settled_labels(labels: Iterable[Any], known: Sequence[Label] = (), source: o
     if known:
         is_class = -1 in map(identity, known)
     else:
-        is_class = others <= {0, 1} or any(not isinstance(each, str) and (each < 0 or each % 1) for each in others)
+        numbers = [each for each in others if not isinstance(each, str)]
+        are_far_apart = len(numbers) == len(others) and max(numbers, default=0) > 2 * len(numbers) + 1
+        is_class = others <= {0, 1} or are_far_apart or any(each < 0 or each % 1 for each in numbers)
         if others == {0, 1}:
             warn(f"{source} has the labels -1, 0 and 1, as three classes. If one means unlabelled, leave it empty.")
+        elif are_far_apart:
+            warn(
+                f"{source} has -1 among its labels, and it is taken as a class. If it means unlabelled, leave it empty."
+            )
     if not is_class:
         found[:] = [None if label is None or values[label] == -1 else label for label in found]
         found.had_minus_one = True

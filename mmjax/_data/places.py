@@ -29,13 +29,14 @@ def _as_shares(positions: Float[np.ndarray, "tokens 2"]) -> Float[np.ndarray, "t
 
 
 def cells_at(positions: Float[np.ndarray, "tokens 2"]) -> Int[np.ndarray, "tokens"]:
-    row, column = (_SIDE * _as_shares(positions)).astype(int).clip(0, _SIDE - 1).T
-    return _SIDE * row + column
+    return cells_and_rings(positions)[0]
 
 
-def rings_at(positions: Float[np.ndarray, "tokens 2"]) -> Int[np.ndarray, "tokens"]:
-    """The distance from the border in sixteenths of the picture, of which the last stands for all further in."""
-    return (16 * (0.5 - np.abs(_as_shares(positions) - 0.5)).min(1)).astype(int).clip(0, NUM_RINGS - 1)
+def cells_and_rings(positions: Float[np.ndarray, "tokens 2"]) -> tuple[np.ndarray, np.ndarray]:
+    """A ring is the distance from the border in sixteenths of the picture. The last stands for all further in."""
+    shares = _as_shares(positions)
+    row, column = (_SIDE * shares).astype(int).clip(0, _SIDE - 1).T
+    return _SIDE * row + column, (16 * (0.5 - np.abs(shares - 0.5)).min(1)).astype(int).clip(0, NUM_RINGS - 1)
 
 
 def num_areas(places: str) -> int:

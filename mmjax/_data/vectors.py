@@ -15,7 +15,7 @@ from mmjax._data.arrays import power_of_two
 from mmjax._data.blocks import NO_WORDS, Blocks, RowBlocks, SparseBlocks
 from mmjax._data.module import replaced
 from mmjax._data.packing import place_rows, repacked
-from mmjax._data.places import cells_at, rings_at
+from mmjax._data.places import cells_and_rings
 from mmjax._data.scatter import sum_by_slot
 from mmjax._errors import InputError
 
@@ -45,7 +45,7 @@ class Bag(NamedTuple):
 
     @classmethod
     def placed(cls, vectors: np.ndarray, positions: Float[np.ndarray, "tokens 2"] | None, objects: Any) -> "Bag":
-        cells, rings = (None, None) if positions is None else (cells_at(positions), rings_at(positions))
+        cells, rings = (None, None) if positions is None else cells_and_rings(positions)
         return cls(vectors, cells, objects, None, rings)
 
 
@@ -100,6 +100,10 @@ class VectorBlocks(RowBlocks):
             return sum_by_slot(rows, block.slot, len(block.document))
 
         return jax.lax.map(one_block, self).reshape(-1, self.num_words) / jnp.maximum(self.lengths(), 1)[:, None]
+
+    def document_frequencies(self, weight: Any = None) -> Any:
+        """Every document has every dimension."""
+        return np.ones(self.num_words) * ((self.document >= 0) if weight is None else weight).sum()
 
     def used_words(self) -> np.ndarray:
         return np.arange(self.num_words)

@@ -114,13 +114,17 @@ class Annotator(eqx.Module):
 
     @classmethod
     def learn(
-        cls, references: Latents, objects: np.ndarray, groups: np.ndarray, names: tuple[Label, ...]
+        cls,
+        references: Latents,
+        objects: np.ndarray,
+        groups: np.ndarray,
+        names: tuple[Label, ...],
+        generator: np.random.Generator,
     ) -> "Annotator":
         """Chooses k, the temperature and the weight of the context on the labelled regions alone.
 
         Each is predicted from the others outside its group: its image, if whole new images are to be labelled.
         """
-        generator = np.random.default_rng(0)
         kept = np.sort(generator.permutation(len(objects))[:_MOST_REFERENCES])
         references, objects, groups = references[kept], objects[kept], groups[kept]
         queries = generator.permutation(len(objects))[:_MOST_QUERIES_TO_TUNE]
@@ -176,7 +180,7 @@ class Annotator(eqx.Module):
         return score_regions(corpus, predicted, region_objects(corpus) >= 0)
 
 
-def learn_annotator(result: Result, corpus: Corpus) -> Annotator | None:
+def learn_annotator(result: Result, corpus: Corpus, generator: np.random.Generator) -> Annotator | None:
     objects = region_objects(corpus)
     if not (objects >= 0).any():
         return None
@@ -184,7 +188,7 @@ def learn_annotator(result: Result, corpus: Corpus) -> Annotator | None:
     labelled = objects[occupied] >= 0
     images = np.arange(len(corpus)) if corpus._data.digests is None else first_equal(corpus._data.digests)
     groups = np.asarray(images)[np.nonzero(objects >= 0)[0]]
-    return Annotator.learn(latents[labelled], objects[objects >= 0], groups, corpus.object_names)
+    return Annotator.learn(latents[labelled], objects[objects >= 0], groups, corpus.object_names, generator)
 
 
 def score_regions(corpus: Corpus, predicted: Int[np.ndarray, "images regions"], scored: np.ndarray) -> dict[str, Any]:

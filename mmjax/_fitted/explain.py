@@ -23,6 +23,7 @@ from mmjax._fitted.topics import topic_weights, unused_topics, word_counts
 from mmjax.inference._batch import Batch, by_slot
 from mmjax.inference._heads.solving import predictions
 from mmjax.inference._predict import Inferred, Result
+from mmjax.inference._tokens.words import WordKind
 from mmjax.models import Documents
 from mmjax.models._heads.interface import is_own
 
@@ -170,7 +171,7 @@ def explain(
     of_words = {
         name: (WordShares(result, name, weights, codings[name].vocabulary), word_counts(blocks, *view.recipe.segments))  # type: ignore[arg-type]
         for name, (view, blocks) in views.items()
-        if view.is_one_word and view.recipe.likelihood != "density"
+        if isinstance(view, WordKind) and view.recipe.likelihood != "density"
     }
     of_vectors: dict[str, Any] = {
         name: (VectorShares(result, name), list(blocks.bags()), dict(corpus._codings())[name].vocabulary)  # type: ignore[attr-defined]

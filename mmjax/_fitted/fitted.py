@@ -165,7 +165,7 @@ class Fitted(Module):
             name: float(f"{value:.6g}") if value.dtype.kind == "f" else value.item() for name, value in chosen.items()
         }
         for name, view in self._result.preparation.views.items():
-            if self.model._emissions[name]._weighting == "auto":
+            if getattr(self.model._emissions[name], "weighting", None) == "auto":
                 values[site_name(name, "weighting")] = "tfidf" if view.is_tfidf else "length"
         return values
 
@@ -224,23 +224,24 @@ class Fitted(Module):
         Args:
             abstain: Gives None where the novelty is above 1 less this, and so for this share of ordinary documents.
         """
-        corpus, responses = self._corpus(data), self.model._responses()
-        measured = self._measure(corpus, inferring.outputs if abstain is None else inferring.with_bounds)
-        found = (
-            self._scoring(responses[0]).predict(measured[responses[0]]) if responses else measured["topics"].argmax(-1)
-        )
+        responses = self.model._responses()
+        decide = self._scoring(responses[0]).predict if responses else lambda mixes: mixes.argmax(-1)
         if abstain is None:
-            return found
-        if is_traced(measured):
+            return decide(self._measure(self._corpus(data))[(*responses, "topics")[0]])
+        scores, novelty = self._scores_and_novelty(data)
+        if is_traced(scores):
             raise InputError("None cannot leave compiled code. Use novelty under jit and vmap.")
-        return _novelty.declining(
-            found, _novelty.are_declined(_novelty.novelty(self._result, corpus, measured), abstain)
-        )
+        return _novelty.declining(decide(scores), _novelty.are_declined(novelty, abstain))
+
+    def _scores_and_novelty(self, data: Any) -> tuple[Array, Array]:
+        """From one inference. Without heads, the topic mixes stand in for the scores."""
+        corpus = self._corpus(data)
+        measured = self._measure(corpus, inferring.with_bounds)
+        return measured[(*self.model._responses(), "topics")[0]], _novelty.novelty(self._result, corpus, measured)
 
     def novelty(self, data: Any) -> Float[Array, "documents"]:
         """From 0 to 1: the share of held-out training documents that are more ordinary. It can be traced."""
-        corpus = self._corpus(data)
-        return _novelty.novelty(self._result, corpus, self._measure(corpus, inferring.with_bounds))
+        return self._scores_and_novelty(data)[1]
 
     @property
     def uncovered_topics(self) -> list[int]:
@@ -411,8 +412,8 @@ class Fitted(Module):
         corpus = self._corpus(example)
         for encoder in filter(None, (coding.encoder for _, coding in self._codings)):
             encoder.warm_up()
+        inputs = inputs_for(self._result, corpus)
         for measure in (inferring.outputs, inferring.with_bounds)[: 1 + (self._result.novelty is not None)]:
-            inputs = inputs_for(self._result, corpus)
             inferring.measure_documents(measure, self._result, inputs, len(corpus), split=every_shape)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -517,8 +518,9 @@ class Fitted(Module):
                 continue
             # A weight counts if it is large both for its topic and for its class or tag.
             is_strong = weights > np.maximum(weights.max(0) / 2, weights.max(1, keepdims=True).clip(0) / 8)
+            shown = self._shown(response)
             for found, column, strong in zip(names, weights.T, is_strong.T, strict=True):
-                best = [self._shown(response)[index] for index in np.argsort(-column)[:3] if strong[index]]
+                best = [shown[index] for index in np.argsort(-column)[:3] if strong[index]]
                 found += [name for name in best if name not in found]
         return [[] if topic in self.uncovered_topics else found for topic, found in enumerate(names)]
 

@@ -21,6 +21,7 @@ from mmjax._fitted.narrowing import can_narrow, narrowed, word_intercepts
 from mmjax._xla import under_trace
 from mmjax.inference._batch import Batch, in_corpus_order
 from mmjax.inference._compiling import Stage
+from mmjax.inference._loop_model import loop_model
 from mmjax.inference._predict import Inferred, Result
 
 Measure = Callable[[Result, Batch, Inferred], dict[str, Any]]
@@ -66,7 +67,7 @@ def _for_inference(result: Result, settled: bool) -> Result:
     return dataclasses.replace(
         result,
         history=jax.tree.map(lambda _: None, result.history),
-        model=result.model._as_compiled(),
+        model=loop_model(result.model, result.preparation.views),
         **for_the_host,
         chosen={},
         real_topics={},

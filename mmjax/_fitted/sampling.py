@@ -18,6 +18,7 @@ from mmjax._data.views import ONLY
 from mmjax._errors import InputError
 from mmjax._fitted.inputs import covariates_for
 from mmjax.inference._compiling import Stage
+from mmjax.inference._display import display_of
 from mmjax.inference._predict import Result
 from mmjax.inference._reading.program import Known, Program
 from mmjax.inference._tracing import Sites
@@ -29,12 +30,12 @@ def _draw(
     program: Program, params: Sites, known: Known, documents: Any, key: Array, *, length: int
 ) -> dict[str, Sites]:
     views = program.views
-    topics = {name: view.topic_matrix(params, known[name]) for name, view in views.items()}
+    topics = {name: display_of(view).topic_matrix(params, known[name]) for name, view in views.items()}
 
     def observed(name: str, mix: Array, keys: Array) -> Sites:
         tokens = Tokens(jnp.zeros(1, int), jnp.ones((1, length)), None, 1, views[name].recipe.segments, len(mix))
         z = dist.Categorical(mix).sample(keys[0], (1, length))
-        trace = handlers.trace(handlers.seed(views[name].for_sampling().model, keys[1])).get_trace(
+        trace = handlers.trace(handlers.seed(display_of(views[name]).for_sampling().model, keys[1])).get_trace(
             topics[name], z, tokens
         )
         return {site: found["value"][0] for site, found in trace.items() if found["type"] == "sample"}
@@ -77,9 +78,9 @@ def sample_corpus(
         "covariates": covariates,
     }
     parts = {
-        name: view.as_corpus(sites[name], result.preparation.views[name], **columns)._with_source(
-            vocabulary=codings[name].vocabulary
-        )
+        name: display_of(view)
+        .as_corpus(sites[name], result.preparation.views[name], **columns)
+        ._with_source(vocabulary=codings[name].vocabulary)
         for name, view in result.program.views.items()
     }
     return parts[ONLY] if ONLY in parts else Corpus.join(**parts)

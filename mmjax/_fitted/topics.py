@@ -25,10 +25,13 @@ from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import covariates_for
 from mmjax.inference._batch import Batch
 from mmjax.inference._compiling import Stage
+from mmjax.inference._display import display_of
 from mmjax.inference._predict import Inferred, Result
 from mmjax.inference._reading.program import Program
 from mmjax.inference._tokens import TokenKind
+from mmjax.inference._tokens.words import WordKind
 from mmjax.inference._tracing import Sites
+from mmjax.models._parts import is_ours
 
 _ENTRIES_AT_ONCE = 200_000
 # A word is distinctive only of the topics where it scores highest: one in so many.
@@ -42,16 +45,16 @@ _topics = Stage(TokenKind.topics)
 
 @Stage
 def _topic_matrix(view: TokenKind, params: Sites, known: Bool[Array, "words"]) -> Array:
-    return view.topic_matrix(params, known)
+    return display_of(view).topic_matrix(params, known)
 
 
 def topic_word(result: Result) -> Float[Array, "topics words"]:
     view = result.program.view()
     if ONLY in result.real_topics:
         return result.real_topics[ONLY]
-    if view.recipe.closed_topics and view.transforms():
+    if view.recipe.closed_topics and is_ours(type(view)):
         # Our own parameters stand side by side, which needs no compiling.
-        parts = [result.params[site] for site in view.transforms()]
+        parts = [result.params[site] for site in view.recipe.params]
         return module_for(parts).concatenate(parts, -1)
     return _topic_matrix(view, result.params, result.preparation.main.known_words)
 
@@ -74,7 +77,9 @@ def word_probabilities(result: Result) -> Float[np.ndarray, "topics words"]:
 
 
 def _known(result: Result) -> Any:
-    return result.program.view().shown_words(result.preparation.main.known_words, result.real_topics.get(ONLY))
+    return display_of(result.program.view()).shown_words(
+        result.preparation.main.known_words, result.real_topics.get(ONLY)
+    )
 
 
 def _as_weighted(result: Result) -> Float[np.ndarray, "topics words"]:
@@ -96,7 +101,7 @@ def _distinctiveness(result: Result, vocabulary: tuple[str, ...] | None) -> Floa
 
 
 def unused_topics(result: Result) -> Bool[np.ndarray, "topics"]:
-    return result.program.view().unused(result.params, result.preparation.main.known_words)
+    return display_of(result.program.view()).unused(result.params, result.preparation.main.known_words)
 
 
 def top_word_ids(result: Result, count: int, ranking: str, coding: Coding) -> Int[np.ndarray, "topics count"]:
@@ -221,7 +226,7 @@ def _mean_mix(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Arr
 
 
 def has_perplexity(view: TokenKind) -> bool:
-    return view.is_one_word and not view.recipe.reads - {"counts"}
+    return isinstance(view, WordKind) and not view.recipe.reads - {"counts"}
 
 
 def completion_perplexity(result: Result, corpus: Corpus, seed: int) -> float:

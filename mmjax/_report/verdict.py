@@ -33,7 +33,7 @@ def beside_baselines(fitted: Fitted, corpus: Corpus, response: str, compared: Co
     rows = {"This model": float(np.asarray(scoring.headline(compared)))}
     if baseline is not None and response == fitted._response(None):
         kind = "A linear SVM" if scoring.noun else "Ridge regression"
-        tokens = "TF-IDF" if fitted._result.program.view().has_words else "the mean vector"
+        tokens = "the mean vector" if "vectors" in corpus._data.blocks.kind else "TF-IDF"
         title = f"{kind} on {' and '.join([tokens, *baseline.scalings])}"
         rows[title] = float(np.asarray(scoring.headline(scoring.compare(baseline.scores(corpus), corpus))))
     has_baseline = len(rows) > 1

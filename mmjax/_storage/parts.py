@@ -11,7 +11,7 @@ import jax
 from mmjax import models
 from mmjax._errors import InputError
 from mmjax.models._heads.interface import is_own
-from mmjax.models._parts import is_ours, updated
+from mmjax.models._parts import is_ours, our_fields, updated
 
 Part = dict[str, Any]
 REMEDY = "Give `load` the model as it was given to `fit`."
@@ -42,12 +42,20 @@ def describe_part(part: Any) -> Part:
     return {"own": name, "values": values, "settings": _settings(part)}
 
 
+def with_stored_values(part: Any, stored: Part) -> Any:
+    """Those of our fields that the part leaves open take the values that its fit chose."""
+    numbers = {name: leaves[0] for name, leaves in stored.get("values", {}).items() if len(leaves) == 1}
+    values = stored.get("arguments") or numbers | stored.get("settings", {})
+    return updated(
+        part, {name: values[name] for name in our_fields(part) & values.keys() if getattr(part, name) is None}
+    )
+
+
 def _with_values(part: Any, stored: Part) -> Any:
     name = stored["own"]
     if "leaves" in stored:
-        # Version 1 has the values without their names, and τ resolved where the model as written may have None.
-        template = updated(part, {"tau": 0.0}) if isinstance(part, models.Head) else part
-        return jax.tree.unflatten(jax.tree.structure(template), stored["leaves"])
+        # Version 1 has the values without their names.
+        return jax.tree.unflatten(jax.tree.structure(part), stored["leaves"])
     for field, value in stored["settings"].items():
         if getattr(part, field, value) != value:
             raise InputError(f"{name} was stored with {field}={value!r}, not {getattr(part, field)!r}. {REMEDY}")

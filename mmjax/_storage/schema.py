@@ -5,6 +5,7 @@ migration and fixtures.
 """
 
 import dataclasses
+import itertools
 from typing import Any
 
 import jax
@@ -12,8 +13,9 @@ import numpy as np
 
 from mmjax._data.places import BY_PLACE
 from mmjax._errors import InputError
-from mmjax._storage.parts import REMEDY, describe_model, restore_model, restore_part
+from mmjax._storage.parts import REMEDY, describe_model, restore_model, restore_part, with_stored_values
 from mmjax.inference import _tracing as tracing
+from mmjax.inference._defaults import Settings, filled
 from mmjax.inference._heads.checking import HeadSizes
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._novelty import NoveltyScale
@@ -21,7 +23,6 @@ from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._reading.reading import read_program
 from mmjax.inference._reading.recipe import Recipe
-from mmjax.inference._settings import with_placeholders
 from mmjax.inference._state import History
 from mmjax.inference._tokens.interface import ViewPreparation, ViewRecipe
 from mmjax.inference._tracing import Sites
@@ -180,13 +181,16 @@ def _as_it_inferred(recipe: Recipe, stored: Description) -> Recipe:
 
 
 def _completed(given: TopicModel, stored: Description) -> TopicModel:
-    """With what a named model took from the corpus."""
-    emissions = stored["model"]["emissions"]
-    are_ours = not any(map(is_own, given._emissions.values())) and all("kind" in part for part in emissions.values())
-    if are_ours and type(given) is not TopicModel:
-        given = given._with_emissions({name: restore_part(part, None) for name, part in emissions.items()})
-    size = np.shape(stored["scalings"]["topics"]["mean"])[0]
-    return with_placeholders(given if given.num_topics else given.replace(num_topics=size))
+    """The model that was given to `fit`, with the values that the fit chose for it."""
+    parts, size = stored["model"], np.shape(stored["scalings"]["topics"]["mean"])[0]
+    if given._spare_emissions and all("kind" in part for part in parts["emissions"].values()):
+        emissions = {name: restore_part(part, None) for name, part in parts["emissions"].items()}
+    else:
+        own = given.emission if isinstance(given.emission, dict) else dict.fromkeys(parts["emissions"], given.emission)
+        emissions = {name: with_stored_values(part, parts["emissions"].get(name, {})) for name, part in own.items()}
+    heads = tuple(map(with_stored_values, given.heads, itertools.chain(parts["heads"], itertools.repeat({}))))
+    given = given._with_emissions(emissions, heads=heads).replace(num_topics=given.num_topics or size)
+    return filled(given, Settings())[0]
 
 
 def restore(stored: Description, given: TopicModel | None) -> Result:

@@ -1,14 +1,14 @@
 """`audit`: the labels that are most likely to be wrong, and the documents that are most worth labelling."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mmjax import _progress
-from mmjax._arguments import as_key
+from mmjax._arguments import key_data
 from mmjax._data.arrays import ranks
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal
@@ -16,10 +16,11 @@ from mmjax._data.labels import label_array
 from mmjax._errors import InputError, silenced
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
-from mmjax._training.checks import checked
-from mmjax._training.fit import fit
-from mmjax._training.prepare import as_training_corpus
+from mmjax._training.assembling import as_fitted
+from mmjax._training.fit import fit, is_streamed
+from mmjax._training.prepare import prepare
 from mmjax._training.splits import held_out
+from mmjax._training.training_data import as_training_corpus, with_responses
 from mmjax.inference._methods.interface import Method
 from mmjax.models import TopicModel
 
@@ -71,6 +72,25 @@ def _in_turns(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return order[np.argsort(turn, kind="stable")]
 
 
+def _fits_without(
+    masks: Bool[np.ndarray, "folds documents"], model: TopicModel, corpus: Corpus, key: Array, **how: Any
+) -> Iterator[Fitted]:
+    """A model that knows nothing of each fold. The method says how one fit of the whole corpus forgets a fold."""
+    if not any(how.values()) and is_streamed(model, corpus):
+        weights = np.ones(len(corpus), np.float32) if corpus.weights is None else np.asarray(corpus.weights)
+        yield from (fit(model, corpus.with_weights(weights * ~held), key) for held in masks)
+        return
+    plan = dataclasses.replace(prepare(model, corpus, **how), with_objects=None)
+    whole = plan.given(plan.guesses(key))
+    state, rows = whole.run(whole.start(key), plan.method.iterations), np.asarray(plan.task.batch.index)
+    for is_kept in ~masks[:, rows]:
+        rest = dataclasses.replace(plan, task=plan.task.weighted(plan.task.batch.weight * is_kept))
+        # The guesses for unlabelled documents must not come from the fold's labels either.
+        rest = rest.given(rest.guesses(key))
+        own = state.with_local(weight_without_held=state.local.weight_without_held * is_kept)
+        yield as_fitted(rest, rest.finish(rest.method.forgetting(rest.loop, rest.task, own)), key)
+
+
 def audit(
     model: TopicModel | Fitted,
     corpus: Corpus | Any,
@@ -80,7 +100,7 @@ def audit(
     method: str | Method | None = None,
     iterations: int | None = None,
 ) -> Audit:
-    """Scores each labelled document by a fit that leaves its fold out. Of a fitted model, only the settings are used.
+    """Scores each labelled document by a model that has not seen its fold. A fitted model lends only its settings.
 
     An unlabelled document is worth labelling if its two best classes are close. The list takes the predicted classes
     in turns, so that its head is not one confusion over and over, and equal documents stand in it once.
@@ -88,23 +108,23 @@ def audit(
     if isinstance(model, Fitted):
         corpus = model._data_set(corpus)
         model = model.model
-    corpus, key = as_training_corpus(model, corpus), as_key(key)
+    corpus, key = as_training_corpus(model, corpus), key_data(key)
     if "labels" not in model._responses():
         raise InputError(
             f"An audit is of classes, and {type(model).__name__} predicts none. Give a model such as MMLDA."
         )
-    found = checked(model, corpus)
-    codes, classes = np.asarray(found.data.responses["labels"]), label_array(found.classes)
+    labelled, outputs = with_responses(model, corpus)
+    codes, classes = np.asarray(labelled._data.responses["labels"]), label_array(outputs.classes)
     is_labelled, digests = codes >= 0, corpus._data.digests
     if folds != int(folds) or folds < 2:
         raise InputError(f"folds is {folds!r}. Give a whole number from 2.")
-    masks = held_out(codes, folds, np.asarray(jax.random.key_data(key)), digests)
-    weights = np.ones(len(corpus), np.float32) if corpus.weights is None else np.asarray(corpus.weights)
+    masks = held_out(codes, folds, key, digests)
     models, scores = [], []
     with _progress.bar("Auditing", len(masks)) as advance, silenced():
-        for held in masks:
-            rest = corpus.with_weights(weights * ~held)
-            models.append(fit(model.replace(calibrate=False), rest, key, method=method, iterations=iterations))
+        for fitted in _fits_without(
+            masks, model.replace(calibrate=False), corpus, key, method=method, iterations=iterations
+        ):
+            models.append(fitted)
             scores.append(np.asarray(models[-1].decision_function(corpus)))
             advance(1)
     fold, everyone = masks.argmax(0), np.arange(len(corpus))

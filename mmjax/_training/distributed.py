@@ -33,6 +33,11 @@ def _from_all(value: Any) -> list[Any]:
     ]
 
 
+def add_up(sums: Any) -> Any:
+    """Completes sums over this process's documents."""
+    return jax.tree.map(lambda parts: parts.sum(0), multihost_utils.process_allgather(jax.tree.map(np.asarray, sums)))
+
+
 def all_equal(value: int) -> bool:
     return len(set(_from_all(value))) == 1
 

@@ -3,24 +3,26 @@
 import dataclasses
 import time
 import weakref
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import ArrayLike
 
 from mmjax import _progress
 from mmjax._cores import one_blas_thread
 from mmjax._data.arrays import is_traced
 from mmjax._errors import InputError
+from mmjax._fitted.fitted import Fitted
 from mmjax._storage.checkpoint import Checkpoint
+from mmjax._training.assembling import as_fitted
 from mmjax._training.distributed import all_equal
 from mmjax._training.prepare import Plan
 from mmjax.inference import _stages
 from mmjax.inference._compiling import SPLIT, planning
 from mmjax.inference._predict import Result
-from mmjax.inference._state import State
+from mmjax.inference._state import STATE, TASK, Earlier, State
 
 _SECONDS_PER_CHUNK = 0.5
 _SECONDS_BETWEEN_CHECKPOINTS = 10.0
@@ -41,7 +43,7 @@ def _checkpoint(folder: Path, plan: Plan, inputs: Any, start: State) -> Checkpoi
         return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(shape(leaf), leaf.dtype), tree)
 
     def code() -> str:
-        shapes = jax.tree.map(one_block, (_stages.TASK, _stages.STATE), (task, start))
+        shapes = jax.tree.map(one_block, (TASK, STATE), (task, start))
         arguments = shapes[0], method, shapes[1], np.int32(0)
         return _stages.run.executable(*arguments).jitted.lower(*arguments).as_text()
 
@@ -50,7 +52,7 @@ def _checkpoint(folder: Path, plan: Plan, inputs: Any, start: State) -> Checkpoi
 
 
 def _run_in_chunks(plan: Plan, state: State, checkpoint: Checkpoint | None) -> Result:
-    task, method, devices = plan.task, plan.method, plan.devices
+    task, method, devices = plan.task, plan.method, plan.loop.devices
     # Processes must call in step, so they cannot each go by their own clock.
     by_clock = state.shared.iteration.is_fully_addressable
     if checkpoint:
@@ -66,8 +68,8 @@ def _run_in_chunks(plan: Plan, state: State, checkpoint: Checkpoint | None) -> R
         advance(done)
         try:
             while done < method.iterations and not any(jax.device_get([state.shared.converged, state.shared.diverged])):
-                started, taken = time.monotonic(), np.int32(min(steps, method.iterations - done))
-                state = jax.block_until_ready(_stages.run(task, method, state, taken, devices=devices))
+                started, taken = time.monotonic(), min(steps, method.iterations - done)
+                state = jax.block_until_ready(plan.run(state, taken))
                 ran, now = int(state.shared.iteration) - done, time.monotonic()
                 advance(ran)
                 done += ran
@@ -88,19 +90,29 @@ def _run_in_chunks(plan: Plan, state: State, checkpoint: Checkpoint | None) -> R
     return result
 
 
-def drive(plan: Plan, begin: Callable[[], State], inputs: Any, folder: Path | None = None) -> Result:
-    """`inputs` has the arrays that the user gave to decide the result."""
-    task, method, devices = plan.task, plan.method, plan.devices
-    if not is_traced((task, method, inputs)):
-        with planning():
-            arguments = task, method, begin(), np.int32(1)
-            if not _stages.run.executable(*arguments, devices=devices).compiling:
-                plan.finish(_stages.run(*arguments, devices=devices))
-        state = begin()
-        result = _run_in_chunks(plan, state, _checkpoint(folder, plan, inputs, state) if folder else None)
+def _compile_ahead(plan: Plan, key_data: ArrayLike, earlier: Earlier | None) -> None:
+    """Has all the programs of the fit compiled side by side."""
+    with planning():
+        plan = plan.given(plan.guesses(key_data))
+        state = plan.start(key_data, earlier)
+        if not _stages.run.executable(plan.task, plan.method, state, np.int32(1), devices=plan.loop.devices).compiling:
+            plan.finish(plan.run(state, 1))
+
+
+def drive(
+    plan: Plan, key_data: ArrayLike, earlier: Earlier | None = None, inputs: object = None, folder: Path | None = None
+) -> Fitted:
+    """A checkpoint in the `folder` is named after the `inputs`: the arrays that the user gave to decide the result."""
+    is_concrete = not is_traced((plan.task, plan.method, key_data, earlier, inputs))
+    if is_concrete:
+        _compile_ahead(plan, key_data, earlier)
     elif folder is not None:
         raise InputError("A checkpoint is written by the host. Leave it out under jit and vmap.")
+    plan = plan.given(plan.guesses(key_data))
+    state = plan.start(key_data, earlier)
+    if is_concrete:
+        result = _run_in_chunks(plan, state, _checkpoint(folder, plan, inputs, state) if folder else None)
     else:
-        state = _stages.run(task, method, begin(), method.iterations, devices=devices)
-        result = plan.finish(state)
-    return dataclasses.replace(result, history=jax.tree.map(lambda row: row[: plan.most_iterations], result.history))
+        result = plan.finish(plan.run(state, plan.method.iterations))
+    history = jax.tree.map(lambda row: row[: plan.most_iterations], result.history)
+    return as_fitted(plan, dataclasses.replace(result, history=history), key_data)

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 from jaxtyping import Array
 
-from mmjax._arguments import as_key
+from mmjax._arguments import key_data
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
 from mmjax._data.vectors import most_bytes
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
 from mmjax._training.driver import drive
-from mmjax._training.prepare import as_training_corpus
+from mmjax._training.prepare import prepare
 from mmjax._training.stream import can_stream, fit_in_batches
-from mmjax._training.trainer import Trainer, as_fitted
+from mmjax._training.training_data import as_training_corpus
+from mmjax._training.warm_start import earlier_from
 from mmjax.inference._methods.interface import Method
 from mmjax.models import TopicModel
 
@@ -53,7 +53,7 @@ def fit(
         start: A fitted model to continue from, on the same documents or on new ones. The fit answers for this
             corpus alone, so keep in it whatever should not be forgotten.
     """
-    key = as_key(key)
+    key = key_data(key)
     corpus = as_training_corpus(model, corpus, start if getattr(start, "_encoder", None) else None)
     if method is None and iterations is None and devices is None and start is None and is_streamed(model, corpus, key):
         if checkpoint is not None:
@@ -69,11 +69,10 @@ def fit(
         return fit_in_batches(
             model, corpus, key, max(len(corpus) * most_bytes() // (2 * corpus._data.blocks.bytes_on_disk()), 1)
         )
-    trainer = Trainer(model, corpus, method, iterations=iterations, devices=devices)
-    inputs, folder = (
-        (model, corpus._data, jax.random.key_data(key), start and start.params),
-        None if checkpoint is None else Path(checkpoint),
+    plan = prepare(model, corpus, method, iterations, devices)
+    earlier, inputs = (
+        None if start is None else earlier_from(plan, start),
+        (model, corpus._data, key, start and start.params),
     )
-    result = drive(trainer._plan, lambda: trainer.init(key, start), inputs, folder)
-    fitted = as_fitted(trainer._plan, result)
+    fitted = drive(plan, key, earlier, inputs, None if checkpoint is None else Path(checkpoint))
     return fitted if start is None else fitted._also_trained_on(start._trained_on)

@@ -19,9 +19,11 @@ from mmjax._data.blocks import Blocks, SparseBlocks
 from mmjax._data.data import Data
 from mmjax._data.views import Views
 from mmjax.inference._predict import Result
+from mmjax.inference._preparation import Totals
 from mmjax.inference._reading.program import Program
+from mmjax.inference._tokens.interface import ViewPreparation
 from mmjax.inference._tracing import Sites
-from mmjax.inference._word_axis import can_move, moved_params, moved_result
+from mmjax.inference._word_axis import can_move, moved_params, moved_preparation, moved_result
 from mmjax.models._heads.interface import is_own
 
 _FEWEST_WORDS = 32
@@ -125,16 +127,29 @@ class Padding(eqx.Module):
         seeds = self.moved({name: seeds}, inward=True)[name]
         return seeds if seeds is None or self.class_places is None else seeds[:, np.argsort(self.class_places)]
 
-    def apply(self, program: Program, data: Data) -> tuple[Program, Data]:
+    def totals(self, totals: Totals, inward: bool) -> Totals:
+        frequencies = self.moved({name: own.frequencies for name, own in totals.items()}, inward)
+        return {name: own._replace(frequencies=frequencies[name]) for name, own in totals.items()}
+
+    def preparations(self, views: dict[str, ViewPreparation]) -> dict[str, ViewPreparation]:
+        return views | {name: moved_preparation(views[name], own.inward) for name, own in self.words.items()}
+
+    def program(self, program: Program) -> Program:
         # The recipe keeps the user's shapes for checks on the host, and they must not reach compiled code.
-        recipe, views = dataclasses.replace(program.recipe, shapes=()), dict(data.views.blocks)
+        recipe = dataclasses.replace(program.recipe, shapes=())
         for name, own in self.words.items():
-            recipe, views[name] = recipe.with_view(name, segments=(own.padded_words,)), own.apply(views[name])
+            recipe = recipe.with_view(name, segments=(own.padded_words,))
+        return dataclasses.replace(program, recipe=recipe)
+
+    def data(self, data: Data) -> Data:
+        views = dict(data.views.blocks)
+        for name, own in self.words.items():
+            views[name] = own.apply(views[name])
             data = data if data.placed is None else data.replace(placed=own.inward(data.placed, 2))
         if self.class_places is not None:
             labels = np.array([*self.class_places, -1], np.int32)[np.asarray(data.responses["labels"])]
             data = data.replace(responses=data.responses | {"labels": labels})
-        return dataclasses.replace(program, recipe=recipe), data.replace(views=_standard_blocks(Views(views)))
+        return data.replace(views=_standard_blocks(Views(views)))
 
     def undo(self, result: Result) -> Result:
         for name, own in self.words.items():

@@ -1,109 +1,123 @@
-"""`prepare`: from a model and a corpus to the task of the loop. Every way to train starts here."""
+"""`prepare`: resolves a model, and lays its data out on the devices as the loop's task. Every fit starts here."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import Array, ArrayLike, Float
 
 from mmjax._cores import memory_limit, resolve_devices
 from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import DenseBlocks
-from mmjax._data.columns import Columns, as_frame, other_than_numbers
+from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import Digests, counted
-from mmjax._data.labels import Label
 from mmjax._data.origin import Coding
 from mmjax._data.packing import SPARSE_ENTRY_COST
-from mmjax._data.views import Views
+from mmjax._data.views import ONLY, Views
 from mmjax._errors import InputError
-from mmjax._io.locating import encoder_of, is_path, is_texts, locate
-from mmjax._io.read import encode, learn_encoder
-from mmjax._io.readers.count_files import CountFiles
 from mmjax._training import distributed
-from mmjax._training.checks import Guidance, check_classes, checked, refuse_renumbering
+from mmjax._training.checks import refuse_renumbering
 from mmjax._training.padding import Padding
+from mmjax._training.resolve import MiniBatch, Resolved, resolve
+from mmjax._training.seed_words import seed_matrix
+from mmjax._training.training_data import Outputs
 from mmjax.inference import _stages
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import Devices
+from mmjax.inference._latent.summaries import SUMMARIES
+from mmjax.inference._loop_model import loop_model
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.named import resolve_method
 from mmjax.inference._predict import Result
-from mmjax.inference._preparation import Totals
 from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.recipe import Recipe
-from mmjax.inference._settings import Candidates, Chosen, in_weighted_tokens, settled, upper_bound, with_placeholders
-from mmjax.inference._state import State, Task
+from mmjax.inference._stages import CompiledLoop, Ending
+from mmjax.inference._state import Earlier, Guesses, State, Task
 from mmjax.models import TopicModel
-from mmjax.models._parts import updated
 
 _PRODUCTS_FOR_A_SHARD = 2**22
-# What the arrays of one block may take on an accelerator, and the copies of a token's φ among them.
+# On an accelerator, one block's arrays may take this much. They hold about this many copies of a token's φ.
 _MOST_BLOCK_BYTES, _SHARE_OF_MEMORY_FOR_A_BLOCK, _COPIES = 2**30, 1 / 16, 8
+
+Tree = TypeVar("Tree")
+
+
+class Unknowns(eqx.Module):
+    """What a fit guesses before its loop. `views` are those whose tokens lack objects."""
+
+    seed_words: Float[Array, "width groups"] | None
+    has_latent_labels: bool = eqx.field(static=True)
+    views: tuple[str, ...] = eqx.field(static=True)
+
+    def guessed(self, task: Task, key_data: ArrayLike, devices: Devices) -> Guesses | None:
+        guesses = None
+        if self.has_latent_labels or self.seed_words is not None:
+            guesses = _stages.guessed_labels(
+                task, self.seed_words, key_data, devices=devices, has_latent_labels=self.has_latent_labels
+            )
+        if self.views:
+            objects = _stages.guessed_objects(task, key_data, devices=devices, views=self.views)
+            guesses = (guesses or Guesses())._replace(objects=objects)
+        return guesses
 
 
 class Plan(eqx.Module):
-    """The loop's task, and all that turns its arrays back into the user's terms.
+    """The loop's task, and all that turns its arrays back into the user's terms. `Resolved` explains most fields.
 
     Attributes:
-        model: As resolved, in raw tokens.
-        chosen: The values that were not given.
         with_objects: The corpus, if it has objects or tags to learn to annotate from.
         digests: Those of the documents that count.
-        coverage: The mean share of a text's tokens that the encoder kept.
-        most_iterations: A bound on the method's that is known even under `jit`, if there is one.
+        usual_coverage: The share of a new document's tokens that will be known, if any can be unknown.
     """
 
     task: Task
     method: Method
     model: TopicModel
-    chosen: dict[str, Any]
-    candidates: Candidates = eqx.field(static=True)
+    unknowns: Unknowns
+    chosen: dict[str, ArrayLike]
     with_objects: Corpus | None
     digests: Digests | None
-    coverage: np.float32
+    usual_coverage: Float[Array, ""] | None
+    padding: Padding
+    loop: CompiledLoop = eqx.field(static=True)
+    ending: Ending = eqx.field(static=True)
+    open_heads: tuple[int, ...] = eqx.field(static=True)
     most_iterations: int | None = eqx.field(static=True)
     size: int = eqx.field(static=True)
-    has_labels: bool = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
-    padding: Padding
-    devices: Devices = eqx.field(static=True)
-    classes: tuple[Label, ...] = eqx.field(static=True)
-    tag_names: tuple[Label, ...] = eqx.field(static=True)
+    outputs: Outputs = eqx.field(static=True)
     codings: tuple[tuple[str, Coding], ...] = eqx.field(static=True)
     columns: Columns = eqx.field(static=True)
 
-    def finish(self, state: State, forgets: bool = True) -> Result:
-        return _stages.finish(
-            self.task, self.method, state, self.devices, self.model.calibrate, self.has_labels, self.candidates, forgets
-        )
+    def guesses(self, key_data: ArrayLike) -> Guesses | None:
+        return self.unknowns.guessed(self.task, key_data, self.loop.devices)
 
+    def given(self, guesses: Guesses | None) -> "Plan":
+        if guesses is None:
+            return self
+        chosen = self.chosen | ({} if guesses.mixture_weight is None else {"trust": guesses.mixture_weight})
+        return dataclasses.replace(self, task=self.task.given(guesses), chosen=chosen)
 
-def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus:
-    if not isinstance(model, TopicModel):
-        raise InputError(f"model is {model!r}. Give a model, such as mmjax.MMLDA().")
-    frame = as_frame(data)
-    if is_path(data) or (frame is not None and other_than_numbers(frame)):
-        source = locate(data, like=like, purpose="training", response=next(iter(model._responses()), None))
-        if isinstance(source, CountFiles) or like is not None:
-            return encode(source, encoder_of(like))
-        check_classes(model, source.responses().get("labels", ()))
-        options = getattr(model.emission, "_reading", {}) if source.kind == "images" else {}
-        return encode(source, learn_encoder(source, model.features, **options))
-    if is_texts(data):
-        return Corpus.from_texts(data)
-    return data if isinstance(data, Corpus) else Corpus.from_counts(data)
+    def start(self, key_data: ArrayLike, earlier: Earlier | None = None) -> State:
+        return self.loop.init(self.task, self.method, key_data, earlier)
+
+    def run(self, state: State, steps: int) -> State:
+        return self.loop.run(self.task, self.method, state, steps)
+
+    def finish(self, state: State) -> Result:
+        return self.loop.finish(self.task, self.method, state, self.ending)
 
 
 @jax.custom_jvp
-def _constant(leaves: list[Any]) -> list[Any]:
+def _constant(leaves: list[Array]) -> list[Array]:
     return leaves
 
 
 @_constant.defjvp
-def _refuse_gradient(*_: Any) -> Any:
+def _refuse_gradient(*_: object) -> Any:
     raise InputError(
         "A fit cannot be differentiated: its loops stop on convergence and on the duality gap, so they have no fixed "
         "length to go back through. Use jax.vmap or sweep over hyperparameters, or differentiate "
@@ -111,7 +125,7 @@ def _refuse_gradient(*_: Any) -> Any:
     )
 
 
-def without_gradients(tree: Any) -> Any:
+def without_gradients(tree: Tree) -> Tree:
     """The same tree, which raises InputError if it is differentiated."""
     leaves, structure = jax.tree.flatten(tree)
     traced = iter(_constant([leaf for leaf in leaves if is_traced(leaf)]) if is_traced(leaves) else ())
@@ -138,55 +152,51 @@ def blocks_at_once(program: Program, views: Views, num_shards: int) -> int:
     return -(-each // -(-each // max(int(budget // (entries * for_an_entry)), 1)))
 
 
-def _with_inferred_objects(batch: Batch, views: tuple[str, ...], num_topics: int, devices: Devices) -> Batch:
-    found = _stages.inferred_objects(batch, devices=devices, views=views, num_topics=num_topics)
-    filled: dict[str, Any] = {name: batch.views[name] for name in found}
-    filled = {
-        name: dataclasses.replace(own, objects=found[name], num_objects=batch.tags.shape[1] + 1)
-        for name, own in filled.items()
-    }
-    return dataclasses.replace(batch, views=Views(batch.views.blocks | filled))
+def unknowns_of(resolved: Resolved, padding: Padding, has_all_documents: bool = True) -> Unknowns:
+    program, corpus, model = resolved.program, resolved.corpus, resolved.program.model
+    # A prior per category has its own posterior over the labels.
+    can_infer = any(view.kind in SUMMARIES for view in program.recipe.views) and not model.prior.has_categories
+    if model.seed_words and not (can_infer and program.recipe.view().kind in SUMMARIES):
+        raise InputError(f"{type(model).__name__} cannot use seed words on these tokens. Leave them out.")
+
+    def has_all_masks(name: str) -> bool:
+        blocks = resolved.data.views[name]
+        return has_all_documents and not is_traced(blocks) and bool(blocks.documents_with_objects().all())
+
+    return Unknowns(
+        padding.seed_words(program, seed_matrix(model, corpus)),
+        bool(resolved.outputs.classes) and corpus._lacks_labels and model.latent_labels and can_infer,
+        tuple(name for name in model._tied_views() if not has_all_masks(name)),
+    )
 
 
-def make_task(
-    program: Program,
-    given: Method,
-    batch: Batch,
-    guidance: Guidance,
-    earlier: Totals | None = None,
-    devices: Devices = None,
-) -> tuple[Task, Method, TopicModel, Chosen, Candidates]:
-    """Also gives the method with all its settings, and the rest of what `settled` does."""
-    plain = dataclasses.replace(program, model=with_placeholders(program.model))
-    preparation, batch, totals, trust = _stages.prepared(plain, batch, earlier, devices=devices)
-    stated, method, chosen, candidates = settled(program, given, preparation, totals, batch)
-    if guidance.has_latent_labels or guidance.seed_words is not None:
-        inputs = plain, preparation, batch, totals, guidance.seed_words
-        batch, trusted = _stages.guided(*inputs, devices=devices, has_latent_labels=guidance.has_latent_labels)
-        chosen |= {} if trusted is None else {"trust": trusted if is_traced(trusted) else np.asarray(trusted)}
-    if guidance.tied_views:
-        batch = _with_inferred_objects(batch, guidance.tied_views, stated.num_topics, devices)
-    steps: Any = [upper_bound(name, given, method, stated) for name in ("inference_steps", "transform_steps")]
-    if None in steps:
-        raise InputError(
-            "inference_steps or transform_steps is traced. Give a whole number, fixed outside jit and vmap."
-        )
-    program = dataclasses.replace(program, model=in_weighted_tokens(stated, preparation), unrolled_steps=max(steps))
-    task = Task(program, preparation, batch, totals, trust, None, np.ones((), trust.dtype))  # type: ignore[arg-type]
-    return task, method, stated, chosen, candidates
+def task_of(resolved: Resolved, padding: Padding, batch: Batch, devices: Devices = None) -> Task:
+    row, number = resolved.row, jax.dtypes.canonicalize_dtype(float)
+    views = padding.preparations({name: view.preparation for name, view in resolved.views.items()})
+    totals = padding.totals({name: view.totals for name, view in resolved.views.items()}, inward=True)
+    program = dataclasses.replace(padding.program(resolved.program), model=loop_model(resolved.program.model, views))
+    program, views, totals, batch = without_gradients((program, views, totals, batch))
+    scale = None if row.topic_scale is None else np.asarray(row.topic_scale, number)
+    preparation, totals, scale, batch = _stages.prepared(program, views, totals, scale, batch, devices=devices)
+    continues = row.continues_guides if is_traced(row.continues_guides) else np.asarray(row.continues_guides)
+    novelty_weights = np.asarray(row.novelty_weights, number)
+    return Task(program, preparation, batch, totals, scale, continues, novelty_weights, None, np.ones((), number))
 
 
-def _with_texts_sparse(model: TopicModel, corpus: Corpus) -> TopicModel:
-    emissions = model._emissions
-    for name, coding in corpus._codings():
-        if getattr(coding.encoder, "kind", None) == "texts" and emissions[name]._weighting == "auto":
-            emissions[name] = updated(emissions[name], {"weighting": "tfidf"})
-    return model._with_emissions(emissions)
+def _ending(resolved: Resolved) -> Ending:
+    model, open_heads = resolved.program.model, resolved.open_heads
+    factors = tuple(
+        tuple(factor if index in open_heads else 1.0 for index in range(len(model.heads)))
+        for factor in (resolved.row.C_factors if open_heads else (1.0,))
+    )
+    return Ending(factors, model.calibrate, resolved.outputs.has_labels)
 
 
-def moved_totals(totals: Totals, padding: Padding, inward: bool) -> Totals:
-    frequencies = padding.moved({name: own.frequencies for name, own in totals.items()}, inward)
-    return {name: own._replace(frequencies=frequencies[name]) for name, own in totals.items()}
+def _usual_coverage(resolved: Resolved) -> Float[Array, ""] | None:
+    view, kept = resolved.views.get(ONLY), resolved.corpus._origin.coverage
+    if view is None or view.blocks.kind != "words":
+        return None
+    return view.totals.coverage() * np.float32(1 if kept is None else kept.mean())
 
 
 def prepare(
@@ -195,61 +205,44 @@ def prepare(
     method: str | Method | None = None,
     iterations: int | None = None,
     devices: Sequence[Any] | None = None,
-    is_part: bool = False,
-    earlier: Totals | None = None,
+    mini_batch: MiniBatch | None = None,
 ) -> Plan:
-    """A corpus that `is_part` of a larger one keeps the numbering of words and classes that the parts share.
-
-    `earlier` has the totals of the parts before it.
-    """
+    """A mini-batch, or one process's part of a corpus, keeps the numbering of words and classes that all share."""
     is_distributed = any(device.process_index != jax.process_index() for device in devices or ())
     if is_distributed:
-        corpus = distributed.in_common_terms(corpus)
-    # A part may have too few of the labels to infer the others from.
-    program, data, classes, tag_names, guidance = checked(
-        model.replace(latent_labels=False) if is_part else model, corpus
-    )
-    given = resolve_method(method, program, data.views, iterations)
-    if is_part or is_distributed:
+        resolved = resolve(model, distributed.in_common_terms(corpus), method, iterations, add_up=distributed.add_up)
+    else:
+        resolved = resolve(model, corpus, method, iterations, mini_batch)
+    program, corpus, is_whole = resolved.program, resolved.corpus, not (mini_batch or is_distributed)
+    if not is_whole:
         refuse_renumbering(program, "streams and processes")
-    asked = program.model._emissions
-    program = dataclasses.replace(program, model=_with_texts_sparse(program.model, corpus))
-    padding = Padding.choose(program, data, renumber=not (is_part or is_distributed))
-    padded, data = padding.apply(program, data)
-    shards = resolve_devices(devices, _most_shards(data.views, padded.model.num_topics))
+    padding = Padding.choose(program, resolved.data, renumber=is_whole)
+    data = padding.data(resolved.data)
+    shards = resolve_devices(devices, _most_shards(data.views, program.model.num_topics))
     own_shards = len(shards or [None]) // (jax.process_count() if is_distributed else 1)
-    if (factor := blocks_at_once(padded, data.views, own_shards)) > 1:
+    if (factor := blocks_at_once(program, data.views, own_shards)) > 1:
         data = data.replace(views=data.views.map(lambda blocks: blocks.merged(factor)))
     digests = distributed.all_digests(data) if is_distributed else counted(data.digests, data.weights)
-    batch = (
-        distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, len(shards or [None]))
-    )
-    padded, given, batch = without_gradients((padded, given, batch))
-    guidance = guidance._replace(seed_words=padding.seed_words(program, guidance.seed_words))
-    task, method, stated, chosen, candidates = make_task(
-        padded, given, batch, guidance, earlier and moved_totals(earlier, padding, True), shards
-    )
-    as_asked = {name: updated(own, {"weighting": asked[name]._weighting}) for name, own in stated._emissions.items()}
-    stated = stated._with_emissions(as_asked)
-    if model.num_topics is None:
-        chosen["num_topics"] = np.int32(stated.num_topics)
+    batch = distributed.joined(data, digests, shards) if is_distributed and shards else arrange(data, own_shards)
+    unknowns = unknowns_of(resolved, padding, has_all_documents=not is_distributed)
     return Plan(
-        task=task,
-        method=method,
-        model=updated(stated, {name: getattr(model, name) for name in ("calibrate", "seed_words", "latent_labels")}),
-        chosen=chosen,
-        candidates=candidates,
-        most_iterations=upper_bound("iterations", given, method, stated),
-        with_objects=corpus if data.views.has_objects() or stated._tied_views() else None,
+        task=task_of(resolved, padding, batch, shards),
+        method=without_gradients(resolved.method),
+        model=program.model,
+        # A mini-batch may have too few of the labels to infer the others from.
+        unknowns=dataclasses.replace(unknowns, has_latent_labels=False) if mini_batch else unknowns,
+        chosen=resolved.chosen,
+        with_objects=corpus if data.views.has_objects() or program.model._tied_views() else None,
         digests=digests,
-        coverage=np.float32(1 if corpus._origin.coverage is None else corpus._origin.coverage.mean()),
-        size=len(corpus),
-        has_labels=guidance.has_labels,
-        recipe=program.recipe,
+        usual_coverage=_usual_coverage(resolved),
         padding=padding,
-        devices=shards,
-        classes=classes,
-        tag_names=tag_names,
+        loop=CompiledLoop(shards),
+        ending=_ending(resolved),
+        open_heads=resolved.open_heads,
+        most_iterations=resolved.most_iterations,
+        size=len(corpus),
+        recipe=program.recipe,
+        outputs=resolved.outputs,
         codings=corpus._codings(),
         columns=corpus._columns,
     )

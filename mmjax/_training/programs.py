@@ -10,24 +10,26 @@ import numpy as np
 from jaxtyping import Array
 from numpyro import handlers
 
+from mmjax._arguments import from_key_data, key_data
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
 from mmjax._data.labels import BACKGROUND
 from mmjax._data.recoding import recoded, with_objects, with_response
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import inputs_for
-from mmjax._training.checks import checked
-from mmjax._training.prepare import as_training_corpus, make_task
-from mmjax.inference import CoordinateAscent
+from mmjax._training.padding import Padding
+from mmjax._training.prepare import task_of, unknowns_of
+from mmjax._training.resolve import resolve
+from mmjax._training.training_data import as_training_corpus
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import Stage
 from mmjax.inference._heads import solving as heads
+from mmjax.inference._loop_model import loop_model
 from mmjax.inference._predict import Inferred, Result
 from mmjax.inference._programs import bound_programs, category_bounds
 from mmjax.inference._seeding import seeded
-from mmjax.inference._settings import in_weighted_tokens
-from mmjax.inference._state import Task
+from mmjax.inference._state import Guesses, Task
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, TopicModel
 
@@ -39,8 +41,8 @@ def _in_corpus_order(data: Data, size: int) -> Data:
 
 
 @Stage
-def _at_the_start(task: Task) -> tuple[Sites, Array]:
-    program, (key, param_key) = task.program, jax.random.split(jax.random.key(0))
+def _at_the_start(task: Task, raw_key: Array) -> tuple[Sites, Array]:
+    program, (key, param_key) = task.program, jax.random.split(from_key_data(raw_key, "start"))
     params = seeded(task, tracing.params_of(program.trace({}, param_key)), key)
     return params, category_bounds(program, params, task.batch, program.unrolled_steps)
 
@@ -65,9 +67,10 @@ def _starting_from(values: Sites, functions: Programs) -> Programs:
 
 def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
     # Places are seen by the refit alone, which is no part of the program.
-    program, data, _, _, guidance = checked(model.replace(places="none"), corpus)
-    task = make_task(program, CoordinateAscent(), arrange(_in_corpus_order(data, len(corpus))), guidance)[0]
-    params, bounds = _at_the_start(task)
+    resolved, unpadded, key = resolve(model.replace(places="none"), corpus), Padding({}, None), key_data(None)
+    task = task_of(resolved, unpadded, arrange(_in_corpus_order(resolved.data, len(corpus))))
+    task = task.given(unknowns_of(resolved, unpadded).guessed(task, key, None) or Guesses())
+    params, bounds = _at_the_start(task, key)
 
     def see(topics: Array, params: Sites) -> Documents:
         bounds = category_bounds(task.program, params, task.batch, task.program.unrolled_steps)
@@ -96,7 +99,7 @@ def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
         bounds = category_bounds(result.program, params, batch, result.inference_steps)
         return result.documents(batch, inferred._replace(topics=topics, bounds=bounds))
 
-    program = dataclasses.replace(result.program, model=in_weighted_tokens(result.model, result.preparation))
+    program = dataclasses.replace(result.program, model=loop_model(result.model, result.preparation.views))
     functions = bound_programs(program, batch, result.preparation.known_words, see, inferred.bounds)
     return _starting_from(fitted.params | local, functions)
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mmjax import _progress
-from mmjax._arguments import THREEFRY, as_key, positive_integer
+from mmjax._arguments import as_key, key_data, positive_integer
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
 from mmjax._data.labels import Label, ordered, settled_labels
@@ -24,21 +24,33 @@ from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import warn_of_empty
 from mmjax._storage.parts import describe_model, restore_model
 from mmjax._storage.spool import Spool
-from mmjax._training.checks import checked
-from mmjax._training.prepare import Plan, moved_totals, prepare
-from mmjax._training.trainer import as_fitted
+from mmjax._training.assembling import as_fitted
+from mmjax._training.prepare import Plan, prepare
+from mmjax._training.resolve import MiniBatch
 from mmjax.inference import SVI, CoordinateAscent, History, Status, _stages
 from mmjax.inference._em import Statistics
-from mmjax.inference._state import Earlier, State
-from mmjax.inference._tokens import kind_of
+from mmjax.inference._methods.interface import Loop
+from mmjax.inference._methods.named import DefaultMethods
+from mmjax.inference._state import Earlier, State, Task
 from mmjax.models import TopicModel
 from mmjax.models._weighting import WordTotals
 
-# A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
-_METHOD = CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0)
+
+class _AsInVersion2(CoordinateAscent):
+    """It calibrated on documents that the topics had seen."""
+
+    def forgetting(self, loop: Loop, task: Task, state: State) -> State:
+        return state
+
+
+_METHODS = DefaultMethods(
+    # A batch's duals start from nothing, so its few iterations take longer dual steps and less damping.
+    CoordinateAscent(iterations=15, dual_steps=50, damping=0.3, tolerance=0.0),
+    # SVI starts each batch's guides from nothing too, so later batches take as many steps as the first.
+    SVI(iterations=8, dual_steps=50, tolerance=0.0),
+)
+_METHOD_OF_VERSION_2 = _AsInVersion2(inference_steps=30, gap=1e-3)
 _LATER_ITERATIONS = 3
-# SVI starts each batch's guides from nothing too, so later batches take as many steps as the first.
-_METHOD_WITHOUT_CLOSED_FORM = SVI(iterations=8, dual_steps=50, tolerance=0.0)
 _BATCH_SIZE = 4_096
 _BATCHES_BY_DEFAULT = 12
 HEAD_SAMPLE = 32_768
@@ -51,8 +63,12 @@ def _moved(earlier: Earlier, plan: Plan, inward: bool) -> Earlier:
         params=padding.params(plan.task.program, earlier.params, inward),
         statistics=statistics and Statistics(statistics.prior, padding.moved(statistics.views, inward)),
         known_words=padding.moved(earlier.known_words, inward),
-        totals=earlier.totals and moved_totals(earlier.totals, padding, inward),
+        totals=earlier.totals and padding.totals(earlier.totals, inward),
     )
+
+
+def _remembered(plan: Plan, state: State) -> Earlier:
+    return _moved(jax.device_get(_stages.remember(plan.task, state, devices=plan.loop.devices)), plan, inward=False)
 
 
 @dataclasses.dataclass
@@ -119,22 +135,21 @@ class StreamedFit:
     def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Plan, State]:
         data = corpus._data.with_blocks(corpus._data.blocks.with_words(self.num_words))
         corpus = recoded(dataclasses.replace(corpus, _data=data), self.classes, self.tag_counts)
-        has_closed_form = checked(self.model, corpus).program.recipe.mix != "other"
-        method = _METHOD if has_closed_form else _METHOD_WITHOUT_CLOSED_FORM
-        method = dataclasses.replace(method, inference_steps=30, gap=1e-3) if self.is_of_version_2 else method
-        own = prepare(self.model, corpus, method, is_part=True, earlier=earlier and earlier.totals)
+        methods = _METHODS._replace(closed_form=_METHOD_OF_VERSION_2) if self.is_of_version_2 else _METHODS
+        plan = prepare(self.model, corpus, mini_batch=MiniBatch(methods, earlier and earlier.totals))
+        key = key_data(jax.random.fold_in(as_key(self.key_data), len(self.records)))
+        plan = plan.given(plan.guesses(key))
         if earlier is not None:
-            earlier = _moved(earlier, own, inward=True)
-            own = dataclasses.replace(own, task=_stages.continued(own.task, earlier, devices=own.devices))
-        key = jax.random.wrap_key_data(self.key_data, impl=THREEFRY)
-        return own, _stages.init(own.task, own.method, jax.random.fold_in(key, len(self.records)), earlier, own.devices)
+            earlier = _moved(earlier, plan, inward=True)
+            plan = dataclasses.replace(plan, task=_stages.continued(plan.task, earlier, devices=plan.loop.devices))
+        return plan, plan.start(key, earlier)
 
     def take_over(self, fitted: Fitted, sample: Corpus, batches: int) -> None:
         """Goes on from an ordinary fit, as if its documents, of which this is a sample, had been so many batches."""
         result = fitted._result
         own, state = self._start(sample, Earlier(result.params, None, result.preparation.known_words))
         # The topics hold what the tilt taught them, and an iteration without it would lose that.
-        earlier = _moved(jax.device_get(_stages.remember(own.task, state, devices=own.devices)), own, inward=False)
+        earlier = _remembered(own, state)
         counts: Any = earlier.statistics
         statistics = Statistics(counts.prior, {ONLY: result.params["beta_0"].T * counts.views[ONLY].sum(0)})
         self.earlier = earlier._replace(params=result.params, statistics=statistics)
@@ -147,24 +162,23 @@ class StreamedFit:
             sums = jax.tree.map(lambda sums: sums * (seen / (seen + 1)), (earlier.statistics, earlier.documents))
             earlier = earlier._replace(statistics=sums[0], documents=sums[1])
         own, state = self._start(corpus, earlier)
-        steps = np.int32(
-            _LATER_ITERATIONS if seen and isinstance(own.method, CoordinateAscent) else own.method.iterations
-        )
-        state = _stages.run(own.task, own.method, state, steps, devices=own.devices)
+        has_statistics = earlier is not None and earlier.statistics is not None
+        state = own.run(state, _LATER_ITERATIONS if has_statistics else own.method.iterations)
         self.diverged |= bool(state.shared.diverged)
-        earlier = jax.device_get(_stages.remember(own.task, state, devices=own.devices))
-        self.earlier = _moved(earlier, own, inward=False)
+        self.earlier = _remembered(own, state)
         self.records.append([np.asarray(row)[-1] for row in jax.tree.leaves(state.shared.history)])
 
     def finish(self, sample: Corpus) -> Fitted:
         """Fits the heads on a sample of the documents. The history has an entry for each batch."""
         own, state = self._start(sample, self.earlier)
-        result = jax.device_get(own.finish(state, forgets=not self.is_of_version_2))
-        result = dataclasses.replace(result, usual_coverage=None, novelty=None) if self.is_of_version_2 else result
+        result = jax.device_get(own.finish(state))
+        if self.is_of_version_2:
+            own, result = dataclasses.replace(own, usual_coverage=None), dataclasses.replace(result, novelty=None)
         history: Any = np.array(self.records, np.float32).T
         status = np.int32(Status.DIVERGED if self.diverged else result.status)
         batches = np.int32(len(self.records))
-        return as_fitted(own, dataclasses.replace(result, history=History(*history), iterations=batches, status=status))
+        result = dataclasses.replace(result, history=History(*history), iterations=batches, status=status)
+        return as_fitted(own, result, self.key_data)
 
     def run(
         self, fetch: Callable[[Any], Corpus], size: int, batch_size: int, epochs: int | None, sample: int
@@ -182,13 +196,13 @@ class StreamedFit:
 def can_stream(model: TopicModel) -> bool:
     emission = model._emissions.get(ONLY)
     needs_all = not model.refit or model.prior.has_categories or model.seed_words
-    return not needs_all and emission is not None and kind_of(emission).can_stream
+    return not needs_all and emission is not None and emission._kind in ("words", "vectors")
 
 
 def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, most: int) -> Fitted:
     """For vectors that lie in a file, of which `most` documents fit in memory."""
-    tags, key_data = dict(zip(corpus.tag_names, corpus._tag_counts, strict=True)), jax.random.key_data(as_key(key))
-    fit = StreamedFit(model, corpus.num_words, corpus.classes, tags, np.asarray(key_data))
+    tags = dict(zip(corpus.tag_names, corpus._tag_counts, strict=True))
+    fit = StreamedFit(model, corpus.num_words, corpus.classes, tags, key_data(key))
     fitted = fit.run(corpus.__getitem__, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
     return dataclasses.replace(fitted, _trained_on=counted(corpus._data.digests, corpus.weights))
 
@@ -246,12 +260,11 @@ def fit_spool(
 ) -> Fitted:
     if vocabulary is not None and len(vocabulary) < spool.num_words:
         raise InputError(f"The vocabulary has {len(vocabulary)} words for {spool.num_words} ids. Give one for each.")
-    key_data = np.asarray(jax.random.key_data(as_key(key)))
     spool.num_words = max(spool.num_words, len(vocabulary or ()))
     tags = collections.Counter(tag for row in spool.responses.get("tags", ()) for tag in row or ())
     # A batch may have too few of the classes to show that −1 is none of them.
     classes = ordered(settled_labels(spool.responses.get("labels", ())))
-    fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data)
+    fit = StreamedFit(model, spool.num_words, classes, {tag: tags[tag] for tag in ordered(tags)}, key_data(key))
     fitted = fit.run(spool.fetch, len(spool), batch_size, epochs, HEAD_SAMPLE)
     if (usual := fitted._result.usual_coverage) is not None:
         result = dataclasses.replace(fitted._result, usual_coverage=usual * (spool.coverage / len(spool)))

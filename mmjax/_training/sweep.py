@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mmjax import _progress
-from mmjax._arguments import THREEFRY, as_key, positive_integer
+from mmjax._arguments import as_key, key_data, positive_integer
 from mmjax._cores import in_this_context, memory_limit, resolve_devices
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
@@ -22,16 +22,16 @@ from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import count_trained_on
 from mmjax._fitted.topics import has_perplexity, unused_topics
-from mmjax._training.checks import checked, refuse_renumbering
+from mmjax._training.checks import refuse_renumbering
 from mmjax._training.driver import drive
 from mmjax._training.fit import fit
-from mmjax._training.prepare import as_training_corpus, prepare
+from mmjax._training.prepare import prepare
+from mmjax._training.resolve import resolve
 from mmjax._training.splits import held_out
-from mmjax._training.trainer import as_fitted
+from mmjax._training.training_data import as_training_corpus
 from mmjax._training.tuning import default_folds, default_grid
-from mmjax.inference import Status, _stages
+from mmjax.inference import Status
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._methods.named import resolve_method
 from mmjax.models import TopicModel
 
 _MEMORY_FOR_MEMBERS = 2 * 2**30
@@ -93,8 +93,7 @@ def _fitted(train: Corpus, method: Any, iterations: int | None, member: _Member)
     plan = dataclasses.replace(
         prepare(member.model.replace(calibrate=False), train, method, iterations, devices=()), with_objects=None
     )
-    key = jax.random.wrap_key_data(member.key_data, impl=THREEFRY)
-    return as_fitted(plan, drive(plan, lambda: _stages.init(plan.task, plan.method, key), key))
+    return drive(plan, member.key_data)
 
 
 def _outcome(held: Corpus, fitted: Fitted) -> tuple[Any, Any, float]:
@@ -226,15 +225,13 @@ def sweep(
     def configured(setting: dict[str, Any]) -> tuple[TopicModel, Any]:
         values = dict(setting)
         how, changed = values.pop("method", method), models[values.pop("model") if is_list else 0].replace(**values)
-        program = checked(changed, corpus).program
-        resolve_method(how, program, corpus._data.views, iterations)
+        program = resolve(changed, corpus, how, iterations).program
         refuse_renumbering(program, "a sweep's parts")
         return changed.replace(num_topics=program.model.num_topics), how
 
     members = list(map(configured, settings))
     keys = [
-        np.asarray(jax.random.key_data(jax.random.fold_in(key, seed) if seed else key))
-        for seed in range(positive_integer("seeds", seeds))
+        key_data(jax.random.fold_in(key, seed) if seed else key) for seed in range(positive_integer("seeds", seeds))
     ]
     masks: Any = [None]
     if validation is None:

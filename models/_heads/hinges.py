@@ -16,10 +16,9 @@ from mmjax._errors import InputError
 from mmjax.models._heads.documents import Documents, Weights
 from mmjax.models._heads.duals import best_duals
 from mmjax.models._heads.interface import Head
-from mmjax.models._settings import PLAIN
 
-# What a learned weight of 1 adds to the weight of the scene model's bounds. The bounds are larger than features of
-# unit norm, and the small step keeps the dual problem as well conditioned as it is for those.
+# The bounds' weight in the scene model is 1 plus this times a learned weight. The bounds are larger than the other
+# features, so scaling them down keeps the problem well conditioned.
 _BOUNDS_STEP = 0.25
 
 
@@ -32,6 +31,8 @@ class Hinge(Head):
 
     C: Float[Array, ""]
     softness: Float[Array, ""]
+    # Whether the softness is above 0, where that is known before compiling. It decides which solver is compiled.
+    _is_rounded: bool | None = eqx.field(static=True, default=None, kw_only=True, repr=False)
 
     # Whether a document's duals sum to 1; otherwise each lies in [0, 1].
     on_simplex: ClassVar[bool] = False
@@ -100,7 +101,7 @@ class MulticlassHinge(Hinge):
 
     def __init__(
         self,
-        C: ArrayLike | None = PLAIN.C,
+        C: ArrayLike | None = None,
         tau: ArrayLike | None = None,
         class_weight: Any = None,
         cost: Any = None,
@@ -154,7 +155,7 @@ class TagHinge(Hinge):
     separable = True
 
     def __init__(
-        self, C: ArrayLike | None = PLAIN.C, tau: ArrayLike | None = None, min_count: int = 3, softness: ArrayLike = 1.5
+        self, C: ArrayLike | None = None, tau: ArrayLike | None = None, min_count: int = 3, softness: ArrayLike = 1.5
     ) -> None:
         self.C = hyperparameter("C", C)
         self.tau = hyperparameter("tau", tau)
@@ -179,7 +180,7 @@ class EpsilonInsensitive(Hinge):
 
     def __init__(
         self,
-        C: ArrayLike | None = PLAIN.C,
+        C: ArrayLike | None = None,
         tau: ArrayLike | None = None,
         epsilon: ArrayLike = 0.1,
         softness: ArrayLike = 1.5,
@@ -196,7 +197,9 @@ class EpsilonInsensitive(Hinge):
         return (documents.targets[:, None] - scores) * jnp.array([1.0, -1.0]) - self.epsilon
 
     def _concluded(self, weights: Weights, documents: Documents, mean: Callable[[Array], Array]) -> Weights:
-        """The loss aims at the median, which on skewed targets is far from the mean. A sharp hinge is left to it."""
+        """Shifts the intercept to remove the mean residual. The loss aims at the median, which on skewed targets
+        is far from the mean. With `softness=0` the papers' median stays.
+        """
         shift = mean(documents.targets[:, None] - self.scores(weights, documents))
         return weights | {"intercept": weights["intercept"] + shift * (self.softness > 0)}
 
@@ -219,14 +222,14 @@ class SceneHinge(MulticlassHinge):
 
     def __init__(
         self,
-        C: ArrayLike | None = PLAIN.C,
+        C: ArrayLike | None = None,
         tau: ArrayLike = 0.2,
-        margin: ArrayLike | None = PLAIN.margin,
+        margin: ArrayLike | None = None,
         learn_weight: bool = True,
         class_weight: Any = None,
         cost: Any = None,
         softness: ArrayLike = 1.5,
-        sees_topics: bool | None = PLAIN.sees_topics,
+        sees_topics: bool | None = None,
     ) -> None:
         super().__init__(C, tau, class_weight, cost, softness)
         self.margin = hyperparameter("margin", margin)

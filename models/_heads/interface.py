@@ -11,7 +11,6 @@ from jaxtyping import Array, Float
 from mmjax._arguments import hyperparameter
 from mmjax.models._heads.documents import Documents
 from mmjax.models._parts import is_ours
-from mmjax.models._settings import PLAIN
 
 
 class Head(eqx.Module):
@@ -21,7 +20,8 @@ class Head(eqx.Module):
     a scalar that depends on parameters alone. It returns the documents' scores, if it predicts anything.
 
     Attributes:
-        tau: τ, the weight of the head against the words. None takes `strength` times the mean document length.
+        tau: τ, the weight of the head against the words. None takes `strength` times the mean document length,
+            and for our hinges the default of the tokens.
         predicts: "labels", "tags", "targets" or None. Documents that lack it are left out of the factors.
         raw_targets: Gives the head the targets as they are, in any number of columns, and leaves its scores so.
         needs_covariance: Asks for `Documents.covariance`.
@@ -31,10 +31,12 @@ class Head(eqx.Module):
     tau: Float[Array, ""] | None = eqx.field(default=None, kw_only=True, converter=partial(hyperparameter, "tau"))
 
     predicts: ClassVar[str | None] = None
-    strength: ClassVar[float] = PLAIN.tau
+    strength: ClassVar[float] = 2.0
     raw_targets: ClassVar[bool] = False
     needs_covariance: ClassVar[bool] = False
     needs_bounds: ClassVar[bool] = False
+    # Whether a head that reads the bounds also learns how far to rely on them, so that they must be cross-fitted.
+    _learns_from_bounds: ClassVar[bool] = True
 
     @abc.abstractmethod
     def __call__(self, documents: Documents) -> Float[Array, "documents outputs"] | None: ...

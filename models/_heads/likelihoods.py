@@ -1,7 +1,6 @@
 """Likelihood heads: the responses of sLDA, and the category model of the scene model by maximum likelihood."""
 
 from functools import partial
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,8 +18,8 @@ from mmjax.models._heads.interface import Head
 class Likelihood(Head):
     """A generalised linear response whose weights η have the prior Normal(0, C)."""
 
-    C: Any = eqx.field(default=10.0, converter=partial(hyperparameter, "C"))
-    tau: Any = eqx.field(default=1.0, kw_only=True, converter=partial(hyperparameter, "tau"))
+    C: Float[Array, ""] = eqx.field(default=10.0, converter=partial(hyperparameter, "C"))
+    tau: Float[Array, ""] = eqx.field(default=1.0, kw_only=True, converter=partial(hyperparameter, "tau"))
 
     def _weights(self, documents: Documents, outputs: int) -> Weights:
         weights = numpyro.param("weights", documents._zero_weights(outputs, topics=not self.needs_bounds))
@@ -74,8 +73,10 @@ class GaussianResponse(Likelihood):
 class SceneLikelihood(Likelihood):
     """s ~ Categorical(softmax(θᵀf(g, s))). θ is fitted apart from the bounds, which join only the scores."""
 
+    C: Float[Array, ""] = eqx.field(default=100.0, converter=partial(hyperparameter, "C"))
+
     predicts = "labels"
-    needs_bounds = True
+    needs_bounds, _learns_from_bounds = True, False
 
     def __call__(self, documents: Documents) -> Float[Array, "documents classes"]:
         logits = documents._scores(self._weights(documents, documents.num_classes))

@@ -161,10 +161,10 @@ def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collect
         return annotations.read_voc(request, [path for path in _files(folder / "JPEGImages") if is_image(path)])
     is_named = split is not None and (folder / split).is_dir()
     root = folder / split if split is not None and is_named else folder
-    everything = list(_files(folder))
-    if kind != "texts" and yolo.is_yolo(folder, everything, images := list(filter(is_image, everything))):
-        return yolo.read_yolo(request, everything, images)
-    files = [path for path in everything if path.is_relative_to(root)]
+    files = list(_files(root))
+    if kind != "texts" and yolo.is_yolo(folder, [*files, *folder.iterdir()], list(filter(is_image, files))):
+        everything = files if root == folder else list(_files(folder))
+        return yolo.read_yolo(request, everything, list(filter(is_image, everything)))
     masks = _masks_beside(files)
     others = {*masks.values(), *(path for path in files if masks and path.name in KEY_FILES)}
     documents = _documents(root, [path for path in files if path not in others], kind, data_suffixes)

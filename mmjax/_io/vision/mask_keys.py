@@ -50,13 +50,13 @@ class Key(NamedTuple):
 
 def read_key(path: Path, encoding: Encoding = DETECTED) -> Key:
     """A name on each line, CVAT's `name:r,g,b::`, or Roboflow's `value, name`."""
-    lines = read_list(path, encoding=encoding)
     if path.suffix.lower() == ".csv":
         cells = list(csv.reader(read_list(path, verbatim=True, encoding=encoding), skipinitialspace=True))
         cells = cells[not cells[0][0].isdecimal() :]
         if not cells or any(len(row) != 2 or not row[0].isdecimal() for row in cells):
             raise InputError(f"{path} has other lines than a value and its name, such as `1, cat`. Correct them.")
         return Key.of({int(value): name.strip() for value, name in cells})
+    lines = read_list(path, encoding=encoding)
     if path.name == "labelmap.txt":
         lines = [line for line in lines if not line.startswith("#")]
         rows = [found for line in lines if (found := re.match(r"(.+?):\s*(\d+),\s*(\d+),\s*(\d+)", line))]
