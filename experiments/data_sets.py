@@ -70,8 +70,13 @@ def _by_file(pattern: str, labels: str | None = None, vocabulary: str | None = N
     return lambda data: (part(data, "train"), part(data, "test"))
 
 
-def _by_quarter(name: str, labels: str | None = None, **options: Any) -> Callable[[Path], tuple[Part, Part]]:
-    return lambda data: read(data / name, labels=labels and data / labels, **options).split(0.25)
+def _by_quarter(
+    name: str, labels: str | None = None, vocabulary: str | None = None, **options: Any
+) -> Callable[[Path], tuple[Part, Part]]:
+    def whole(data: Path) -> Part:
+        return read(data / name, labels=labels and data / labels, vocabulary=vocabulary and data / vocabulary, **options)
+
+    return lambda data: whole(data).split(0.25)
 
 
 _SETS: dict[str, Callable[[Path], tuple[Part, Part]]] = {
@@ -86,11 +91,16 @@ _SETS: dict[str, Callable[[Path], tuple[Part, Part]]] = {
     "emobank": _by_column("emobank.csv.gz"),
     "reuters": _by_column("reuters.csv.gz"),
     "corel5k": _by_file("corel5k/{}.svm"),
-    "poliblog": _by_quarter("poliblog/posts.ldac.gz", "poliblog/metadata.csv", label_column="rating"),
+    "ag-news": _by_column("ag-news.csv.gz"),
+    "poliblog": _by_quarter(
+        "poliblog/posts.ldac.gz", "poliblog/metadata.csv", "poliblog/vocabulary.txt", label_column="rating"
+    ),
     "pbmc": _by_quarter("pbmc/matrix.mtx.gz", "pbmc/cell-types.tsv"),
     "labelme-bow": _by_file("labelme-bow/{}-data.dat", "labelme-bow/{}-label.dat"),
 }
 NAMES = (*_SETS, "banking77-10", "banking77-rare")
+# Only its topics are judged: a passage's party is told by its president's habits, which any split would leak.
+_SETS["sotu"] = _by_quarter("texts/sotu.csv.gz", text_column="text", label_column="party")
 
 
 @functools.cache

@@ -21,7 +21,7 @@ _CHARACTERS_OF_TEXT = 1_000
 def audit(top: int, out: Path | None, **given: Any) -> None:
     """List the labels of DATA that may be wrong, then the rows most worth labelling, as CSV.
 
-    It takes the options of fit, and fits five times.
+    It takes the options of fit.
     """
     guard.claim(out)
     start_jax()
