@@ -74,7 +74,9 @@ def _by_quarter(
     name: str, labels: str | None = None, vocabulary: str | None = None, **options: Any
 ) -> Callable[[Path], tuple[Part, Part]]:
     def whole(data: Path) -> Part:
-        return read(data / name, labels=labels and data / labels, vocabulary=vocabulary and data / vocabulary, **options)
+        return read(
+            data / name, labels=labels and data / labels, vocabulary=vocabulary and data / vocabulary, **options
+        )
 
     return lambda data: whole(data).split(0.25)
 

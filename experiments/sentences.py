@@ -12,7 +12,7 @@ from mmjax._io.language import bert
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ENCODERS = dict.fromkeys(
-    ("banking77", "clinc150", "reviews", "sst5", "emobank", "banking77-10", "clinc150-10"), bert.MINILM
+    ("banking77", "clinc150", "reviews", "sst5", "emobank", "banking77-10", "clinc150-10", "ag-news"), bert.MINILM
 )
 ENCODERS |= dict.fromkeys(("chinese-reviews", "german-news"), MULTILINGUAL)
 _C_VALUES = (0.3, 3.0, 30.0, 300.0)

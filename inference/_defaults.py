@@ -119,9 +119,11 @@ def general_row(model: TopicModel) -> Settings:
 _FEWEST_TOPICS = 40
 # A strong tilt converges in a few iterations. Heads are most accurate after one step of inference, in which each word
 # is assigned by its own likelihood. Further steps make the mix sparser, which suits a reader.
-_SPARSE = Settings(alpha=2.0, tau=300.0, iterations=5, inner_steps=2, dual_steps=10, damping=0.3, gap=0.04)._replace(
+_SPARSE = Settings(alpha=2.0, tau=150.0, iterations=3, inner_steps=1, dual_steps=10, damping=0.3, gap=0.04)._replace(
     inference_steps=1, transform_steps=4, C_factors=(0.5, 4.0)
 )
+# The start has found the themes. Further iterations hardly lower the perplexity, and blur the lists of words.
+_SPARSE_WITHOUT_LABELS = Settings(iterations=3)
 _DENSE = Settings(gap=0.01, C_factors=_SPARSE.C_factors)
 # All pseudo-counts together, as a share of the weighted tokens.
 _SPARSE_SMOOTHING = 0.6
@@ -138,11 +140,14 @@ def _topics_for_words(num_classes: int, num_tags: int) -> int:
 def _row_for_words(model: TopicModel, view: View) -> Settings:
     totals, preparation, row = view.totals, view.preparation, general_row(model)
     tokens = totals.documents * preparation.length
+    tokens_per_entry = tokens / (model.num_topics * (totals.frequencies > 0).sum())
     if model._responses():
-        sparse = _SPARSE._replace(
-            smoothing=_SPARSE_SMOOTHING * tokens / (model.num_topics * (totals.frequencies > 0).sum())
-        )
+        sparse = _SPARSE._replace(smoothing=_SPARSE_SMOOTHING * tokens_per_entry)
         row = either(preparation.is_tfidf, sparse, _DENSE._replace(alpha=_DENSE_ALPHA * preparation.length))
+    else:
+        row = either(
+            preparation.is_tfidf, _SPARSE_WITHOUT_LABELS._replace(smoothing=_SPARSE_SMOOTHING * tokens_per_entry), row
+        )
     continues = (tokens >= _REPEATS_TO_CONTINUE_GUIDES * totals.frequencies.sum()) & (preparation.is_tfidf == 0)
     return row._replace(topic_scale=None, continues_guides=continues, novelty_weights=_NOVELTY_OF_WORDS)
 

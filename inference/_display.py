@@ -28,6 +28,7 @@ _SMOOTHING_OF_AN_UNUSED_TOPIC = 0.95
 # The smoothing that suits a classifier would give a fifth of a real topic to words that it never has.
 _REAL_SMOOTHING = 0.05
 _WORDS_TO_SHOW = 10_000
+_POWER_OF_MIXES = 3
 
 Known = Bool[Array, "words"]
 Mixes = Float[Array, "documents topics"]
@@ -60,6 +61,16 @@ class Display:
     ) -> Float[Array, "topics words"]:
         """Those distributions, counted on the training documents."""
         raise NotImplementedError
+
+    def document_shares(self, batch: Batch, mixes: Mixes, num_words: int) -> Float[Array, "topics words"]:
+        """The share of each topic's documents that have each word. Those with much of the topic count far more.
+
+        Words that are ranked by this are common in the same documents, and so read as one theme.
+        """
+        weights = batch.weight[:, None] * mixes**_POWER_OF_MIXES
+        words = batch.unweighted(self.view.recipe.name).spellings().restricted(jnp.ones(num_words, bool))
+        sums, sizes = batch.total((words.with_counts(jnp.sign(words.counts)).transposed_dot(weights), weights.sum(0)))
+        return (sums / (sizes + 1e-30)).T.astype(jnp.float16)
 
     def for_sampling(self) -> Emission:
         """The emission that draws tokens from `topic_matrix`."""

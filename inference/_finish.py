@@ -63,13 +63,13 @@ def label_free(task: Task, method: Method, state: State) -> Seen:
     return infer(task.program, state.shared.params, task.batch, method.inference_steps, how=how).seen()
 
 
-def real_topics(task: Task, params: Sites, topics: Array, *, views: tuple[str, ...]) -> dict[str, Array]:
-    return {
-        name: display_of(task.program.view(name)).real_topics(
-            params, task.batch, topics, task.preparation.views[name], task.totals[name]
-        )
-        for name in views
-    }
+def real_topics(task: Task, params: Sites, topics: Array, *, views: tuple[str, ...]) -> dict[str, dict[str, Array]]:
+    real, shares = {}, {}
+    for name in views:
+        display = display_of(task.program.view(name))
+        real[name] = display.real_topics(params, task.batch, topics, task.preparation.views[name], task.totals[name])
+        shares[name] = display.document_shares(task.batch, topics, real[name].shape[1])
+    return {"real_topics": real, "document_shares": shares}
 
 
 def tag_calibration(task: Task, method: Method, result: Result, seen: Seen) -> dict[str, Any]:

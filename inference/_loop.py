@@ -12,7 +12,7 @@ from mmjax._loops import select
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.interface import Method
-from mmjax.inference._seeding import seeded
+from mmjax.inference._start.parameters import first_params
 from mmjax.inference._state import Earlier, History, Local, Shared, State, Task, all_finite
 from mmjax.inference._tracing import Sites
 
@@ -34,7 +34,9 @@ def init(task: Task, method: Method, key_data: UInt[Array, "2"], earlier: Earlie
     program, model, batch = task.program, task.model, task.batch
     seed_key, param_key, *head_keys = jax.random.split(from_key_data(key_data, "start"), 2 + len(model.heads))
     params = tracing.params_of(program.trace({}, param_key))
-    params = method.warmed_up(task, seeded(task, params, seed_key)) if earlier is None else params | earlier.params
+    params = (
+        method.warmed_up(task, first_params(task, params, seed_key)) if earlier is None else params | earlier.params
+    )
     guide = {} if program.recipe.mix == "other" else program.mix(params, batch.covariates).start(batch.lengths)
     topics, bounds = jnp.zeros((len(batch), model.num_topics)), jnp.zeros((len(batch), program.num_categories))
     scaling = heads.topic_scaling(topics, task, root=False)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.data import Data
-from mmjax._data.module import Module
+from mmjax._data.module import Module, replaced
 from mmjax._data.places import BY_PLACE
 from mmjax._data.views import ONLY, site_name
 from mmjax.inference import _em as em
@@ -90,12 +91,14 @@ class Result(Module):
 
     Attributes:
         real_topics: For each view whose β is over weighted words, the topics' distributions over the real ones.
+        document_shares: For those views, the share of each topic's documents that have each word.
         chosen: The values that were not given.
         transform_steps: Those behind the mixes that users read, as `inference_steps` are behind what heads see.
         inverse_temperature: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
         tag_cut: The log-odds of a tag whose score is 0.
         usual_coverage: The share of a new document's tokens that are known, if it is like the training documents.
         uncovered: With latent labels, the topics of themes that no class covers.
+        merged: If the user has merged topics, the number under which each topic is shown. Inference never reads it.
     """
 
     model: TopicModel
@@ -114,6 +117,7 @@ class Result(Module):
     unrolled_steps: int = eqx.field(static=True)
     recipe: Recipe = eqx.field(static=True)
     real_topics: dict[str, Float[Array, "topics words"]] = eqx.field(default_factory=dict)
+    document_shares: dict[str, Float[Array, "topics words"]] = eqx.field(default_factory=dict)
     chosen: dict[str, Any] = eqx.field(default_factory=dict)
     place_scaling: Scaling | None = None
     inverse_temperature: Float[Array, ""] | None = None
@@ -123,6 +127,33 @@ class Result(Module):
     usual_coverage: Float[Array, ""] | None = None
     novelty: NoveltyScale | None = None
     uncovered: Bool[Array, "topics"] | None = None
+    merged: tuple[int, ...] = eqx.field(static=True, default=())
+
+    @property
+    def shown_as(self) -> tuple[int, ...]:
+        return self.merged or tuple(range(self.model.num_topics))
+
+    @property
+    def num_shown_topics(self) -> int:
+        return max(self.shown_as) + 1
+
+    def unmerged(self) -> "Result":
+        return replaced(self, merged=()) if self.merged else self
+
+    def summed(self, by_topic: Any) -> Any:
+        """Along the last axis, over the topics that are shown as one."""
+        return (
+            by_topic @ np.eye(self.num_shown_topics, dtype=np.float32)[list(self.merged)] if self.merged else by_topic
+        )
+
+    def averaged(self, by_topic: Any) -> Any:
+        """Likewise, weighted by the topics' sizes."""
+        return self.summed(by_topic * self.unmerged().topic_sizes()) / self.topic_sizes() if self.merged else by_topic
+
+    def topic_sizes(self) -> Any:
+        """About each shown topic's share of the training documents."""
+        sizes = self.topic_scaling.mean.clip(1e-6) ** (1 + self.model.refit)
+        return self.summed(sizes / sizes.sum())
 
     @property
     def program(self) -> Program:
@@ -158,6 +189,7 @@ class Result(Module):
             params=dict(renamed(self.params.items())),
             recipe=dataclasses.replace(old, views=(alone,), shapes=renamed(old.shapes), sites=renamed(old.sites)),
             real_topics={ONLY: self.real_topics[name]} if name in self.real_topics else {},
+            document_shares={ONLY: self.document_shares[name]} if name in self.document_shares else {},
             novelty=self.novelty if len(old.views) == 1 else None,
         )
 

@@ -140,9 +140,7 @@ class CompiledLoop:
             for name, view in task.program.views.items()
             if display_of(view).needs_real_topics(task.batch.views[name], task.preparation.views[name])
         ):
-            found["real_topics"] = real_topics(
-                task, found["params"], held_out.seen.topics, devices=devices, views=views
-            )
+            found |= real_topics(task, found["params"], held_out.seen.topics, devices=devices, views=views)
         if ending.calibrates:
             scores = best.scores, best.new_scores, solved.scores
             found |= calibration(

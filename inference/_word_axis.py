@@ -59,5 +59,8 @@ def moved_result(result: Result, view: str, move: Move) -> Result:
         params=moved_params(result.program, view, result.params, move),
         heads=heads,
         real_topics=real,
+        document_shares={
+            name: move(own, 1, 0) if name == view else own for name, own in result.document_shares.items()
+        },
         recipe=result.recipe.with_view(view, segments=(len(moved.known_words),)),
     )

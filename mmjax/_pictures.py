@@ -66,6 +66,7 @@ def patch_topics(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarra
         logs = _SHARPNESS * encoder.directions(photo) @ np.asarray(fitted.topic_word)[:, -encoder.codebook.shape[1] :].T
     else:
         logs = token_likelihoods(result.without_heads(), Bag(in_bytes(encoder.directions(photo))))
+        logs = np.log(result.averaged(special.softmax(logs, 1)) + 1e-30)
     return special.softmax(logs + np.log(mix + 1e-6), 1)
 
 

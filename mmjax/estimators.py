@@ -117,6 +117,9 @@ class _TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             if "_sample" in state:
                 X, y, keys = state["_sample"]
                 state["_sample"] = X, y, np.ones(len(y)), keys
+        if stored["version"] <= 3 and self._response is None and state.get("weighting") is None:
+            # LDA then took counts as they are, and `partial_fit` must go on in the same tokens.
+            state["weighting"] = "none"
         if state.get("_sample") is not None:
             # Pickles up to version 3 may have their sample. It serves this process, and is never pickled again.
             *rows, keys = state["_sample"]

@@ -10,7 +10,8 @@ from mmjax import _pictures
 from mmjax._errors import InputError
 from mmjax._figures import BLUE, heat_map, panels, picture_grid, plain
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.topics import top_word_ids, word_probabilities
+from mmjax._fitted.topics import word_probabilities
+from mmjax._fitted.word_lists import top_word_ids
 
 __all__ = [
     "confusion",
@@ -54,9 +55,13 @@ def words(fitted: Fitted, count: int = 8, ranking: str = "plain") -> Figure:
     return figure
 
 
+def _names(fitted: Fitted) -> list[str]:
+    return list(map(fitted._topic_title, range(fitted.num_topics)))
+
+
 def _titles(fitted: Fitted) -> list[str]:
     """Each topic's number, and the class that it speaks for most."""
-    titles = (f"topic {fitted._topic_title(topic)}" for topic in range(fitted.model.num_topics))
+    titles = (f"topic {name}" for name in _names(fitted))
     return [
         f"{title}: {names[0]}" if names else title for title, names in zip(titles, fitted._speaks_for(), strict=True)
     ]
@@ -81,7 +86,7 @@ def topic_weights(fitted: Fitted, response: str | None = None) -> Figure:
     """Which topics speak for (red) and against (blue) which class or tag."""
     response = fitted._response(response)
     weights, rows = fitted.topic_weights(response), fitted._scoring(response).noun
-    return heat_map(weights, fitted._shown(response), range(weights.shape[1]), (rows, "topic", "weight"), signed=True)
+    return heat_map(weights, fitted._shown(response), _names(fitted), (rows, "topic", "weight"), signed=True)
 
 
 def confusion(fitted: Fitted, data: Any) -> Figure:
@@ -99,7 +104,7 @@ def confusion(fitted: Fitted, data: Any) -> Figure:
 def correlations(fitted: Fitted, data: Any = None) -> Figure:
     """`Fitted.topic_correlations`, without the diagonal."""
     values = fitted.topic_correlations(data)
-    topics = range(len(values))
+    topics = _names(fitted)
     return heat_map(values * (1 - np.eye(len(values))), topics, topics, ("topic", "topic", "correlation"), signed=True)
 
 
@@ -119,7 +124,7 @@ def topic_maps(fitted: Fitted, data: Any, count: int = 6) -> Figure:
     corpus = fitted._data_set(data)[:count]
     items, mixes = _pictures.photographs(fitted, corpus)[1], np.asarray(fitted.transform(corpus))
     maps = [(item, _pictures.main_topic_map(fitted, corpus, row, mixes[row])) for row, item in enumerate(items)]
-    return _overlays(maps, [f"topic {topic}" for topic in range(fitted.model.num_topics)])
+    return _overlays(maps, [f"topic {name}" for name in _names(fitted)])
 
 
 def regions(fitted: Fitted, data: Any, count: int = 6) -> Figure:

@@ -124,7 +124,7 @@ class Words(Emission):
         smoothing: A pseudo-count for every word in every topic.
         weighting: The scale of a word's site. "none" is its count c, as in the papers. "length" scales all documents
             to one length, and "tfidf" takes √c · idf before that. "auto" is "tfidf" on sparse data, else "length".
-            Default: "auto" in a model that predicts, and "none" in one that does not.
+            Default: "auto", unless the likelihood of a subclass reads the counts.
     """
 
     smoothing: Float[Array, ""]

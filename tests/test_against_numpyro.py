@@ -49,7 +49,7 @@ COMBINATIONS = [
     ("normal", "regions", "softmax+gaussian"),
     ("categories", "regions", "scene+tags+epsilon"),
     ("categories", "regions", "mle+gaussian"),
-    ("categories", "vectors", "scene+tags+epsilon"),
+    ("categories", "vectors", "scene+epsilon"),
 ]
 
 

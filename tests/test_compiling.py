@@ -87,7 +87,6 @@ def test_each_program_is_compiled_once_and_stays_small(name, monkeypatch, compil
     monkeypatch.setattr(_compiling.Stage, "executable", measured)
     corpus = made.regions() if name == "Scene" else made.corpus(layout="sparse")
     mmjax.fit(getattr(mmjax, name)(7), corpus, iterations=2).predict(corpus)
-    print(sizes)
     assert sizes.keys() == MOST_OPERATIONS[name].keys()
     assert {stage: size for stage, size in sizes.items() if size > MOST_OPERATIONS[name][stage]} == {}
     assert [stage for stage in sizes if compiled.count(stage) != 1] == []

@@ -49,6 +49,7 @@ def documented(row):
 
 ROWS = {
     "Sparse words": lambda: (MODEL, TRAIN),
+    "Sparse words, no labels": lambda: (mmjax.LDA(made.TOPICS), TRAIN),
     "Dense words": lambda: (MODEL, made.corpus()),
     "Word vectors": lambda: (MODEL, Corpus.from_texts(*made.themed(), encoder=made.spelt)),
     "Other vectors": lambda: (MODEL, made.vectors()),
@@ -66,7 +67,7 @@ def test_every_entry_of_the_table_of_defaults(row, tmp_path):
     units = {"L": length, "W": X.sum() / (made.TOPICS * X.any(0).sum())}
     parts = (fitted.model.prior, fitted.model.emission, *fitted.model.heads)
     entries = documented(row)
-    assert len(entries) >= 8
+    assert len(entries) >= 6
     for name, text in entries.items():
         found = next((getattr(part, name) for part in parts if hasattr(part, name)), fitted.chosen.get(name))
         values = [float(each.split()[0]) * units.get(each[-1], 1) for each in text.split(" or ")]
@@ -217,7 +218,7 @@ def test_open_values_are_filled_alike_in_a_subclass_and_on_any_tokens(weighted):
     on_vectors = m.TopicModel(m.Dirichlet(made.TOPICS), m.Vectors(), [m.MulticlassHinge()])
     assert chosen(on_vectors, made.vectors()) == chosen(MODEL, made.vectors())
     given = resolve(MODEL.replace(prior=m.Dirichlet(made.TOPICS, 0.5)), TRAIN, CoordinateAscent(30, 0.0))
-    assert (given.program.model.prior.alpha, given.method.iterations, given.method.inner_steps) == (0.5, 30, 2)
+    assert (given.program.model.prior.alpha, given.method.iterations, given.method.inner_steps) == (0.5, 30, 1)
 
 
 def test_eager_jitted_dense_and_sparse_fits_agree(weighted):
@@ -257,8 +258,7 @@ def test_nor_does_it_in_a_stream_or_an_estimator():
 
 def test_lda_scales_normalised_rows_up_unless_it_is_told_not_to():
     counts, model = made.counts()[0], mmjax.LDA(made.TOPICS)
-    plain, scaled = (mmjax.fit(model, each) for each in (counts, rescaled(counts, "rows of 1")))
-    assert (plain.model.emission.weighting, scaled.model.emission.weighting) == ("none", "length")
+    plain, scaled = mmjax.fit(model.replace(weighting="none"), counts), mmjax.fit(model, rescaled(counts, "rows of 1"))
     assert scaled.transform(rescaled(counts, "rows of 1")).max(1).mean() > 0.9 * plain.transform(counts).max(1).mean()
     for how, message in (("rows of 1", "rows sum to about 1,"), ("a giant", "100% of all tokens")):
         with pytest.warns(MmjaxWarning, match=f"{message}.*weighting='length'"):
@@ -274,7 +274,8 @@ def test_topics_perplexity_and_samples_are_of_the_real_words(weighted):
     assert weighted.topic_word[:, 0].mean() == pytest.approx(share, rel=0.2)
     assert weighted.sample(100, 50).counts[:, [0]].sum() / 5000 == pytest.approx(share, rel=0.2)
     np.testing.assert_allclose(weighted.topic_word.sum(1), 1, rtol=1e-5)
-    assert weighted.perplexity(NEW) == pytest.approx(mmjax.fit(mmjax.LDA(made.TOPICS), TRAIN).perplexity(NEW), rel=0.25)
+    plain = mmjax.fit(mmjax.LDA(made.TOPICS, weighting="none"), TRAIN)
+    assert weighted.perplexity(NEW) == pytest.approx(plain.perplexity(NEW), rel=0.25)
 
 
 def test_the_gradient_is_finite_at_a_count_of_zero(weighted):

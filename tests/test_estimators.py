@@ -20,17 +20,24 @@ pytestmark = pytest.mark.filterwarnings("ignore::mmjax.MmjaxWarning")
 SMALL = {"num_topics": 4, "iterations": 6, "random_state": 0}
 SEEDED_BY_ROW = dict.fromkeys(
     ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
-    "Repeated rows draw other seeds for the topics than one row with a weight does.",
+    "Repeated rows draw other random numbers for the start than one row with a weight does.",
 )
+NEGATIVE = "It passes negative values, whatever the positive_only tag says."
 EXCEPTIONS = {
     MMLDAClassifier: dict.fromkeys(
         ["check_class_weight_classifiers", "check_decision_proba_consistency"],
-        "It passes negative values, whatever the positive_only tag says.",
+        NEGATIVE,
     ),
     MMLDATagger: dict.fromkeys(
-        ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
-        "It expects one column of predictions, and a tagger gives one for each tag.",
-    ),
+        [
+            *(f"check_classifiers_{name}" for name in ("one_label", "classes", "train", "regression_target")),
+            *(f"check_estimator_sparse_{name}" for name in ("array", "matrix")),
+            "check_estimators_partial_fit_n_features",
+            "check_n_features_in_after_fitting",
+        ],
+        "It expects classes and one column of predictions, and a tagger gives one for each tag.",
+    )
+    | {"check_decision_proba_consistency": NEGATIVE},
 }
 
 

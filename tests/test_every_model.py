@@ -73,18 +73,12 @@ def test_awkward_counts(cli, name):
     write_counts("test", 1, made.WORDS + 5)
     fit = cli("fit", "train.svm", "--tags", "train.tags", "--model", name, "--topics", made.TOPICS, "--out", "m")
     assert fit.stderr.count("1 of the documents have no known words") == 1
-    # Only a model that takes counts as they are is ruled by the giant document.
-    assert (
-        fit.stderr.count("Warning") - (1 if "regression" in name else 2)
-        == fit.stderr.count("will rule the topics")
-        == (name in ("lda", "ctm"))
-    )
+    assert fit.stderr.count("Warning") == 1
     assert "Ignored 5 distinct words" in cli("predict", "m", "test.svm").stderr
     mixes, scores = use_every_command(cli, name, ["test.svm"], 90, ["--tags", "test.tags"])
     if "ctm" not in name:
         np.testing.assert_allclose(mixes[0], 1 / made.TOPICS, rtol=1e-5)
-    # The long document takes over the topics, so little is asked of the scores.
-    floors = {"accuracy": 0.4, "micro_f1": 0.4, "r2": 0.2}
+    floors = {"accuracy": 0.7, "micro_f1": 0.7, "r2": 0.5}
     passes = {key: scores[key] > floors[key] for key in scores.keys() & floors}
     if "perplexity" in scores:
         passes["perplexity"] = scores["perplexity"] < 0.9 * unigram_perplexity("train.svm", "test.svm")

@@ -16,6 +16,7 @@ from scipy import optimize, special
 import mmjax
 from mmjax import InputError, MmjaxWarning
 from mmjax import models as m
+from mmjax._training.resolve import resolve
 from mmjax.inference import CoordinateAscent
 from mmjax.inference._reading.reading import read_program
 from mmjax.models._linalg import cholesky, invert_lower
@@ -79,7 +80,7 @@ def test_a_changed_program_changes_the_fit_and_survives_storage(name, own_fit, t
 @pytest.mark.parametrize("name", ["model", "log_likelihood", "counts", "concentration"])
 def test_prediction_infers_under_the_program_that_was_trained(name, own_fit):
     fitted, counts = own_fit(name), TEST.counts.toarray()
-    beta, alpha = np.float64(fitted.params["beta_0"]), np.full(K, 0.5)
+    beta, alpha = np.float64(fitted.params["beta_0"]), np.full(K, float(fitted.model.prior.alpha))
     log_likelihood = {
         "counts": np.log(beta.T) / np.sqrt(counts.clip(1))[..., None],
         "concentration": np.log(beta.T),
@@ -298,7 +299,7 @@ def test_what_cannot_be_honoured_is_refused_with_the_site_and_the_remedy(own, re
 
 def test_a_subclass_that_changes_nothing_keeps_every_closed_form():
     same = mmjax.TopicModel(part(m.LogisticNormal)(K), part(m.Words)())
-    assert read_program(same, {"": (30,)}, 0).recipe == read_program(mmjax.CTM(K), {"": (30,)}, 0).recipe
+    assert resolve(same, TRAIN).program.recipe == resolve(mmjax.CTM(K), TRAIN).program.recipe
 
 
 def test_a_prior_that_reads_covariates_needs_them():

@@ -13,7 +13,7 @@ from sklearn import metrics as theirs
 
 import mmjax
 from mmjax import metrics
-from mmjax._fitted.topics import split_tokens
+from mmjax._fitted.perplexity import split_tokens
 from mmjax._training.splits import held_out
 from tests import made
 

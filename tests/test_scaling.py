@@ -160,7 +160,7 @@ def test_a_checkpoint_from_other_code_is_set_aside_with_a_notice(corpus, tmp_pat
 
         return mmjax.TopicModel(type("Own", (mmjax.models.Dirichlet,), {"model": model})(made.TOPICS))
 
-    def interrupt(task, method, state, *_):
+    def interrupt(loop, task, method, state, *_):
         if isinstance(state.shared.iteration, jax.Array):
             raise KeyboardInterrupt
 

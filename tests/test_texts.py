@@ -117,7 +117,7 @@ def test_any_sequence_of_strings(reader, kind):
 def test_one_text_a_missing_text_and_a_mistyped_path(reader, fitted):
     assert reader.predict(NEW[1]).tolist() == reader.predict(NEW)[1:2].tolist()
     np.testing.assert_allclose(reader.transform([None, NEW[0], float("nan")])[[0, 2]], 1 / made.TOPICS, rtol=1e-5)
-    with pytest.raises(InputError, match="no file or folder"):
+    with pytest.raises(InputError, match="may be a text or a path"):
         reader.predict("tets.csv")
     with pytest.raises(InputError, match="trained on counts"):
         fitted.predict(NEW)
@@ -268,6 +268,6 @@ def test_stop_words_pass_through_the_tokeniser(write):
     table = write("t.csv", "text\nSend the e-mail in Oct. from New York\nnew mail\n")
     corpus = mmjax.read(table, stop_words=write("stop.txt", "Oct.\ne-mail\nNew York\nthe\n"))
     words = [[corpus.vocabulary[word] for word in row.nonzero()[0]] for row in corpus.counts.toarray()]
-    assert words == [["from", "in", "send"], ["mail", "new"]]
+    assert words == [["from", "in", "send"], ["mail"]]
     english = mmjax.Corpus.from_texts(["It's Anna's, isn't it? We can't say"], stop_words="en")
     assert english.vocabulary == ("?", "anna's", "say")

@@ -185,11 +185,11 @@ def test_sky_that_always_comes_with_a_thing_is_background_by_its_place():
     assert (np.array(fitted.annotate(corpus)) == np.array([*"abc", "background"])[kinds.clip(max=3)]).mean() > 0.98
 
 
-def test_peaks_let_one_token_decide():
+def test_peaks_let_a_few_tokens_decide():
     def corpus(seed):
         generator, labels = np.random.default_rng(seed), np.arange(120) % 2
         values = np.eye(8)[generator.integers(0, 4, (120, 64))] + 0.1 * generator.normal(size=(120, 64, 8))
-        values[:, 0] = np.eye(8)[4 + labels]
+        values[:, :3] = np.eye(8)[4 + labels, None]
         return Corpus.from_vectors(values, labels)
 
     fitted = mmjax.fit(mmjax.MMLDA(100, places="peaks"), corpus(0))
@@ -285,7 +285,7 @@ def test_on_vectors_the_scene_hinge_sees_the_objects_unless_told_otherwise(photo
     assert resolved(mmjax.Scene()) == (60, True)
     assert resolved(mmjax.Scene(), many) == (80, True)
     assert resolved(mmjax.Scene(60, sees_topics=False), many) == (60, False)
-    assert resolved(mmjax.Scene(heads=[mmjax.models.SceneHinge()])) == (60, False)
+    assert resolved(mmjax.Scene(heads=[mmjax.models.SceneHinge(sees_topics=False)])) == (60, False)
     assert resolved(mmjax.Scene(), made.regions()) == (60, False)
     margins = [
         mmjax.Trainer(mmjax.Scene(4, **given), train)._plan.model.heads[0].margin for given in ({}, {"margin": 256})

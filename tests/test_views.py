@@ -116,7 +116,7 @@ def test_joining_and_selecting_lose_nothing(seed, size, layout):
         (lambda: Corpus.join(a=made.corpus(), b=made.corpus(60)), r"\[60, 90\] documents"),
         (lambda: Corpus.join(a=made.corpus(), b=made.corpus()[::-1]), "different labels"),
         (lambda: Corpus.join(a=TRAIN), "corpus of one view"),
-        (lambda: mmjax.fit(mmjax.TopicModel(), TRAIN), "a mapping with an emission for each"),
+        (lambda: mmjax.fit(mmjax.TopicModel(None, {"words": m.Words()}), TRAIN), "a mapping with an emission for each"),
         (lambda: mmjax.fit(mmjax.TopicModel(None, {"words": m.Words(), "patches": m.Words()}), TRAIN), "view patches"),
         (lambda: mmjax.fit(MODEL, TRAIN, method="collapsed"), "one view of words"),
         (lambda: mmjax.fit_stream(MODEL, [TRAIN]), "one view"),

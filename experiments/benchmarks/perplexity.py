@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import mmjax
 from experiments.benchmarks.contenders import ALPHA, TOPICS, scored_rows
 from experiments.common import matrices, warm_time
-from mmjax._fitted.topics import perplexity_of, split_tokens
+from mmjax._fitted.perplexity import perplexity_of, split_tokens
 
 _FOLD_IN_STEPS = 40
 

@@ -8,7 +8,7 @@ from mmjax._data.blocks import DenseBlocks
 from mmjax._data.views import main_view
 from mmjax.inference._batch import LatentLabels
 from mmjax.inference._latent.labels import label_guide
-from mmjax.inference._latent.summaries import SUMMARIES, Centred
+from mmjax.inference._latent.summaries import Centred, summaries_of
 from mmjax.inference._latent.themes import MOST_THEMES, themes
 from mmjax.inference._state import Guesses, Task
 
@@ -20,11 +20,7 @@ def guessed_labels(
 ) -> Guesses:
     """`seeds` are in the tokens of the main view."""
     program, batch, matches = task.program, task.batch, None
-    views = {
-        view.name: SUMMARIES[view.kind].of_view(batch, view.name, task.totals[view.name])
-        for view in program.recipe.views
-        if view.kind in SUMMARIES
-    }
+    views = summaries_of(batch, task.totals)
     if seeds is not None:
         matches = views[main_view(program.views)].matches(seeds, task.preparation.main)
         matches *= (batch.mean(matches**2) + 1e-12) ** -0.5

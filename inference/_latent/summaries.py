@@ -12,9 +12,8 @@ from mmjax._cpu_forms import column_sums
 from mmjax._data.blocks import Blocks, DenseBlocks
 from mmjax._data.vectors import VectorBlocks, unit
 from mmjax.inference._batch import Batch
-from mmjax.inference._tokens.interface import TokenKind, ViewPreparation
-from mmjax.inference._tokens.vectors import VectorKind
-from mmjax.inference._tokens.words import LOWEST_PROBABILITY, WordKind
+from mmjax.inference._tokens.interface import ViewPreparation
+from mmjax.inference._tokens.words import LOWEST_PROBABILITY
 from mmjax.models._weighting import WordTotals, unit_histogram
 
 Scores = Float[Array, "documents columns"]
@@ -24,6 +23,8 @@ _PART_OF_INTERCEPT = 0.5
 _RIDGE_STEPS, _RIDGE_TOLERANCE = 20, 0.03
 # The share of a class's word distribution that comes from all documents.
 _MIXTURE_SMOOTHING = 0.3
+# A word that every text has gets an idf of 1. With most of that taken off, stop words form no clusters.
+_IDF_TO_DROP = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,8 @@ class WordSummaries(Centred):
 
     @classmethod
     def of_view(cls, batch: Batch, name: str, totals: WordTotals) -> Self:
-        return cls.of(unit_histogram(batch.unweighted(name), totals.idf()), batch)
+        idf = totals.idf() - _IDF_TO_DROP * totals.is_sparse()
+        return cls.of(unit_histogram(batch.unweighted(name), idf), batch)
 
     def matches(self, seed_words: Float[Array, "width groups"], preparation: ViewPreparation) -> Scores:
         return self.dot(seed_words)
@@ -85,8 +87,21 @@ class VectorSummaries(Centred):
 
 
 Summaries = WordSummaries | VectorSummaries
-# The kinds of token that can have latent labels and seed words.
-SUMMARIES: dict[type[TokenKind], type[Summaries]] = {WordKind: WordSummaries, VectorKind: VectorSummaries}
+# By `Blocks.kind`. These can have latent labels and seed words, and start from clusters.
+SUMMARIES: dict[str, type[Summaries]] = {"words": WordSummaries, "vectors": VectorSummaries}
+
+
+def summaries_of(batch: Batch, totals: dict[str, WordTotals]) -> dict[str, Summaries]:
+    """Of each view that has them."""
+    kinds = {name: SUMMARIES.get(blocks.kind) for name, blocks in batch.views.items()}
+    return {name: kind.of_view(batch, name, totals[name]) for name, kind in kinds.items() if kind}
+
+
+def tag_summaries(batch: Batch) -> Centred:
+    """Each document's tags, weighted as words are."""
+    tags = (batch.tags > 0).astype(float)
+    rows = unit(tags * (1 - jnp.log(batch.mean(tags, "tags") + 1e-6)))
+    return Centred.of(DenseBlocks(batch.views.document, batch.by_block(rows), rows.shape[1]), batch)
 
 
 def standardised(scores: Scores, batch: Batch) -> Scores:

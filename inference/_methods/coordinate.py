@@ -13,7 +13,7 @@ from mmjax._errors import InputError
 from mmjax._loops import select
 from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
-from mmjax.inference._defaults import Settings
+from mmjax.inference._defaults import Settings, general_row
 from mmjax.inference._gradient_step import ascend, start_ascent
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.cross_fitting import cross_fitted_bounds
@@ -131,7 +131,9 @@ class CoordinateAscent(Method):
     learning_rate: Number = number_field("learning_rate")
 
     def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
-        return row
+        """A row's few iterations are enough where the start is nearly the end, which holds only of β."""
+        has_far_to_go = program.recipe.learned or (program.recipe.prior_params and not program.model._responses())
+        return row._replace(iterations=general_row(program.model).iterations) if has_far_to_go else row
 
     def check(self, program: Program, views: Views) -> None:
         require_local_updates(self, program)

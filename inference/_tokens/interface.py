@@ -13,13 +13,15 @@ from jaxtyping import Array, Bool, Float
 from mmjax._data.views import site_name
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
-from mmjax.inference._tokens.seeds import document_weights
 from mmjax.inference._tokens.updates import Assignments, DensityUpdates, TokenUpdates
 from mmjax.inference._tracing import Sites
 from mmjax.models import Emission
 from mmjax.models._program import in_view
 from mmjax.models._tokens import Tokens
 from mmjax.models._weighting import Weighting
+
+# Gives each document's weight in each of the corpus's clusters, of which there are as many as topics.
+Clusters = Callable[[], Float[Array, "documents topics"]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,12 +104,12 @@ class TokenKind(eqx.Module):
         tokens = self.tokens(batch)
         return self.statistics(tokens, tokens.counts[..., None] * weights[tokens.document, None])
 
-    def start(self, batch: Batch, key: Array) -> tuple[Any, Assignments]:
+    def start(self, batch: Batch, clusters: Clusters, key: Array) -> tuple[Any, Assignments]:
         """This shard's statistics for the first topics, and the assignments that they come from.
 
         Only topics without a closed form read the assignments, and otherwise compiled code drops them.
         """
-        tokens, weights = self.tokens(batch), document_weights(batch, self.num_topics, key)
+        tokens, weights = self.tokens(batch), clusters()
         return self.sums(batch, weights), tokens.counts[..., None] * weights[tokens.document, None]
 
     def updates(self, params: Sites) -> TokenUpdates:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from mmjax.inference._batch import Batch
-from mmjax.inference._tokens.interface import TokenKind, kind_of
+from mmjax.inference._tokens.interface import Clusters, TokenKind, kind_of
 from mmjax.inference._tokens.seeds import candidates, random_shares
 from mmjax.inference._tokens.updates import Assignments, LinearUpdates, TokenUpdates, value_sums
 from mmjax.inference._tokens.vectors import best_directions
@@ -38,7 +38,7 @@ class RegionKind(TokenKind):
             best_topics(statistics[:size], self.emission.smoothing, known[:size], self._vocabularies()) if size else {}
         )
 
-    def start(self, batch: Batch, key: Array) -> tuple[Array, Assignments]:
+    def start(self, batch: Batch, clusters: Clusters, key: Array) -> tuple[Array, Assignments]:
         """A few random regions for each topic: of its own object, if it has one."""
         blocks, num_topics = self.blocks(batch), self.num_topics
         uniform = batch.uniform(key, (blocks.inner_size(), num_topics))

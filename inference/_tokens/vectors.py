@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from mmjax._data.vectors import unit
 from mmjax.inference._batch import Batch
-from mmjax.inference._tokens.interface import TokenKind, kind_of
+from mmjax.inference._tokens.interface import Clusters, TokenKind, kind_of
 from mmjax.inference._tokens.seeds import candidates
 from mmjax.inference._tokens.updates import Assignments, LinearUpdates, TokenUpdates, value_sums
 from mmjax.inference._tracing import Sites
@@ -67,9 +67,13 @@ class VectorKind(TokenKind):
     def sums(self, batch: Batch, weights: Float[Array, "documents topics"]) -> Directions:
         return self.blocks(batch).means(of_directions=True).T @ weights
 
-    def start(self, batch: Batch, key: Array) -> tuple[Directions, Assignments]:
-        """Each topic starts at one token's direction. Tokens have objects only where topics are tied to tags."""
+    def start(self, batch: Batch, clusters: Clusters, key: Array) -> tuple[Directions, Assignments]:
+        """A text has one theme, so word vectors start from clusters. A picture has several things, so each topic starts
+        at one token's direction. Tokens have objects only where topics are tied to tags.
+        """
         blocks, tokens = self.blocks(batch), self.tokens(batch)
+        if blocks.has_spellings() and not blocks.has_objects():
+            return super().start(batch, clusters, key)
         owners = tag_owners(batch.tags.shape[1], self.num_topics, self.emission) if blocks.has_objects() else None
         seeds = random_tokens(batch, blocks, candidates(batch, self.num_topics), key, owners)
         weights = (tokens.counts * batch.weight[tokens.document, None])[..., None]

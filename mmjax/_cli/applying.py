@@ -70,7 +70,7 @@ def prediction_rows(
     responses = fitted.model._responses() or ["topics"]
     columns: dict[str, Any] = {"input": corpus.names}
     for response in responses:
-        scores = measured[response]
+        scores = fitted._result.summed(measured[response]) if response == "topics" else measured[response]
         names = range(scores.shape[1]) if response == "topics" else fitted._names(response)
         singular, order = response[:-1], np.argsort(-scores, axis=1, kind="stable")
         if response == "targets":
@@ -89,12 +89,14 @@ def prediction_rows(
         columns |= {
             f"{prefix}{name}": column for name, column in zip(fitted._names(response), probabilities, strict=True)
         }
+    if "topic" in columns and fitted.topic_names:
+        columns["topic_name"] = [fitted.topic_names[topic] for topic in columns["topic"]]
     if fitted.class_names:
         titles = dict(zip(fitted.classes, fitted._shown("labels"), strict=True))
         columns["label_name"] = [titles[label] for label in columns["label"]]
     if abstain is not None:
         columns["novelty"] = (found := novelty.novelty(fitted._result, corpus, measured)).tolist()
         are_declined = novelty.are_declined(found, abstain)
-        for name in columns.keys() & {"label", "label_name", "tags", "target", "topic"}:
+        for name in columns.keys() & {"label", "label_name", "tags", "target", "topic", "topic_name"}:
             columns[name] = novelty.declining(columns[name], are_declined)
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

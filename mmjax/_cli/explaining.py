@@ -24,13 +24,13 @@ def _about_documents(fitted: Fitted, corpus: Corpus) -> Iterator[dict[str, Any]]
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _listed(words: list[WordEvidence]) -> str:
-    ways = ("" if word.topic is None else f", topic {word.topic}" for word in words)
+def _listed(fitted: Fitted, words: list[WordEvidence]) -> str:
+    ways = ("" if word.topic is None else f", topic {fitted._topic_title(word.topic)}" for word in words)
     return "; ".join(f"{word.word} ({word.margin:+.2f}{way})" for word, way in zip(words, ways, strict=True))
 
 
 def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json: bool) -> Iterator[dict[str, Any]]:
-    top_words, names = fitted._words_shown(3), fitted.topic_names or (None,) * fitted.model.num_topics
+    top_words, names = fitted._words_shown(3), fitted.topic_names or (None,) * fitted.num_topics
 
     def row(name: str, document: dict[str, Any], why: Explanation) -> dict[str, Any]:
         about = {"input": name, "prediction": why.prediction, "rival": why.rival, "margin": why.margin}
@@ -71,7 +71,7 @@ def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json:
             about
             | shares
             | {"main_topics": "; ".join(titles)}
-            | {side: _listed(found) for side, found in sides.items()}
+            | {side: _listed(fitted, found) for side, found in sides.items()}
             | document
         )
 

@@ -3,11 +3,13 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +18,7 @@ import click
 from mmjax._cli.guard import outputs, picture_format
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_WIDTH = 110
 
 
 def _cell(value: Any) -> Any:
@@ -60,11 +63,14 @@ def printable(text: Any) -> str:
     return "".join(character if character.isprintable() else "\ufffd" for character in str(text))
 
 
-def print_table(rows: list[list[Any]]) -> None:
+def print_table(rows: list[list[Any]], below: Sequence[Sequence[str]] = ()) -> None:
+    """`below` has texts to indent under each row."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
+    for row, texts in itertools.zip_longest(cells, below, fillvalue=()):
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        for text in texts:
+            click.echo(textwrap.fill(printable(text), _WIDTH, initial_indent="    > ", subsequent_indent="      "))
 
 
 def print_scores(scores: dict[str, Any]) -> None:

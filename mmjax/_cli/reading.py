@@ -36,18 +36,25 @@ from mmjax._errors import InputError
     show_default=True,
     help="Typical documents of --data for each topic.",
 )
+@click.option(
+    "--stability", is_flag=True, help="Fit three times more on --data, and add how surely each topic returns."
+)
 @options.as_json
-def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None, as_json: bool, **given: Any) -> None:
+def topics(
+    model: Path, top: int, ranking: str, typical: int, stability: bool, plot: Path | None, as_json: bool, **given: Any
+) -> None:
     """List each topic's top words, and what it speaks for."""
+    if stability and not given["data"]:
+        raise InputError("--stability fits the model again. Give its training data with --data.")
     start_jax()
     from mmjax._cli import applying
-    from mmjax._data.texts import excerpt
+    from mmjax._data.texts import TYPICAL_LENGTH, excerpt
 
     guard.claim(picture=plot)
     fitted = applying.load_model(model, given)
-    corpus = applying.read_whole(fitted, given) if given["data"] else None
+    corpus = applying.read_whole(fitted, given, "training" if stability else "applying") if given["data"] else None
     guard.check()
-    columns: dict[str, Any] = {"topic": range(fitted.model.num_topics)}
+    columns: dict[str, Any] = {"topic": range(fitted.num_topics)}
     has_words = fitted._has_words
     if fitted.topic_names:
         columns["name"] = [name or "" for name in fitted.topic_names]
@@ -55,6 +62,8 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
         columns["share"] = fitted.transform(corpus).mean(0).tolist()
     if corpus is not None and has_words:
         columns["npmi"] = fitted.coherence(corpus, ranking=ranking).tolist()
+    if stability:
+        columns["stability"] = fitted.stability(corpus).tolist()
     if fitted.classes or fitted.tag_names:
         columns["speaks_for"] = fitted._speaks_for()
     if uncovered := fitted.uncovered_topics:
@@ -62,13 +71,13 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     if has_words:
         columns["words"] = fitted.top_words(top, ranking)
     if corpus is not None and typical:
-        shown = [excerpt(text, 200 if as_json else 60) for text in corpus.texts] if corpus.texts else corpus.names
+        shown = [excerpt(text, TYPICAL_LENGTH) for text in corpus.texts] if corpus.texts else corpus.names
         columns["typical"] = [[shown[row] for row in rows] for rows in fitted.typical_documents(corpus, typical)]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if not as_json:
         rows = [rows[topic] for topic in fitted.topic_order()]
-        if unused := fitted.model.num_topics - len(rows):
-            say(f"Training left {unused} of the {fitted.model.num_topics} topics unused. They are not shown.")
+        if unused := fitted.num_topics - len(rows):
+            say(f"Training left {unused} of the {fitted.num_topics} topics unused. They are not shown.")
     if plot is not None:
         from mmjax import plots
 
@@ -81,7 +90,9 @@ def topics(model: Path, top: int, ranking: str, typical: int, plot: Path | None,
     if as_json:
         output.print_json(rows)
     else:
-        output.print_table([list(columns), *([_shown(value) for value in row.values()] for row in rows)])
+        # A text is too long for a column, so it stands below its topic.
+        below: list[list[str]] = [row.pop("typical", []) if corpus is not None and corpus.texts else [] for row in rows]
+        output.print_table([list(rows[0]), *([_shown(value) for value in row.values()] for row in rows)], [[], *below])
 
 
 def _shown(value: Any) -> str:
@@ -141,6 +152,19 @@ def report(model: Path, out: Path, **given: Any) -> None:
     say(f"Wrote {out}.")
 
 
+def _merged(fitted: Any, merges: tuple[str, ...]) -> Any:
+    # Each topic's number before the command, by one of the model's own topics that it stands for.
+    members = {str(shown): topic for topic, shown in enumerate(fitted._result.shown_as)}
+    for text in merges:
+        listed, has_name, title = text.partition("=")
+        numbers = [number.strip() for number in listed.split(",")]
+        if not members.keys() >= set(numbers):
+            raise InputError(f"--merge {text}: give topics from 0 to {len(members) - 1}, as in --merge 3,7=health.")
+        now = [fitted._result.shown_as[members[number]] for number in numbers]
+        fitted = fitted.merged(now, title if has_name else None)
+    return fitted
+
+
 def _names(pairs: tuple[str, ...], file: Path | None, flag: str) -> list[Any]:
     from mmjax._io.text import read_list
 
@@ -153,6 +177,7 @@ def _names(pairs: tuple[str, ...], file: Path | None, flag: str) -> list[Any]:
 @options.model_file
 @click.option("--topic", multiple=True, metavar="NUMBER=NAME", help="Name one topic. An empty name removes it.")
 @click.option("--class", "class_", multiple=True, metavar="LABEL=NAME", help="Name one class.")
+@click.option("--merge", multiple=True, metavar="3,7[=NAME]", help="Show these topics as one. Later ones move up.")
 @click.option("--topics", "topic_file", type=PATH, help="A file with each topic's name on a line.")
 @click.option("--classes", "class_file", type=PATH, help="Likewise for the classes, in the order of their labels.")
 @click.option("--out", type=PATH, help="Write the named model here. Default: in its place.")
@@ -160,13 +185,19 @@ def name(
     model: Path,
     topic: tuple[str, ...],
     class_: tuple[str, ...],
+    merge: tuple[str, ...],
     topic_file: Path | None,
     class_file: Path | None,
     out: Path | None,
 ) -> None:
-    """Give names to topics and classes, for the other commands to show."""
-    if not (topic or class_ or topic_file or class_file):
-        raise InputError("No name was given. Give --topic 3=sport, --class 1=spam, or a file of names.")
+    """Name topics and classes, and merge topics, for the other commands to show.
+
+    Every number is the one that the topic had before this command.
+    """
+    if not (topic or class_ or merge or topic_file or class_file):
+        raise InputError(
+            "No name was given. Give --topic 3=sport, --class 1=spam, --merge 3,7=health, or a file of names."
+        )
     start_jax()
     from mmjax._cli import applying
 
@@ -179,5 +210,5 @@ def name(
         _names(topic, topic_file, "--topic"), _names(class_, class_file, "--class"), strict=True
     ):
         fitted = fitted.with_names(topics, classes)
-    guard.save(fitted, out or model)
+    guard.save(_merged(fitted, merge), out or model)
     say(f"Wrote {out or model}.")

@@ -65,7 +65,7 @@ def training_options(as_lists: bool) -> options.Decorator:
         click.option(
             "--weighting",
             type=click.Choice(["auto", "tfidf", "length", "none"]),
-            help="How words are weighted; none is the papers' way. Default: auto, and none without labels.",
+            help="How words are weighted; none is the papers' way. Default: auto.",
         ),
         click.option("--learn-alpha", is_flag=True, default=None, help="Estimate alpha by Newton's method."),
         click.option(
@@ -220,7 +220,9 @@ def sweep(folds: float | None, seeds: int, out: Path | None, plot: Path | None, 
     how = {"key": given["seed"], "method": given["method"], "iterations": given["iterations"]}
     result = mmjax.sweep(model, corpus, grid, folds=folds, seeds=seeds, refit=out is not None, **how)
     output.write_csv(result.table, None)
-    say(f"Best: {_describe(result.best_setting)}")
+    if len(result.ties) > 1:
+        say(f"No setting leads by more than the spread: {'; '.join(map(_describe, result.ties))}.")
+    say(f"{'Chose' if len(result.ties) > 1 else 'Best:'} {_describe(result.best_setting)}")
     if plot is not None:
         output.write_figure(result.plot(), plot)
     if out is not None and result.best is not None:

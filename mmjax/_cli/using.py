@@ -86,7 +86,7 @@ def transform(model: Path, out: Path | None, **given: Any) -> None:
     if out is not None and out.suffix.lower() == ".npy":
         _save_array([mix for _, mix in mixes], out)
     else:
-        columns = ["input", *(f"topic_{topic}" for topic in range(fitted.model.num_topics))]
+        columns = ["input", *fitted._topic_columns()]
         output.write_csv((dict(zip(columns, [name, *mix.tolist()], strict=True)) for name, mix in mixes), out)
 
 

@@ -57,7 +57,10 @@ class Labels(Response):
     """An index into the classes, or -1."""
 
     names_field = "classes"
-    remedy = "Give a label file, a sub-folder for each class, a category column, or --label-column."
+    remedy = (
+        "Give a label file, a sub-folder for each class, a category column, or --label-column. Without labels, find "
+        "topics with --model lda, or name the classes with --seed-words."
+    )
 
     def encode(self, given: Any, size: int) -> tuple[np.ndarray, Names]:
         return encode_labels(given, size)

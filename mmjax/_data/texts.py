@@ -41,6 +41,8 @@ _ENOUGH_TEXTS = 100
 _WORDS_IN_SHORT_TEXTS = 40
 _STEM_LENGTH = 4
 _TEXTS_TO_MEASURE = 1_000
+# So many characters of a topic's typical document are shown: a few sentences.
+TYPICAL_LENGTH = 400
 
 
 def as_texts(texts: Any) -> list[str]:

@@ -95,11 +95,17 @@ class Tokeniser:
             phrases[words[0]].append(words)
         return dict(phrases)
 
+    def is_stop_word(self, word: str) -> bool:
+        """Also with a clitic, as in it's."""
+        return word in self.stop_words or (
+            "'" in word and any(word.removesuffix(end) in self.stop_words for end in _CLITICS)
+        )
+
     def _are_kept(self, words: list[str]) -> list[bool]:
-        kept = [word not in self.stop_words for word in words]
-        for place, word in enumerate(() if self.keeps_words_whole else words):
-            if "'" in word and not self.stop_words.isdisjoint(word.removesuffix(end) for end in _CLITICS):
-                kept[place] = False
+        if self.keeps_words_whole:
+            return [word not in self.stop_words for word in words]
+        kept = [not self.is_stop_word(word) for word in words]
+        for place, word in enumerate(words):
             for phrase in self._stop_phrases.get(word, ()):
                 if words[place : place + len(phrase)] == phrase:
                     kept[place : place + len(phrase)] = [False] * len(phrase)
@@ -162,6 +168,21 @@ def plain_words(text: str) -> list[str]:
     return [run or word for run, word in found]
 
 
+def is_fragment(token: str) -> bool:
+    """Whether it is a stem, or a piece of a run of characters with its edge or its punctuation."""
+    has_punctuation = not token.isascii() and _compiled(_UNSPACED).search(token) and _compiled(r"\p{P}").search(token)
+    return token.endswith(STEM_MARK) or token != bare(token) or bool(has_punctuation)
+
+
+def units(token: str) -> list[str]:
+    """A token's words, or its characters in a script without spaces."""
+    return (
+        _compiled(_CHARACTER).findall(token)
+        if not token.isascii() and _compiled(_RUN).fullmatch(token)
+        else token.split()
+    )
+
+
 def word_spans(text: str) -> list[Span]:
     """Of every word, and of every other character but spaces."""
     return [each.span() for each in _compiled(rf"{_PIECE}(?:['’]{_PIECE})*|(?!\s)\X").finditer(text)]
@@ -172,9 +193,10 @@ def bare(token: str) -> str:
 
 
 def share_a_word(token: str, other: str, stem_length: int) -> bool:
-    """Or in a script without spaces, whether one is part of the other."""
+    """Or in a script without spaces, whether one is part of the other or overlaps it by two characters."""
     if _compiled(_RUN).match(first := bare(token)):
-        return first in (second := bare(other)) or second in first
+        pairs = [set(itertools.pairwise(units(each))) for each in (first, bare(other))]
+        return first in bare(other) or bare(other) in first or not pairs[0].isdisjoint(pairs[1])
     words, others = token.split(), other.split()
     stems = [{stem(word, stem_length) for word in each} if stem_length else set() for each in (words, others)]
     return bool(set(words) & set(others)) or token in stems[1] or other in stems[0]

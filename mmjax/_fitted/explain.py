@@ -82,6 +82,20 @@ class Explanation:
         parts = (np.reshape(list(self.places.values()), (-1, len(self.topics))) * self._is_there)[:, topic]
         return list(self.places)[parts.argmax()] if parts.max(initial=0) > 0 else None
 
+    def _merged(self, result: Result) -> "Explanation":
+        def shown(word: WordEvidence) -> WordEvidence:
+            return word if word.topic is None else word._replace(topic=result.shown_as[word.topic])
+
+        return dataclasses.replace(
+            self,
+            topics=result.summed(self.topics),
+            mix=result.summed(self.mix),
+            words=tuple(map(shown, self.words)),
+            places={name: result.summed(parts) for name, parts in self.places.items()},
+            _is_evidence=result.summed(self._is_evidence) > 0,
+            _is_there=result.summed(self._is_there) > 0 if self.places else True,
+        )
+
     def words_for(self, count: int = 5) -> list[WordEvidence]:
         return [word for word in self.words[:count] if word.margin > 0]
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mmjax._arguments import as_key
+import mmjax
+from mmjax._arguments import as_key, key_data, positive_integer
 from mmjax._data.arrays import is_traced
 from mmjax._data.collection import Collection
 from mmjax._data.columns import Columns, as_frame, is_missing, other_than_numbers
@@ -27,16 +28,19 @@ from mmjax._data.recoding import with_truth
 from mmjax._data.responses import RESPONSES
 from mmjax._data.texts import as_texts
 from mmjax._data.views import ONLY, main_view, site_name
-from mmjax._errors import InputError
-from mmjax._fitted import inferring, scoring
+from mmjax._errors import InputError, silenced
+from mmjax._fitted import inferring, merging, scoring, stability, word_lists
 from mmjax._fitted import novelty as _novelty
 from mmjax._fitted import topics as _topics
 from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
 from mmjax._fitted.annotation import Annotator
 from mmjax._fitted.baseline import Baseline
+from mmjax._fitted.coherence import npmi, shown_counts
 from mmjax._fitted.explain import Explanation, explain
 from mmjax._fitted.inputs import count_trained_on, inputs_for, warn_of_empty, warn_of_scale
+from mmjax._fitted.ldavis import ldavis
 from mmjax._fitted.names import Names, renamed
+from mmjax._fitted.perplexity import completion_perplexity, has_perplexity
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._io.language.encoder import VectorEncoder
@@ -97,12 +101,17 @@ class Fitted(Module):
 
     def __repr__(self) -> str:
         model = self.model
-        return f"Fitted({type(model).__name__}, {model.num_topics} topics, features={list(model.features or ())})"
+        return f"Fitted({type(model).__name__}, {self.num_topics} topics, features={list(model.features or ())})"
 
     @property
     def model(self) -> TopicModel:
         """The model as it was trained, with its defaults and feature blocks resolved."""
         return self._result.model
+
+    @property
+    def num_topics(self) -> int:
+        """The number of topics that are shown, which `merged` lowers."""
+        return self._result.num_shown_topics
 
     @property
     def vocabulary(self) -> tuple[str, ...] | None:
@@ -204,7 +213,7 @@ class Fitted(Module):
 
     def transform(self, data: Any) -> Float[Array, "documents topics"]:
         """Each document's topic mix: the mean z̄ of its tokens' assignments."""
-        return self._measure(self._corpus(data), settled=True)["topics"]
+        return self._result.summed(self._measure(self._corpus(data), settled=True)["topics"])
 
     def variational_params(self, data: Any) -> dict[str, Array]:
         """The guide's parameters for each document, such as "gamma". A prior per category gives them an axis for it.
@@ -225,7 +234,9 @@ class Fitted(Module):
             abstain: Gives None where the novelty is above 1 less this, and so for this share of ordinary documents.
         """
         responses = self.model._responses()
-        decide = self._scoring(responses[0]).predict if responses else lambda mixes: mixes.argmax(-1)
+        decide = (
+            self._scoring(responses[0]).predict if responses else lambda mixes: self._result.summed(mixes).argmax(-1)
+        )
         if abstain is None:
             return decide(self._measure(self._corpus(data))[(*responses, "topics")[0]])
         scores, novelty = self._scores_and_novelty(data)
@@ -246,7 +257,11 @@ class Fitted(Module):
     @property
     def uncovered_topics(self) -> list[int]:
         """The topics of unlabelled training documents that fit none of the classes."""
-        return [] if self._result.uncovered is None else np.flatnonzero(self._result.uncovered).tolist()
+        return (
+            []
+            if self._result.uncovered is None
+            else np.flatnonzero(self._result.summed(self._result.uncovered)).tolist()
+        )
 
     def predict_proba(self, data: Any, response: str | None = None) -> Float[Array, "documents outputs"]:
         """The probability of each of `classes`, or of each of `tag_names` apart. It can be traced."""
@@ -300,7 +315,7 @@ class Fitted(Module):
         if self._annotator is not None and has_masks:
             scores |= self._annotator.evaluate(*self._to_annotate(corpus))
         main = self._result.program.view()
-        if not responses and _topics.has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
+        if not responses and has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
             scores["perplexity"] = self.perplexity(corpus)
         trained_on = count_trained_on(corpus, self._trained_on, is_scored)
         return scores if trained_on is None else scores | {"trained_on": trained_on}
@@ -317,11 +332,11 @@ class Fitted(Module):
         """Each topic's top words, or their ids where there is no vocabulary.
 
         Args:
-            ranking: "plain" for the most probable, or "distinctive" for those that set it apart from the others.
-                A topic that training left unused has no distinctive words.
+            ranking: "plain" for the most probable, or "distinctive" for those that set it apart from the others,
+                without stop words, numbers and stems. A topic that training left unused has no distinctive words.
         """
         own = self.view(view)
-        ids = _topics.top_word_ids(own._result, count, ranking, own._coding).tolist()
+        ids = word_lists.top_word_ids(own._result, count, ranking, own._coding).tolist()
         if ranking == "distinctive":
             ids = [[] if unused else row for row, unused in zip(ids, _topics.unused_topics(own._result), strict=True)]
         return own._as_words(ids)
@@ -338,13 +353,12 @@ class Fitted(Module):
         return [int(topic) for topic in order if not is_unused[topic] or is_unused.all()]
 
     def _are_shown_last(self) -> np.ndarray:
-        result = self.view()._result
-        return _topics.are_function_words(result, self.vocabulary) | _topics.are_repeats(result)
+        return word_lists.are_listed_last(self.view()._result, self.vocabulary)
 
     def likely_words(self, data: Any, count: int = 5, *, view: str | None = None) -> list[list[Any]]:
         """Each document's most probable words, given its topic mix. `data` need not have that view."""
-        own, mixes = self.view(view), np.asarray(self.transform(data))
-        return own._as_words(_topics.likely_word_ids(own._result, mixes, count))
+        own, mixes = self.view(view), np.asarray(self._unmerged().transform(data))
+        return own._as_words(_topics.likely_word_ids(own._result.unmerged(), mixes, count))
 
     def _as_words(self, ids: list[list[int]]) -> list[list[Any]]:
         vocabulary = self.vocabulary
@@ -360,9 +374,46 @@ class Fitted(Module):
 
         Each argument is a name for all, in order, or a dict for some: by a topic's number, or by a class's label.
         """
-        topic_names = renamed(self.topic_names, topics, range(self.model.num_topics), "topics")
+        topic_names = renamed(self.topic_names, topics, range(self.num_topics), "topics")
         class_names = renamed(self.class_names, classes, self.classes, "classes")
         return dataclasses.replace(self, topic_names=topic_names, class_names=class_names)
+
+    def merged(self, topics: Iterable[int], name: str | None = None) -> "Fitted":
+        """A copy that shows these topics as one, under the first one's number. Later topics move up.
+
+        Their shares add up, and their words and weights are averaged by their sizes. Predictions stay the same.
+        """
+        result, names = merging.merged(self._result, self.topic_names, topics, name)
+        return dataclasses.replace(self, _result=result, topic_names=names)
+
+    def _unmerged(self) -> "Fitted":
+        return (
+            dataclasses.replace(self, _result=self._result.unmerged(), topic_names=()) if self._result.merged else self
+        )
+
+    def stability(self, data: Any, runs: int = 3, key: Array | int | None = None) -> Float[np.ndarray, "topics"]:
+        """From 0 to 1: the mean share of each topic's ten distinctive words that come back in other fits.
+
+        Each of the `runs` fits this model to a random four fifths of `data`, with a key of its own. For topics without
+        words, the correlation of their shares of the documents stands in.
+        """
+        corpus, own, found = self._data_set(data, "training"), self._unmerged(), []
+        generator, weights = np.random.default_rng(key_data(key)), 1 if corpus.weights is None else corpus.weights
+        for _ in range(positive_integer("runs", runs)):
+            part = corpus.with_weights(weights * (generator.permutation(len(corpus)) % 5 < 4).astype(np.float32))
+            with silenced():
+                other = mmjax.fit(self.model.replace(calibrate=False), part, int(generator.integers(2**31)))
+                found.append(own._likeness(other, corpus))
+        return self._result.averaged(np.mean(found, 0))
+
+    def _likeness(self, other: "Fitted", corpus: Corpus) -> Float[np.ndarray, "topics"]:
+        if self._has_words:
+            return stability.matched(
+                stability.shared_words(*(each._words_shown(stability.WORDS) for each in (self, other)))
+            )
+        return stability.matched(
+            stability.correlated_mixes(*(np.asarray(each.transform(corpus)) for each in (self, other)))
+        )
 
     def topic_weights(self, response: str | None = None) -> Float[np.ndarray, "outputs topics"]:
         """How strongly each topic speaks for each class, each tag or the target."""
@@ -377,18 +428,19 @@ class Fitted(Module):
 
     def perplexity(self, data: Any, seed: int = 0) -> float:
         """Held-out perplexity by document completion: half of each document's words predict the other half."""
-        return _topics.completion_perplexity(*self._alone(self._corpus(data, "scoring")), seed)
+        return completion_perplexity(*self._alone(self._corpus(data, "scoring")), seed)
 
     def coherence(self, data: Any, count: int = 10, ranking: str = "plain") -> Float[np.ndarray, "topics"]:
         """The mean NPMI of each topic's top words, by their co-occurrence in the documents of `data`."""
         result, corpus = self._alone(self._data_set(data))
-        ids = _topics.top_word_ids(result, count, ranking, self._coding)
-        return _topics.npmi(ids, _topics.shown_counts(corpus, self.vocabulary, int(ids.max()) + 1))
+        ids = word_lists.top_word_ids(result, count, ranking, self._coding)
+        return npmi(ids, shown_counts(corpus, self.vocabulary, int(ids.max()) + 1))
 
     def explain(self, data: Any, response: str | None = None) -> list[Explanation]:
         """Why each document got its prediction: each block's, topic's and word's part of the margin."""
         response, corpus = self._response(response), self._corpus(data)
-        return explain(self._result, self._scoring(response), dict(self._codings), corpus, self._measure)
+        found = explain(self._result.unmerged(), self._scoring(response), dict(self._codings), corpus, self._measure)
+        return [why._merged(self._result) for why in found] if self._result.merged else found
 
     def sample(
         self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
@@ -402,7 +454,7 @@ class Fitted(Module):
         """The model and `data` prepared for pyLDAvis. `options` go to `pyLDAvis.prepare`."""
         corpus = self._data_set(data)
         result, alone = self._alone(corpus)
-        return _topics.ldavis(result, self.vocabulary, alone, self.transform(corpus), options)
+        return ldavis(result, self.vocabulary, alone, self.transform(corpus), options)
 
     def warm_up(self, example: Any) -> None:
         """Compiles `predict`, `predict_proba`, `decision_function` and `novelty` for batches of any size.
@@ -488,7 +540,7 @@ class Fitted(Module):
 
     def _words_shown(self, count: int) -> list[list[Any]]:
         """What the commands and the report show of each topic. Vectors have no words."""
-        return self.top_words(count, "distinctive") if self._has_words else [[]] * self.model.num_topics
+        return self.top_words(count, "distinctive") if self._has_words else [[]] * self.num_topics
 
     @property
     def _has_words(self) -> bool:
@@ -497,6 +549,9 @@ class Fitted(Module):
     def _topic_title(self, topic: int) -> str:
         name = self.topic_names[topic] if self.topic_names else None
         return f"{topic} {name}" if name else str(topic)
+
+    def _topic_columns(self) -> list[str]:
+        return [f"topic_{self._topic_title(topic).replace(' ', '_', 1)}" for topic in range(self.num_topics)]
 
     def _with_truth(self, corpus: Corpus, truth: Any) -> Corpus:
         return corpus if truth is None else with_truth(corpus, self._response(None), truth, self.classes)
@@ -511,7 +566,7 @@ class Fitted(Module):
 
     def _speaks_for(self) -> list[list[Label]]:
         """For each topic, the few classes and tags with the largest weights on it."""
-        names: list[list[Label]] = [[] for _ in range(self.model.num_topics)]
+        names: list[list[Label]] = [[] for _ in range(self.num_topics)]
         for response in self.model._responses():
             weights = _topics.topic_weights(self._result, response) if self._scoring(response).noun else None
             if weights is None:

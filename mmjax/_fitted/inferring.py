@@ -70,7 +70,9 @@ def _for_inference(result: Result, settled: bool) -> Result:
         model=loop_model(result.model, result.preparation.views),
         **for_the_host,
         chosen={},
+        merged=(),
         real_topics={},
+        document_shares={},
         inference_steps=result.transform_steps if settled else result.inference_steps,
         transform_steps=None,
     )

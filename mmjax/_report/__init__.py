@@ -72,13 +72,14 @@ def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
     has_correlations = "covariance" in fitted.params and model.num_topics <= _MOST_CORRELATED_TOPICS
     return {
         "model": type(model).__name__,
-        "num_topics": model.num_topics,
+        "num_topics": fitted.num_topics,
         "features": model.features,
         "ending": _ENDINGS[fitted.status],
         "documents": len(corpus),
         "has_vocabulary": fitted.vocabulary is not None,
         "shares": verdict.decision_shares(fitted, corpus) if model._responses() else {},
         "topics": cards,
+        "quality": None if model._responses() else topics.quality(cards),
         "spoken_for": sorted({name for card in cards for name in card["speaks_for"]}, key=str.casefold),
         "history": plots.history(fitted),
         "correlations": plots.correlations(fitted) if has_correlations else None,

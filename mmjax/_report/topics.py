@@ -6,12 +6,14 @@ import numpy as np
 
 from mmjax import _pictures
 from mmjax._data.corpus import Corpus
-from mmjax._data.texts import excerpt
+from mmjax._data.texts import TYPICAL_LENGTH, excerpt
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.topics import typical_rows
 
 _TYPICAL_TEXTS = 2
 _SAMPLE_PHOTOGRAPHS = 8
+# From about this NPMI, a list of words from longer texts reads as one theme.
+_COHERENT = 0.1
 # These keep the page under 10 MB.
 _MOST_TOPICS, _MOST_PHOTOGRAPHS, _PHOTOGRAPH_SIDE = 300, 600, 150
 
@@ -31,6 +33,8 @@ def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photograp
     topics = sorted(fitted.topic_order(), key=lambda topic: (topic not in uncovered, is_last[topic], -shares[topic]))
     topics = topics[:_MOST_TOPICS]
     texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
+    has_lists = fitted._has_words and not has_photographs and min(len(words[topic]) for topic in topics) > 1
+    coherences = fitted.coherence(corpus, ranking="distinctive") if has_lists else None
     photographs = {}
     if has_photographs:
         count = min(3, _MOST_PHOTOGRAPHS // len(topics))
@@ -40,14 +44,32 @@ def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photograp
             "number": topic,
             "name": fitted.topic_names[topic] if fitted.topic_names else None,
             "share": float(shares[topic]),
+            "coherence": None if coherences is None else float(coherences[topic]),
             "words": [] if has_photographs else words[topic],
             "photographs": photographs.get(topic, []),
             "speaks_for": speaks_for[topic],
             "is_uncovered": topic in uncovered,
-            "typical": [excerpt(texts[row], 160) for row in typical[topic]] if texts else [],
+            "typical": [excerpt(texts[row], TYPICAL_LENGTH) for row in typical[topic]] if texts else [],
         }
         for topic in topics
     ]
+
+
+def quality(cards: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """How well the listed topics hang together, and how little they repeat each other."""
+    if cards[0]["coherence"] is None:
+        return None
+    coherences, words = (
+        np.array([card["coherence"] for card in cards]),
+        [word for card in cards for word in card["words"]],
+    )
+    return {
+        "coherence": coherences.mean(),
+        "coherent": int((coherences >= _COHERENT).sum()),
+        "least": _COHERENT,
+        "different": len(set(words)) / len(words),
+        "weakest": [cards[place]["number"] for place in np.argsort(coherences)[:3] if coherences[place] < _COHERENT],
+    }
 
 
 def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str, Any]:

@@ -184,7 +184,13 @@ def _from_version_3(stored: Description) -> Description:
         return own | {"encoder": encoder | {"arguments": encoder["arguments"] | {"counts_pieces": True}}}
 
     codings = {name: coding(own) for name, own in stored["codings"].items()}
-    return stored | {"codings": codings, "columns": stored["columns"] | {"reads_raw": False}}
+    views = {name: own | {"document_shares": None} for name, own in stored["views"].items()}
+    return stored | {
+        "codings": codings,
+        "views": views,
+        "merged": (),
+        "columns": stored["columns"] | {"reads_raw": False},
+    }
 
 
 def migrated(stored: Description, version: int) -> Description:

@@ -64,6 +64,7 @@ def _view(result: Result, recipe: ViewRecipe) -> Description:
         "weighting": _weighting(preparation.weighting),
         "centre": preparation.centre,
         "real_topics": result.real_topics.get(recipe.name),
+        "document_shares": result.document_shares.get(recipe.name),
     }
 
 
@@ -98,6 +99,7 @@ def describe(result: Result) -> Description:
         },
         "novelty": novelty and {"mean": novelty.mean, "weights": novelty.weights, "shares": novelty.shares},
         "uncovered": result.uncovered,
+        "merged": result.merged,
         "scalings": {
             "topics": _scaling(result.topic_scaling),
             "features": {name: _scaling(scaling) for name, scaling in preparation.features.items()},
@@ -208,15 +210,19 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         )
         for name, own in stored["views"].items()
     }
+
+    def of_views(entry: str) -> dict[str, Any]:
+        return {name: own[entry] for name, own in stored["views"].items() if own[entry] is not None}
+
     return Result(
         model=model,
-        real_topics={
-            name: own["real_topics"] for name, own in stored["views"].items() if own["real_topics"] is not None
-        },
+        real_topics=of_views("real_topics"),
+        document_shares=of_views("document_shares"),
         chosen=stored["chosen"],
         **stored["probabilities"],
         novelty=stored["novelty"] and NoveltyScale(**stored["novelty"]),
         uncovered=stored["uncovered"],
+        merged=stored["merged"],
         preparation=Preparation(views, features, stored["idf"], Scaling(**scalings["targets"])),
         params=params,
         heads=heads,

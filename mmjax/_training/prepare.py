@@ -155,8 +155,10 @@ def blocks_at_once(program: Program, views: Views, num_shards: int) -> int:
 def unknowns_of(resolved: Resolved, padding: Padding, has_all_documents: bool = True) -> Unknowns:
     program, corpus, model = resolved.program, resolved.corpus, resolved.program.model
     # A prior per category has its own posterior over the labels.
-    can_infer = any(view.kind in SUMMARIES for view in program.recipe.views) and not model.prior.has_categories
-    if model.seed_words and not (can_infer and program.recipe.view().kind in SUMMARIES):
+    can_infer = (
+        any(view.blocks.kind in SUMMARIES for view in resolved.views.values()) and not model.prior.has_categories
+    )
+    if model.seed_words and not (can_infer and resolved.data.blocks.kind in SUMMARIES):
         raise InputError(f"{type(model).__name__} cannot use seed words on these tokens. Leave them out.")
 
     def has_all_masks(name: str) -> bool:

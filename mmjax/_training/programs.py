@@ -28,7 +28,7 @@ from mmjax.inference._heads import solving as heads
 from mmjax.inference._loop_model import loop_model
 from mmjax.inference._predict import Inferred, Result
 from mmjax.inference._programs import bound_programs, category_bounds
-from mmjax.inference._seeding import seeded
+from mmjax.inference._start.parameters import first_params
 from mmjax.inference._state import Guesses, Task
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, TopicModel
@@ -43,7 +43,7 @@ def _in_corpus_order(data: Data, size: int) -> Data:
 @Stage
 def _at_the_start(task: Task, raw_key: Array) -> tuple[Sites, Array]:
     program, (key, param_key) = task.program, jax.random.split(from_key_data(raw_key, "start"))
-    params = seeded(task, tracing.params_of(program.trace({}, param_key)), key)
+    params = first_params(task, tracing.params_of(program.trace({}, param_key)), key)
     return params, category_bounds(program, params, task.batch, program.unrolled_steps)
 
 
@@ -107,8 +107,10 @@ def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
 def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
     """The NumPyro model and guide on this corpus. They take no arguments, and suit `SVI` and `Predictive`.
 
-    A model's topics start from random seeds. A fitted model's parameters start where it ended, and its guide's at
-    what it infers for these documents. Each token's topic is summed out. The sites "mean_assignment" and, for a head
+    A model's topics start as in a fit with the key 0. A fitted model's parameters start where it ended, and its guide's
+    at what it infers for these documents.
+
+    Each token's topic is summed out. The sites "mean_assignment" and, for a head
     that predicts labels, "labels/scores" record z̄ and the scores. Under a prior per category, "bounds"
     records each document's bound under each category, which is inferred anew at the parameters' values.
     Where a model has latent labels, "labels/guide" records q(y), by which each head's factor is weighted.

@@ -34,8 +34,6 @@ from mmjax.models._parts import field_names, updated
 from mmjax.models._weighting import AddUp, Weighting, WordTotals
 
 _FEW_CLASSES = 10
-# True counts have at least 1 token for each distinct word of a document.
-_TOKENS_PER_WORD_IF_SCALED_DOWN = 0.5
 
 
 class MiniBatch(NamedTuple):
@@ -141,18 +139,14 @@ def _totals(data: Data, name: str, add_up: AddUp, earlier: Totals | None) -> Wor
     return jax.tree.map(lambda sums: (sums if is_traced(sums) else np.asarray(sums)).astype(precision), totals)
 
 
-def _weighting(program: Program, name: str, totals: WordTotals) -> str:
-    """A model that predicts does best on weighted words. Any other is a model of the counts as they are."""
+def _weighting(program: Program, name: str) -> str:
+    """Weighted words make better topics, but a likelihood that reads the counts must get them as they are."""
     view = program.view(name)
     if not isinstance(view.emission, Words):
         return "none"
     if view.emission.weighting is not None:
         return view.emission.weighting
-    if "counts" in view.recipe.reads:
-        return "none"
-    if program.model._responses():
-        return "auto"
-    return "length" if not is_traced(totals) and totals.tokens_per_word() < _TOKENS_PER_WORD_IF_SCALED_DOWN else "none"
+    return "none" if "counts" in view.recipe.reads else "auto"
 
 
 def _view(name: str, corpus: Corpus, data: Data, totals: WordTotals, weighting: str) -> View:
@@ -202,7 +196,7 @@ def resolve(
     check_program(program, data)
 
     totals = {name: _totals(data, name, add_up, earlier) for name in segments}
-    weightings = {name: _weighting(program, name, totals[name]) for name in segments}
+    weightings = {name: _weighting(program, name) for name in segments}
     views = {name: _view(name, corpus, data, totals[name], weightings[name]) for name in segments}
     rows, lead = {name: row_for(model, view) for name, view in views.items()}, leading_view(model)
     open_heads = tuple(index for index, head in enumerate(model.heads) if has_duals(head) and head.C is None)

@@ -18,10 +18,12 @@ from mmjax._cores import in_this_context, memory_limit, resolve_devices
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
 from mmjax._errors import InputError, silenced
+from mmjax._fitted import stability
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import count_trained_on
-from mmjax._fitted.topics import has_perplexity, unused_topics
+from mmjax._fitted.perplexity import has_perplexity
+from mmjax._fitted.topics import unused_topics
 from mmjax._training.checks import refuse_renumbering
 from mmjax._training.driver import drive
 from mmjax._training.fit import fit
@@ -45,9 +47,13 @@ class Sweep:
         settings: The points of the grid. With a list of models, "model" is the place in that list.
         scores: The validation score of each setting in each of its runs (folds × seeds).
         statuses: The `Status` of each run.
-        best_setting: The setting with the best mean score, among those that never diverged.
+        best_setting: The setting with the best mean score, among those that never diverged. Of the `ties`, one with
+            fewer topics is preferred.
         best: That setting's model, fitted on the whole corpus; None with `refit=False`.
-        coherences: For models of words without heads, each run's mean coherence on the validation documents.
+        coherences: For models of words without heads, or a grid over their number of topics, each run's mean
+            coherence on the validation documents.
+        stabilities: For those, the share of each setting's top words that two runs have in common.
+        ties: The settings whose mean score trails the highest by no more than that one's spread, with it.
     """
 
     settings: list[dict[str, Any]]
@@ -56,12 +62,15 @@ class Sweep:
     best_setting: dict[str, Any]
     best: Fitted | None
     coherences: Float[np.ndarray, "settings runs"] | None = None
+    stabilities: Float[np.ndarray, "settings"] | None = None
+    ties: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    _scores_perplexity: bool = dataclasses.field(default=False, repr=False)
 
     @property
     def table(self) -> list[dict[str, Any]]:
         """A row for each setting, with its mean `score`, their `spread` and its worst `status`.
 
-        Models of words without heads also have their `perplexity` and `coherence`.
+        Where they were measured, it also has `perplexity`, `coherence` and `stability`.
         """
         unset = dict.fromkeys(name for setting in self.settings for name in setting)
         rows: list[dict[str, Any]] = [
@@ -70,8 +79,10 @@ class Sweep:
             | {"score": float(scores.mean()), "spread": float(scores.std()), "status": Status(statuses.max()).name}
             for setting, scores, statuses in zip(self.settings, self.scores, self.statuses, strict=True)
         ]
-        for row, coherences in zip(rows, () if self.coherences is None else self.coherences, strict=False):
-            row |= {"perplexity": float(np.exp(-row["score"])), "coherence": float(coherences.mean())}
+        for index, row in enumerate(rows):
+            row |= {"perplexity": float(np.exp(-row["score"]))} if self._scores_perplexity else {}
+            row |= {} if self.coherences is None else {"coherence": float(self.coherences[index].mean())}
+            row |= {} if self.stabilities is None else {"stability": float(self.stabilities[index])}
         return rows
 
     def plot(self) -> Any:
@@ -96,13 +107,39 @@ def _fitted(train: Corpus, method: Any, iterations: int | None, member: _Member)
     return drive(plan, member.key_data)
 
 
-def _outcome(held: Corpus, fitted: Fitted) -> tuple[Any, Any, float]:
-    """The score, the status and the coherence. Bounds do not compare between priors or numbers of topics."""
-    result = fitted._result
-    if fitted.model._responses() or not has_perplexity(result.program.view()):
-        return np.mean(fitted._scores(held)), result.status, np.nan
-    coherence = fitted.coherence(held)[~unused_topics(fitted.view()._result)]
-    return -np.log(fitted.perplexity(held)), result.status, float(coherence.mean()) if len(coherence) else -1.0
+class _Outcome(NamedTuple):
+    score: float
+    status: int
+    is_perplexity: bool
+    coherence: float = np.nan
+    top_words: list[list[Any]] | None = None
+
+
+def _outcome(held: Corpus, judges_topics: bool, fitted: Fitted) -> _Outcome:
+    """Bounds do not compare between priors or numbers of topics, so a model without heads has its perplexity."""
+    is_perplexity = not fitted.model._responses() and has_perplexity(fitted._result.program.view())
+    score = -np.log(fitted.perplexity(held)) if is_perplexity else np.mean(fitted._scores(held))
+    found = _Outcome(float(score), int(fitted.status), is_perplexity)
+    if not ((is_perplexity or judges_topics) and fitted._has_words):
+        return found
+    coherence = fitted.coherence(held, ranking="distinctive")[~unused_topics(fitted.view()._result)]
+    lists = [words for words in fitted._words_shown(stability.WORDS) if words] or [[]]
+    return found._replace(coherence=float(coherence.mean()) if len(coherence) else -1.0, top_words=lists)
+
+
+def _stability(runs: list[_Outcome]) -> float:
+    pairs = itertools.combinations((run.top_words or [[]] for run in runs), 2)
+    return float(np.mean([stability.matched(stability.shared_words(*pair)).mean() for pair in pairs]))
+
+
+def _ranked(scores: np.ndarray, statuses: np.ndarray, sizes: list[int]) -> tuple[int, list[int]]:
+    """The setting to choose, and those that the scores cannot tell from the highest."""
+    usable = (statuses < Status.DIVERGED).all(1) & np.isfinite(scores).all(1)
+    if not usable.any():
+        raise InputError("Every setting diverged. Try lower values of tau and C.")
+    means = np.where(usable, scores.mean(1), -np.inf)
+    ties = np.flatnonzero(means >= means.max() - scores[means.argmax()].std()).tolist()
+    return min(ties, key=lambda index: (sizes[index], -means[index])), ties
 
 
 def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
@@ -241,33 +278,37 @@ def sweep(
         validation = in_terms_of(validation, dict(corpus._codings()), corpus._columns)
         count_trained_on(validation, counted(corpus._data.digests, corpus.weights))
     vectorise = jax.default_backend() != "cpu" if vectorise is None else vectorise
-    outcomes: Any = np.zeros((len(settings), len(keys), len(masks), 3))
+    sizes = [model.num_topics for model, _ in members]
+    outcomes: list[list[Any]] = [[None] * (len(keys) * len(masks)) for _ in settings]
     # What matters of the runs' warnings is in the statuses, and the whole corpus has had its own.
-    with _progress.bar("Sweeping", outcomes[..., 0].size) as advance, silenced():
+    with _progress.bar("Sweeping", len(settings) * len(keys) * len(masks)) as advance, silenced():
         for indices, (fold, held) in itertools.product(_groups(members), enumerate(masks)):
             train, judged_on = (corpus, validation or corpus) if held is None else (corpus[~held], corpus[held])
             runs = [_Member(members[index][0], each) for index in indices for each in keys]
             size = min(len(runs), chunk_size or _most_at_once(runs[0].model, corpus))
             found = (_vectorised if vectorise else _side_by_side)(
                 partial(_fitted, train, members[indices[0]][1], iterations),
-                partial(_outcome, judged_on),
+                partial(_outcome, judged_on, len(set(sizes)) > 1),
                 runs,
                 size,
                 advance,
             )
-            outcomes[indices, :, fold] = np.reshape(found, (len(indices), len(keys), 3))
-    outcomes = outcomes.reshape(len(settings), -1, 3)
-    scores, statuses = outcomes[..., 0], outcomes[..., 1].astype(int)
-    usable = (statuses < Status.DIVERGED).all(1) & np.isfinite(scores).all(1)
-    if not usable.any():
-        raise InputError("Every setting diverged. Try lower values of tau and C.")
-    best = int(np.where(usable, scores.mean(1), -np.inf).argmax())
-    refitted = fit(members[best][0], corpus, key, method=members[best][1], iterations=iterations) if refit else None
+            for (index, seed), outcome in zip(itertools.product(indices, range(len(keys))), found, strict=True):
+                outcomes[index][seed * len(masks) + fold] = outcome
+    scores, statuses, coherences = (
+        np.array([[getattr(run, name) for run in runs] for runs in outcomes])
+        for name in ("score", "status", "coherence")
+    )
+    best, ties = _ranked(scores, statuses, sizes)
+    has_topics = not np.isnan(coherences).all()
     return Sweep(
         settings,
         scores,
         statuses,
         settings[best],
-        refitted,
-        None if np.isnan(outcomes[..., 2]).all() else outcomes[..., 2],
+        fit(members[best][0], corpus, key, method=members[best][1], iterations=iterations) if refit else None,
+        coherences if has_topics else None,
+        np.array(list(map(_stability, outcomes))) if has_topics and scores.shape[1] > 1 else None,
+        [settings[index] for index in ties],
+        all(runs[0].is_perplexity for runs in outcomes),
     )

@@ -64,7 +64,7 @@ class Trainer(eqx.Module):
         return self._plan.given(state.guesses), replaced(state, guesses=None)
 
     def init(self, key: Array | int | None = None, start: Fitted | None = None) -> State:
-        """The state before the first iteration: from random seeds, or from the topics and prior of `start`."""
+        """The state before the first iteration: from the corpus's clusters, or from the topics and prior of `start`."""
         raw_key, earlier = key_data(key), None if start is None else earlier_from(self._plan, start)
         guesses = self._plan.guesses(raw_key)
         return replaced(self._plan.given(guesses).start(raw_key, earlier), guesses=guesses)

@@ -16,7 +16,7 @@ _VALIDATION_DOCUMENTS = 2_000
 _FOR_COUNTS: dict[str, list[Any]] = {"C": [0.3, 1.0, 3.0], "tau": [2, 8, 32]}
 _END_TO_END_FOR_COUNTS: dict[str, list[Any]] = {"tau": [2, 8]}
 # Under the weighting "tfidf".
-_FOR_TEXT: dict[str, list[Any]] = {"C": [0.3, 1.0, 3.0], "tau": [300, 1500]}
+_FOR_TEXT: dict[str, list[Any]] = {"C": [0.3, 1.0, 3.0], "tau": [150, 600]}
 _END_TO_END_FOR_TEXT: dict[str, list[Any]] = {"tau": [60]}
 _SMOOTHING_FOR_TEXT = (1, 2)
 

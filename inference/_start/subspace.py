@@ -1,0 +1,33 @@
+"""The documents' coordinates in the leading principal subspace of their summaries, as in latent semantic analysis."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mmjax._cpu_forms import weighted_sums
+from mmjax._data.vectors import unit
+from mmjax.inference._batch import Batch
+from mmjax.inference._latent.summaries import Centred
+from mmjax.models._linalg import cholesky, invert_lower
+
+Coordinates = Float[Array, "documents rank"]
+
+_ROUNDS = 5
+# Keeps the Cholesky factor finite where the data has fewer dimensions than were asked for.
+_RIDGE = 1e-5
+
+
+def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array) -> Coordinates:
+    """Of unit length, by subspace iteration from a random start. Cosines need an orthonormal basis, but no SVD."""
+
+    def improved(_: int, old: Coordinates) -> Coordinates:
+        bases = [each.sums(batch.weight[:, None] * old, batch) for each in inputs]
+        gram = jnp.stack([weighted_sums(basis, basis) for basis in bases]).sum(0)
+        gram += (_RIDGE * jnp.trace(gram) + 1e-30) * jnp.eye(rank)
+        new = jnp.stack([each.dot(basis) for each, basis in zip(inputs, bases, strict=True)]).sum(0)
+        return new @ invert_lower(cholesky(gram[None]))[0].T
+
+    start = (batch.uniform(key, (rank,)) - 0.5).astype(float)
+    return unit(jax.lax.fori_loop(0, _ROUNDS, improved, start)) * (batch.lengths[:, None] > 0)
