@@ -93,20 +93,25 @@ class Results:
         self.values[row][column].append(float(score))
         click.echo(f"{row}, {column}: {float(score):.4f}", err=True)
 
-    def print(self, title: str, published: dict[str, float] | None = None) -> None:
-        """In percent, as mean ± standard deviation."""
+    def print(self, title: str, published: dict[str, float] | None = None, worst: bool = False) -> None:
+        """In percent, as mean ± standard deviation, and the `worst` in brackets."""
         columns = list(dict.fromkeys(column for row in self.values.values() for column in row))
         rows = [
-            [name, *(_spread(row.get(column)) for column in columns), *([published.get(name, "")] if published else [])]
+            [
+                name,
+                *(_spread(row.get(column), worst) for column in columns),
+                *([published.get(name, "")] if published else []),
+            ]
             for name, row in self.values.items()
         ]
         print_table([title, *columns, *(["paper"] if published else [])], rows)
 
 
-def _spread(values: list[float] | None) -> str:
+def _spread(values: list[float] | None, worst: bool) -> str:
     if not values:
         return ""
-    return f"{100 * np.mean(values):.1f}" + (f" ± {100 * np.std(values, ddof=1):.1f}" if len(values) > 1 else "")
+    spread = f" ± {100 * np.std(values, ddof=1):.1f}" + f" ({100 * min(values):.1f})" * worst if len(values) > 1 else ""
+    return f"{100 * np.mean(values):.1f}{spread}"
 
 
 def save(figure: Any, folder: Path, name: str) -> None:

@@ -17,14 +17,18 @@ import mmjax
 from experiments import common, data_sets, linear, sentences
 from mmjax._data.recoding import with_truth
 
-SEED_WORDS = "atheism graphics windows ide mac motif sale car bike baseball hockey encryption electronics medicine"
-SEED_WORDS += " space christian gun israel government religion"
-_OF_WORDS = "banking77 clinc150 reviews german-news chinese-reviews r8 sst5 poliblog pbmc labelme-bow"
-_OF_VECTORS = "banking77 clinc150 reviews sst5"
+# For each class in order, with + between its words. They were written down before any run.
+SEED_WORDS = {
+    "newsgroups": "atheism graphics windows ide mac motif sale car bike baseball hockey encryption electronics "
+    "medicine space christian gun israel government religion",
+    "ag-news": "company+market+profit software+internet+computer game+team+season government+war+minister",
+    "r8": "acquisition+merger oil+crude dividend+profit wheat+grain interest+rates currency+dollar "
+    "ship+port trade+tariffs",
+}
+SETS = "newsgroups ag-news r8 banking77 clinc150 reviews german-news chinese-reviews sst5 poliblog pbmc labelme-bow"
 ROWS = [
-    *("newsgroups:3", "newsgroups:10", "newsgroups:seeds", "labelme-scenes:2", "r8:10:random", "pbmc:10:random"),
-    *(f"{name}:10" for name in _OF_WORDS.split()),
-    *(f"{name}:10:encoder" for name in _OF_VECTORS.split()),
+    *(f"{name}:10{how}" for name in SETS.split() for how in ("", ":random")),
+    *("newsgroups:3", "newsgroups:seeds", "labelme-scenes:2", "reviews:10:encoder", "banking77:10:encoder"),
 ]
 
 
@@ -63,6 +67,10 @@ def _task(data: Path, name: str, encoder: bool, test: bool) -> Task:
     return Task(train, scored, new.truth, [normalize(part._data.blocks.linear_inputs()) for part in (train, scored)])
 
 
+def seed_words(name: str, corpus: mmjax.Corpus) -> dict[Any, list[str]]:
+    return {label: words.split("+") for label, words in zip(corpus.classes, SEED_WORDS[name].split(), strict=True)}
+
+
 def drawn(labels: np.ndarray, count: int, at_random: bool, seed: int) -> np.ndarray:
     """So many for each class, or as many in all from any."""
     order, classes = np.random.default_rng(seed).permutation(len(labels)), np.unique(labels)
@@ -84,18 +92,18 @@ def _baselines(task: Task, is_labelled: np.ndarray) -> dict[str, Any]:
     return {"Tuned linear SVM": names[svm.predict(new)], "SelfTrainingClassifier": names[taught.predict(new)]}
 
 
-def _predictions(task: Task, count: str, at_random: bool, seed: int) -> dict[str, Any]:
+def _predictions(name: str, task: Task, count: str, at_random: bool, seed: int) -> dict[str, Any]:
     labels: Any = task.train.labels
     if count == "seeds":
-        words = dict(zip(task.train.classes, SEED_WORDS.split(), strict=True))
+        words = seed_words(name, task.train)
         corpus = mmjax.Corpus.from_counts(task.train.counts, vocabulary=task.train.vocabulary)
         return {"mmjax": mmjax.fit(mmjax.MMLDA(seed_words=words), corpus, seed).predict(task.scored)}
-    is_labelled, model = drawn(labels, int(count), at_random, seed), mmjax.MMLDA()
+    is_labelled, model = drawn(labels, int(count), at_random, seed), mmjax.MMLDA(calibrate=False)
     some = with_truth(task.train, "labels", np.where(is_labelled, labels, None))
     alone = task.texts.at(is_labelled).corpus() if task.texts else task.train[is_labelled]
     return {
         "mmjax": mmjax.fit(model, some, seed).predict(task.scored),
-        "mmjax, the labelled alone": mmjax.fit(model.replace(calibrate=False), alone, seed).predict(task.scored),
+        "mmjax, the labelled alone": mmjax.fit(model, alone, seed).predict(task.scored),
         **_baselines(task, is_labelled),
     }
 
@@ -113,9 +121,9 @@ def main(data: Path, rows: str, test: bool, seeds: int) -> None:
         name, count, *flags = row.split(":")
         task = _task(data, name, "encoder" in flags, test)
         for seed in range(seeds):
-            for column, found in _predictions(task, count, "random" in flags, seed).items():
+            for column, found in _predictions(name, task, count, "random" in flags, seed).items():
                 results.add(row, column, np.mean(found == task.truth))
-    results.print("Accuracy (%)")
+    results.print("Accuracy (%), and the worst draw", worst=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Default fits beside the best tuned linear model on sixteen sets, with the gap and its mean."""
+"""Default fits beside the best tuned linear model on seventeen sets, with the gap and its mean."""
 
 import functools
 import json
@@ -22,13 +22,16 @@ def _listed(model: mmjax.Fitted) -> str:
 @common.data_option
 @click.option("--sets", help="Names with commas between. Default: all.")
 @click.option("--encoder", is_flag=True, help="Put both sides on a pretrained encoder.")
+@click.option(
+    "--ablations", is_flag=True, help="Add the scores with τ = 0, and from the start and one plain iteration."
+)
 @common.test_option
 @common.seeds_option(3)
 @common.out_option
-def main(data: Path, sets: str | None, encoder: bool, test: bool, seeds: int, out: Path) -> None:
+def main(data: Path, sets: str | None, encoder: bool, ablations: bool, test: bool, seeds: int, out: Path) -> None:
     common.start()
     out.mkdir(parents=True, exist_ok=True)
-    rows, gaps = [], []
+    rows, gaps, means, defaults = [], [], [], []
     pooling = functools.lru_cache(1)(sentences.Pooling)
     for name in sets.split(",") if sets else sentences.ENCODERS if encoder else data_sets.NAMES:
         train, scored = data_sets.parts(data, name, test)
@@ -45,11 +48,19 @@ def main(data: Path, sets: str | None, encoder: bool, test: bool, seeds: int, ou
         largest = np.sort(models[0].transform(new))[:, -3:].sum(1).mean()
         (out / f"topics-{title}.txt").write_text(_listed(models[0]), "utf-8")
         gaps.append(baseline - np.mean(scores))
+        defaults.append(np.mean(scores))
         ours = f"{np.mean(scores):.1f} ± {np.std(scores, ddof=seeds > 1):.1f}"
         rows.append([name, ours, f"{baseline:.1f}", f"{gaps[-1]:.1f}", f"{100 * largest:.0f}"])
+        if ablations:
+            plain = MODELS[train.response](tau=0.0, calibrate=False)
+            fits = ([mmjax.fit(plain, corpus, seed, iterations=count) for seed in range(seeds)] for count in (None, 1))
+            means.append([100 * np.mean([linear.score(scored, each.predict(new)) for each in found]) for found in fits])
+            rows[-1] += [f"{mean:.1f}" for mean in means[-1]]
         click.echo(rows[-1], err=True)
     header = ["Set", "Topics alone", "Best linear model", "Gap", "Three largest topics' share"]
-    common.print_table(header, [*rows, ["Mean", "", "", f"{np.mean(gaps):.1f}", ""]])
+    last = ["Mean", f"{np.mean(defaults):.1f}", f"{np.mean(defaults) + np.mean(gaps):.1f}", f"{np.mean(gaps):.1f}", ""]
+    last += [f"{mean:.1f}" for mean in np.mean(means, 0)] if ablations else []
+    common.print_table(header + ["τ = 0", "The start alone"] * ablations, [*rows, last])
 
 
 if __name__ == "__main__":

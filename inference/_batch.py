@@ -18,15 +18,17 @@ from mmjax._data.views import Views
 
 
 class LatentLabels(eqx.Module):
-    """The guide q(y) of each document's class. Heads see the likeliest class, in a factor that is scaled by `belief`.
+    """The guide q(y): a document has the likeliest of its `probabilities` with the chance `belief`, and else no class.
 
-    That is its probability, or 0 for a document of one of the `themes` that no class covers.
+    That is the class's probability, or 0 for a document of one of the `themes` that no class covers. The topics start
+    from the same `coordinates` as the guide did.
     """
 
     is_latent: Bool[Array, "documents"]
     probabilities: Float[Array, "documents classes"]
     belief: Float[Array, "documents"]
     themes: Bool[Array, "documents themes"]
+    coordinates: Float[Array, "documents rank"]
 
 
 class Batch(eqx.Module):

@@ -22,11 +22,16 @@ def signals(coverage: Any, bounds: Any, lengths: Any, class_scores: Any) -> Floa
 
 
 class NoveltyScale(eqx.Module):
-    """A document's outlier score is (`mean` - signals) · `weights`. `shares` is its held-out distribution function."""
+    """A document's outlier score is (`mean` - signals) · `weights`. `shares` is its held-out distribution function.
+
+    A new document counts as one more beside the n held-out ones, as in conformal prediction. So no novelty is above the
+    `ceiling` n / (n + 1), and where n is too small to tell a share, none is declined for it.
+    """
 
     mean: Float[Array, "3"]
     weights: Float[Array, "3"]
     shares: Float[Array, "grid"]
+    ceiling: Float[Array, ""]
 
     @classmethod
     def learn(cls, found: Float[Array, "documents 3"], importance: Any, held: Batch) -> "NoveltyScale":
@@ -35,16 +40,16 @@ class NoveltyScale(eqx.Module):
         weights = jnp.where(spread > 1e-5 * jnp.abs(mean) + 1e-12, jnp.asarray(importance) / (spread + 1e-12), 0)
         weights /= jnp.sqrt(held.mean(((mean - found) @ weights) ** 2)) + 1e-12
         shares = held.mean((((mean - found) @ weights)[:, None] < jnp.linspace(*_GRID)).astype(float))
-        return cls(mean, weights, shares)
+        size = held.total(held.present.sum()).astype(float)
+        return cls(mean, weights, shares, size / (size + 1))
 
     def with_scores_times(self, factor: float) -> "NoveltyScale":
         """For a model whose class scores are this much larger."""
         factors = np.array([1, 1, factor], np.float32)
-        return NoveltyScale(self.mean * factors, self.weights / factors, self.shares)
+        return NoveltyScale(self.mean * factors, self.weights / factors, self.shares, self.ceiling)
 
     def __call__(self, found: Float[Array, "documents 3"], lengths: Any) -> Float[Array, "documents"]:
         """A document without known tokens is as novel as can be."""
         xp = module_for(self, found)
-        return xp.where(
-            lengths > 0, xp.interp((self.mean - found) @ self.weights, xp.linspace(*_GRID), self.shares, 0, 1), 1
-        )
+        shares = xp.interp((self.mean - found) @ self.weights, xp.linspace(*_GRID), self.shares, 0, 1)
+        return xp.where(lengths > 0, self.ceiling * shares, 1)

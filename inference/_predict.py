@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt
 
 from mmjax._data.data import Data
 from mmjax._data.module import Module, replaced
@@ -98,6 +98,7 @@ class Result(Module):
         tag_cut: The log-odds of a tag whose score is 0.
         usual_coverage: The share of a new document's tokens that are known, if it is like the training documents.
         uncovered: With latent labels, the topics of themes that no class covers.
+        key_data: The fit's key, from which its guesses of missing labels follow.
         merged: If the user has merged topics, the number under which each topic is shown. Inference never reads it.
     """
 
@@ -127,6 +128,7 @@ class Result(Module):
     usual_coverage: Float[Array, ""] | None = None
     novelty: NoveltyScale | None = None
     uncovered: Bool[Array, "topics"] | None = None
+    key_data: UInt[Array, "2"] | None = None
     merged: tuple[int, ...] = eqx.field(static=True, default=())
 
     @property

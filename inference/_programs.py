@@ -11,7 +11,7 @@ from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
 from mmjax.inference._reading.program import Known, Program
 from mmjax.inference._tracing import Sites
-from mmjax.models._program import Inputs, See
+from mmjax.models._program import Inputs, MissingLabels, See
 from mmjax.models._tokens import Tokens
 
 
@@ -24,6 +24,15 @@ def category_bounds(program: Program, params: Sites, batch: Batch, steps: int) -
         return jnp.zeros((len(batch), 1))
     guide = em.e_step(program, jax.lax.stop_gradient(params), batch, steps)[0].guide
     return em.e_step(program, params, batch, 1, guide=jax.lax.stop_gradient(guide))[0].bounds
+
+
+def _missing_labels(batch: Batch) -> MissingLabels | None:
+    """The loop weights a head's factor at the likeliest class by the belief: its expectation under this guide."""
+    if (latent := batch.latent) is None:
+        return None
+    belief = latent.belief[:, None]
+    guide = jnp.concatenate([belief * jax.nn.one_hot(batch.labels, batch.num_classes), 1 - belief], -1)
+    return MissingLabels(latent.is_latent, guide, latent.probabilities, batch.seed_matches)
 
 
 def bound_programs(
@@ -48,6 +57,6 @@ def bound_programs(
         weights=batch.weight,
         head_weights=[batch.weights(head.predicts) for head in model.heads],
         share=share / batch.num_shards(),
-        label_guide=None if batch.latent is None else batch.latent.probabilities,
+        missing_labels=None if see is None else _missing_labels(batch),
     )
     return partial(model._model, inputs, see, sum_out), partial(model._guide, inputs, sum_out)

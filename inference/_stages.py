@@ -132,7 +132,7 @@ class CompiledLoop:
             start = best.as_start(state) if held_out.state is state and len(factors) > 1 else state
         new = None if model.refit else held_out.new
         solved = solve_heads(task, method, start, held_out.seen, new, task.batch.weight, chosen, devices=devices)
-        found = {"params": state.shared.params}
+        found = {"params": state.shared.params, "key_data": state.shared.key_data}
         if "tags" in model._responses():
             found |= tag_calibration(task, method, solved.result, held_out.seen, devices=devices)
         if views := tuple(

@@ -49,7 +49,7 @@ class Guesses(NamedTuple):
 
     Attributes:
         labels: The true ones, and the likeliest where there is none.
-        mixture_weight: How far the guide of the labels relies on the unlabelled documents.
+        mixture_weight: The weight in their guide of the mixture, which relies on the unlabelled documents.
         objects: Each token's, by view.
     """
 
@@ -58,6 +58,16 @@ class Guesses(NamedTuple):
     seed_matches: Float[Array, "documents groups"] | None = None
     mixture_weight: Float[Array, ""] | None = None
     objects: dict[str, Int[Array, "blocks rows width"]] | None = None
+
+    def applied_to(self, batch: Batch) -> Batch:
+        guessed = {
+            name: replaced(batch.views[name], objects=objects, num_objects=batch.tags.shape[1] + 1)
+            for name, objects in (self.objects or {}).items()
+        }
+        views, labels = Views(batch.views.blocks | guessed), {} if self.labels is None else {"labels": self.labels}
+        return replaced(
+            batch, views=views, responses=batch.responses | labels, latent=self.latent, seed_matches=self.seed_matches
+        )
 
 
 class Seen(NamedTuple):
@@ -99,16 +109,7 @@ class Task(eqx.Module):
         return replaced(self, batch=replaced(self.batch, weight=weights))
 
     def given(self, guesses: Guesses) -> "Task":
-        batch = self.batch
-        guessed = {
-            name: replaced(batch.views[name], objects=objects, num_objects=batch.tags.shape[1] + 1)
-            for name, objects in (guesses.objects or {}).items()
-        }
-        responses = batch.responses | ({} if guesses.labels is None else {"labels": guesses.labels})
-        about = {"latent": guesses.latent, "seed_matches": guesses.seed_matches}
-        return replaced(
-            self, batch=replaced(batch, views=Views(batch.views.blocks | guessed), responses=responses, **about)
-        )
+        return replaced(self, batch=guesses.applied_to(self.batch))
 
 
 def has_few_documents(task: Task, *_: object) -> bool:

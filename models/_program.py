@@ -1,6 +1,7 @@
 """A prior, an emission for each view and any heads as one NumPyro model with its mean-field guide."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +30,34 @@ from mmjax.models._tokens import Tokens
 RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood", "confinement")
 
 
+class MissingLabels(NamedTuple):
+    """The site "label" of the documents that are `missing` theirs. Its last value stands for no class.
+
+    Attributes:
+        guide: q(y) over the classes and that last value.
+        probabilities: The classes' probabilities from which q took the likeliest.
+        seed_matches: Each document's log weight for each class, from the seed words.
+    """
+
+    missing: Bool[Array, "documents"]
+    guide: Float[Array, "documents classes+1"]
+    probabilities: Float[Array, "documents classes"]
+    seed_matches: Float[Array, "documents classes"] | None
+
+    def sample(self, probabilities: Array, weights: Float[Array, "documents"]) -> Int[Array, "documents"]:
+        with numpyro.plate("documents", len(weights)), handlers.mask(mask=self.missing), _Weighted(weights):
+            return jnp.asarray(numpyro.sample("label", dist.Categorical(probabilities)))
+
+    def model(self, known: Int[Array, "documents"], weights: Float[Array, "documents"]) -> Int[Array, "documents"]:
+        """Every document's label, or the number of classes for none."""
+        numpyro.deterministic("labels/guide", self.probabilities)
+        drawn = self.sample(jnp.full(self.guide.shape[1], 1 / self.guide.shape[1]), weights)
+        if self.seed_matches is not None:
+            matches = (self.seed_matches * jax.nn.one_hot(drawn, self.seed_matches.shape[1])).sum(-1)
+            numpyro.factor("seed_words", weights * self.missing * matches)
+        return jnp.where(self.missing, drawn, known)
+
+
 class Inputs(NamedTuple):
     """What the composed program is about.
 
@@ -46,7 +75,7 @@ class Inputs(NamedTuple):
     weights: Float[Array, "documents"]
     head_weights: Sequence[Float[Array, "documents"]] = ()
     share: ArrayLike = 1.0
-    label_guide: Float[Array, "documents classes"] | None = None
+    missing_labels: MissingLabels | None = None
 
 
 class TopicModel(eqx.Module):
@@ -187,9 +216,13 @@ class TopicModel(eqx.Module):
         documents = see(mean_assignment, _params(trace))
         if self.prior.has_categories:
             numpyro.deterministic("bounds", documents.bounds)
-        if inputs.label_guide is not None:
-            numpyro.deterministic("labels/guide", inputs.label_guide)
-        for index, (head, weights) in enumerate(zip(self.heads, inputs.head_weights, strict=True)):
+        of_labels = None
+        if inputs.missing_labels is not None:
+            labels = inputs.missing_labels.model(documents.labels, inputs.weights)
+            of_labels = inputs.weights * (labels < documents.num_classes)
+            documents = dataclasses.replace(documents, labels=labels % documents.num_classes)
+        for index, (head, given) in enumerate(zip(self.heads, inputs.head_weights, strict=True)):
+            weights = of_labels if head.predicts == "labels" and of_labels is not None else given
             with handlers.scope(prefix=f"head_{index}"), _Weighted(head.tau), _Weighted(weights, inputs.share):
                 scores = head(documents)
             if head.predicts:
@@ -217,10 +250,12 @@ class TopicModel(eqx.Module):
         return tokens.by_document(assignments)
 
     def _guide(self, inputs: Inputs, sum_out: bool = True) -> None:
-        """The mean-field guide: the prior's piece, and a categorical φ for each token."""
+        """The mean-field guide: the prior's piece, q(y) for each missing label, and a categorical φ for each token."""
         main = inputs.tokens[main_view(inputs.tokens)]
         with _Weighted(inputs.weights):
             self._mix_guide(main.num_documents, main.histograms, inputs.covariates)
+        if inputs.missing_labels is not None:
+            inputs.missing_labels.sample(inputs.missing_labels.guide, inputs.weights)
         for name, tokens in () if sum_out else inputs.tokens.items():
             with in_view(name):
                 uniform = jnp.full((*tokens.counts.shape, self.num_topics), 1 / self.num_topics)

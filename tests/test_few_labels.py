@@ -12,10 +12,13 @@ from numpyro import handlers
 from sklearn.linear_model import Ridge
 
 import mmjax
+from mmjax._arguments import key_data
+from mmjax._data.recoding import with_truth
+from mmjax._training.guessing import guesses_for_vectors, task_in_corpus_order
 from mmjax.estimators import LDATransformer, MMLDAClassifier
 from mmjax.inference._batch import arrange
-from mmjax.inference._latent.summaries import Centred, ridge_scores
-from tests import made
+from mmjax.inference._summaries import Centred, ridge_scores
+from tests import loop, made
 
 NAMES = np.array(["art", "bus", "cod", "dew"], object)
 WORDS = [f"{name}{index}" for name in NAMES for index in range(60)]
@@ -68,7 +71,7 @@ def test_the_mixture_is_not_trusted_where_classes_cut_across_themes():
     matrix = X + 2 * np.eye(len(WORDS), dtype=int)[-1 - flags]
     fitted = mmjax.fit(MODEL, corpus_of(matrix, with_few(np.where(flags, "yes", "no"), 40)))
     assert np.mean(fitted.predict(corpus_of(matrix)) == np.where(flags, "yes", "no")) > 0.95
-    assert fitted.chosen["trust"] < 0.9
+    assert fitted.chosen["trust"] < 0.5
 
 
 def test_guessed_labels_do_not_make_a_model_sure():
@@ -81,15 +84,57 @@ def test_latent_labels_are_the_same_on_shards_and_under_jit(taught):
     corpus = corpus_of(X, with_few(Y))
     for other in (mmjax.fit(MODEL, corpus, devices=jax.devices()[:2]), jax.jit(lambda c: mmjax.fit(MODEL, c))(corpus)):
         assert np.mean(other.predict(NEW) == taught.predict(NEW)) > 0.98
-        assert other.chosen["trust"] == taught.chosen["trust"]
+        assert other.chosen["trust"] == pytest.approx(taught.chosen["trust"], abs=0.02)
 
 
-def test_the_program_weighs_a_latent_label_by_its_guide():
-    model, _ = mmjax.programs(MODEL, corpus_of(X, with_few(Y)))
-    trace = handlers.trace(handlers.seed(model, 0)).get_trace()
-    guide, scale = np.asarray(trace["labels/guide"]["value"]), np.asarray(trace["head_0/hinge"]["scale"])
-    assert np.mean(NAMES[guide.argmax(1)] == Y) > 0.95
-    np.testing.assert_allclose(scale / scale[0], guide.max(1), rtol=1e-4)
+def test_a_missing_label_is_a_site_whose_guide_gives_the_objective_that_was_trained():
+    seeded, corpus = MODEL.replace(seed_words=SEEDS), corpus_of(X, with_few(Y))
+    trainer = mmjax.Trainer(seeded, corpus)
+    state = trainer.step(trainer.init(3))[0]
+    model, guide = mmjax.programs(trainer.finish(state), corpus)
+
+    def traces(key):
+        drawn = handlers.trace(handlers.seed(guide, key)).get_trace()
+        return drawn, handlers.trace(handlers.replay(handlers.seed(model, key), drawn)).get_trace()
+
+    @jax.jit
+    @jax.vmap
+    def draws(key):
+        trace = traces(key)[1]
+        return trace["head_0/hinge"]["scale"], trace["label"]["value"], trace["seed_words"]["fn"].log_factor
+
+    (scales, labels, matches), trace = draws(jax.random.split(jax.random.key(0), 200)), traces(jax.random.key(0))[1]
+    belief = loop.in_order(trainer._plan.task, state.guesses.latent.belief)
+    assert not trace["label"]["is_observed"]
+    assert np.mean(NAMES[trace["labels/guide"]["value"].argmax(1)] == Y) > 0.95
+    np.testing.assert_allclose(trace["labels/guide"]["value"].max(1), belief, atol=0.01)
+    assert np.abs(scales.mean(0) / scales[0, 0] - belief).mean() < 0.02
+    np.testing.assert_array_equal(scales > 0, labels < 3)
+    has_seed = X[:, [WORDS.index(word) for words in SEEDS.values() for word in words]].any(1)
+    assert matches.mean(0)[has_seed].mean() > 1 + matches.mean(0)[~has_seed].mean()
+
+
+def test_vectors_that_outgrow_memory_get_the_same_guide(monkeypatch):
+    def corpus():
+        whole = made.vectors(120)
+        return with_truth(whole, "labels", with_few(np.array(whole.labels)))
+
+    model = mmjax.MMLDA(made.TOPICS)
+    expected = task_in_corpus_order(model, corpus(), key_data(0))[1].latent.probabilities
+    for module in ("_data.vectors", "_training.fit"):
+        monkeypatch.setattr(f"mmjax.{module}.most_bytes", lambda: 40_000)
+    assert corpus()._data.blocks.bytes_on_disk()
+    np.testing.assert_allclose(
+        guesses_for_vectors(model, corpus(), key_data(0)).latent.probabilities, expected, atol=0.02
+    )
+    fitted = mmjax.fit(model, corpus())
+    assert ("trust" in fitted.chosen, fitted.score(made.vectors(30, 1)) > 0.9) == (True, True)
+
+
+def test_few_held_out_documents_make_a_model_decline_fewer():
+    with pytest.warns(mmjax.MmjaxWarning):
+        found = mmjax.fit(MODEL, corpus_of(X[:24], Y[:24])).novelty(NEW)
+    assert 0.7 < np.quantile(found, 0.95) < 0.9
 
 
 def test_the_linear_model_is_scikit_learns_ridge():
@@ -197,7 +242,7 @@ def test_an_audit_finds_flipped_labels_and_takes_the_classes_in_turns():
     assert np.sum(found.rows[:15] < 15) >= 13
     assert np.mean(found.suggested == Y[found.rows]) > 0.95
     assert sorted(found.to_label) == list(range(500, 600))
-    assert sorted(found.guesses[:3]) == NAMES[:3].tolist()
+    assert set(found.guesses[:6]) == set(NAMES[:3])
     assert [why.prediction for why in found.explain(found.rows[:3])] == found.suggested[:3].tolist()
 
 

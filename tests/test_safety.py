@@ -248,12 +248,6 @@ def test_documents_counts_those_that_were_scored(cli, reader):
     assert said.split()[:2] == ["documents", "6"]
 
 
-def test_vectors_that_outgrow_memory_do_not_drop_their_missing_labels(monkeypatch):
-    monkeypatch.setattr("mmjax._data.vectors.most_bytes", lambda: 1000)
-    with pytest.raises(InputError, match="latent_labels=False"):
-        mmjax.fit(mmjax.MMLDA(made.TOPICS), made.vectors(labels=[0, 1, 2, None] * 15))
-
-
 def test_a_baseline_without_labels_is_refused_before_the_work(cli, monkeypatch):
     Path("t.csv").write_text("text\n" + "\n".join(TEXTS))
     Path("s.txt").write_text("pets: cat1\ncars: car1")

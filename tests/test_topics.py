@@ -16,9 +16,9 @@ import mmjax
 from mmjax import Corpus, InputError, plots
 from mmjax._fitted.filler import filler
 from mmjax._fitted.stability import matched, shared_words
-from mmjax.inference._latent.summaries import summaries_of
-from mmjax.inference._start.clusters import Groups
+from mmjax.inference._groups import Groups
 from mmjax.inference._start.subspace import coordinates
+from mmjax.inference._summaries import summaries_of
 from tests import loop, made
 
 THEMES = {
@@ -68,7 +68,7 @@ def test_the_coordinates_have_the_cosines_of_an_svd():
 def test_a_class_gets_topics_by_the_root_of_its_size():
     labels = np.repeat([0, 1, 2], [64, 16, 1])
     task = loop.run(mmjax.MMLDA(made.TOPICS), Corpus.from_counts(made.counts(81)[0], labels), 0)[0]
-    assert np.bincount(jax.jit(lambda batch: Groups.by_class(batch, 13).of_clusters)(task.batch)).tolist() == [8, 4, 1]
+    assert np.bincount(jax.jit(lambda batch: Groups.of(batch, 13).of_topics)(task.batch)).tolist() == [8, 4, 1]
 
 
 def test_every_key_finds_the_themes_with_and_without_labels(lda, classifier):

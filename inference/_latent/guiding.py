@@ -1,16 +1,19 @@
 """Matches the documents with the seed words, and gives the unlabelled ones their guide."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt
 
 from mmjax._arguments import from_key_data
-from mmjax._data.blocks import DenseBlocks
 from mmjax._data.views import main_view
 from mmjax.inference._batch import LatentLabels
-from mmjax.inference._latent.labels import label_guide
-from mmjax.inference._latent.summaries import Centred, summaries_of
+from mmjax.inference._latent.graph import Graph
+from mmjax.inference._latent.labels import Evidence, label_guide
 from mmjax.inference._latent.themes import MOST_THEMES, themes
+from mmjax.inference._start.subspace import corpus_coordinates
 from mmjax.inference._state import Guesses, Task
+from mmjax.inference._summaries import Centred, summaries_of
 
 SeedWords = Float[Array, "width groups"]
 
@@ -26,16 +29,16 @@ def guessed_labels(
         matches *= (batch.mean(matches**2) + 1e-12) ** -0.5
     if not has_latent_labels:
         return Guesses(seed_matches=matches)
-    dense = [block for block in batch.features.values() if isinstance(block, Array)]
-    features = [
-        Centred.of(DenseBlocks(batch.views.document, batch.by_block(block), block.shape[1]), batch) for block in dense
-    ]
-    probabilities, mixture_weight = label_guide(list(views.values()), features, matches, batch)
-    is_latent, confidence = batch.labels < 0, probabilities.max(-1)
-    spare = min(MOST_THEMES, (program.model.num_topics - batch.num_classes) // 2)
-    lead = views.get(program.leading_view.recipe.name, next(iter(views.values())))
-    found = jnp.zeros((len(batch), 0), bool)
-    found = themes(lead, 1 - confidence, spare, batch, from_key_data(key_data, "themes")) if spare > 0 else found
-    belief = jnp.where(is_latent, confidence * ~found.any(-1) * (batch.lengths > 0), 1)
+    keys = jax.random.split(from_key_data(key_data, "labels"))
+    points = corpus_coordinates(task, keys[0])
+    features = [Centred.of_dense(block, batch) for block in batch.features.values() if isinstance(block, Array)]
+    evidence = Evidence(
+        list(views.values()), features, Centred.of_dense(points, batch), Graph.of(points, batch, keys[1]), matches
+    )
+    count = np.clip((program.model.num_topics - batch.num_classes) // 2, 1, MOST_THEMES)
+    found = themes(evidence.graph, evidence.first_guess(batch), count, batch)
+    is_latent, is_covered = batch.labels < 0, ~found.any(-1)
+    probabilities, mixture_weight = label_guide(evidence, batch.keeping(is_covered))
+    belief = jnp.where(is_latent, probabilities.max(-1) * is_covered * (batch.lengths > 0), 1)
     labels = jnp.where(is_latent, probabilities.argmax(-1).astype(jnp.int32), batch.labels)
-    return Guesses(labels, LatentLabels(is_latent, probabilities, belief, found), matches, mixture_weight)
+    return Guesses(labels, LatentLabels(is_latent, probabilities, belief, found, points), matches, mixture_weight)

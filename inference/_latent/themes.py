@@ -1,59 +1,55 @@
-"""Themes that no class covers: clusters of unlabelled documents in which too few labelled ones lie."""
+"""Themes that no class covers: regions of the documents' graph that hold far too few labelled ones.
+
+This is Kulldorff's scan statistic. A region grows from each anchor, in the order in which a walk reaches the others.
+"""
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float
 
 from mmjax.inference._batch import Batch
-from mmjax.inference._latent.summaries import Centred, Scores
+from mmjax.inference._latent.graph import Graph
 
 MOST_THEMES = 12
-_ROUNDS = 8
-# A document is in a cluster if its cosine with the centre is above this share of the members' mean cosine.
-_REACH = 0.75
-# A margin for chance: it is added to a cluster's count of labelled documents, and taken from that of the others.
-_CHANCE_MARGIN = 3.0
-# A theme has less than this share of the labelled documents that its size would lead one to expect.
-MOST_LABELLED = 0.25
+# A theme has less than this share of the labelled documents that one would expect in it.
+_MOST_LABELLED = 0.25
+# The log likelihood ratio that it needs, as many regions are tried. So about this many labels must be missing from it.
+_LEAST_EVIDENCE = 7.0
+
+
+def _expected_labels(probabilities: Float[Array, "documents classes"], batch: Batch) -> Float[Array, "documents"]:
+    """Each document's chance of having got a label. Users often label as many of each class, whatever its size."""
+    labelled, sizes = batch.total((batch.weights("labels") @ probabilities, batch.weight @ probabilities))
+    return batch.weight * (probabilities @ (labelled / (sizes + 1e-30)))
 
 
 def themes(
-    own: Centred, doubt: Float[Array, "documents"], count: int, batch: Batch, key: Array
+    graph: Graph, probabilities: Float[Array, "documents classes"], count: int, batch: Batch
 ) -> Bool[Array, "documents themes"]:
-    """The unlabelled documents of each theme, by spherical k-means on those whose class is most in `doubt`.
+    """The unlabelled documents of up to `count` themes, the clearest first. `probabilities` are a first guess."""
+    nearest, size = graph.links.argmax(-1), len(graph.sizes)
+    is_linked = graph.links.max(-1) > 0
+    by_document = jnp.stack([batch.weights("labels"), _expected_labels(probabilities, batch)], -1) * is_linked[:, None]
+    by_anchor = batch.total(jnp.zeros((size, 2)).at[nearest].add(by_document))
+    order = jnp.argsort(-graph.reach / (graph.sizes + 1e-3), axis=1)
 
-    Half of them make the clusters and the others are counted, as a cluster's own members fit it by construction.
-    """
-    labelled = batch.weights("labels")
-    unlabelled, is_first_half = batch.weight - labelled, batch.folds(2, 2**30) == 0
-    making = unlabelled * is_first_half * doubt**2
+    def take(is_free: Bool[Array, "anchors"], _: None) -> tuple[Array, Array]:
+        found, expected = (jnp.cumsum((column * is_free)[order], 1) for column in by_anchor.T)
+        evidence = expected - found + xlogy(found, found / (expected + 1e-30))
+        evidence *= (found < _MOST_LABELLED * expected) & is_free[:, None]
+        first, last = jnp.divmod(evidence.argmax(), size)
+        inside = jnp.zeros(size, bool).at[order[first]].set(jnp.arange(size) <= last)
+        inside &= is_free & (evidence.max() > _LEAST_EVIDENCE)
+        return is_free & ~inside, inside
 
-    def cosines(members: Scores) -> Scores:
-        sums = own.sums(members, batch)
-        return own.dot(sums * ((sums**2).sum(0) + 1e-30) ** -0.5)
-
-    def nearest(scores: Scores) -> Scores:
-        return jax.nn.one_hot(scores.argmax(-1), count)
-
-    draws = -jnp.log(batch.uniform(key, (count,))) / (making[:, None] + 1e-30)
-    first = cosines((draws == batch.minimum(draws.min(0))).astype(float))
-    scores = jax.lax.fori_loop(0, _ROUNDS, lambda _, scores: cosines(making[:, None] * nearest(scores)), first)
-    counted, is_nearest = unlabelled * ~is_first_half, nearest(scores)
-    members = (counted * doubt**2)[:, None] * is_nearest
-    reach = _REACH * batch.total((members * scores).sum(0)) / (batch.total(members.sum(0)) + 1e-30)
-    inside = is_nearest * (scores > reach)
-    found, others, sizes = batch.total(
-        (labelled @ inside, counted @ inside, jnp.stack([labelled.sum(), counted.sum()]))
-    )
-    expected = (others - _CHANCE_MARGIN) * sizes[0] / (sizes[1] + 1e-30)
-    return (inside > 0) & (unlabelled > 0)[:, None] & (found + _CHANCE_MARGIN < MOST_LABELLED * expected)
+    regions = jax.lax.scan(take, graph.sizes > 0, length=count)[1]
+    return regions.T[nearest] & (is_linked & (batch.labels < 0))[:, None]
 
 
 def uncovered_topics(topics: Float[Array, "documents topics"], batch: Batch) -> Bool[Array, "topics"]:
-    """Those that a theme seeded, and that the labelled documents still have little of."""
+    """Those that lead mostly in the documents of such themes."""
     assert batch.latent is not None
-    is_latent, seeding = batch.latent.is_latent, batch.latent.themes
-    is_seeded = jnp.pad(batch.total(seeding.sum(0)) > 0, (topics.shape[1] - seeding.shape[1], 0))
-    return is_seeded & (
-        batch.keeping(~is_latent).mean(topics) < 2 * MOST_LABELLED * batch.keeping(is_latent).mean(topics)
-    )
+    leads = jax.nn.one_hot(topics.argmax(-1), topics.shape[1]) * batch.weight[:, None]
+    in_themes, in_all = batch.total((batch.latent.themes.any(-1).astype(float) @ leads, leads.sum(0)))
+    return 2 * in_themes > in_all

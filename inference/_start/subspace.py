@@ -1,5 +1,6 @@
 """The documents' coordinates in the leading principal subspace of their summaries, as in latent semantic analysis."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import jax
@@ -9,12 +10,16 @@ from jaxtyping import Array, Float
 from mmjax._cpu_forms import weighted_sums
 from mmjax._data.vectors import unit
 from mmjax.inference._batch import Batch
-from mmjax.inference._latent.summaries import Centred
+from mmjax.inference._state import Task
+from mmjax.inference._summaries import Centred, summaries_of, tag_summaries
 from mmjax.models._linalg import cholesky, invert_lower
 
 Coordinates = Float[Array, "documents rank"]
 
 _ROUNDS = 5
+_RANK_PER_TOPIC, _MOST_RANK = 3, 100
+# Tags have far fewer dimensions than words, and at an equal variance would decide the clusters alone.
+_WEIGHT_OF_TAGS = 0.3
 # Keeps the Cholesky factor finite where the data has fewer dimensions than were asked for.
 _RIDGE = 1e-5
 
@@ -31,3 +36,12 @@ def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array) 
 
     start = (batch.uniform(key, (rank,)) - 0.5).astype(float)
     return unit(jax.lax.fori_loop(0, _ROUNDS, improved, start)) * (batch.lengths[:, None] > 0)
+
+
+def corpus_coordinates(task: Task, key: Array) -> Coordinates:
+    """Of all views together, and of the tags."""
+    inputs: list[Centred] = list(summaries_of(task.batch, task.totals).values())
+    if "tags" in task.model._responses():
+        tags = tag_summaries(task.batch)
+        inputs.append(dataclasses.replace(tags, scale=_WEIGHT_OF_TAGS * tags.scale))
+    return coordinates(inputs, min(_RANK_PER_TOPIC * task.model.num_topics, _MOST_RANK), task.batch, key)

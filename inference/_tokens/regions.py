@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float
 
 from mmjax.inference._batch import Batch
+from mmjax.inference._groups import Groups
 from mmjax.inference._tokens.interface import Clusters, TokenKind, kind_of
-from mmjax.inference._tokens.seeds import candidates, random_shares
 from mmjax.inference._tokens.updates import Assignments, LinearUpdates, TokenUpdates, value_sums
 from mmjax.inference._tokens.vectors import best_directions
 from mmjax.inference._tokens.words import LOWEST_PROBABILITY, best_topics
@@ -15,6 +15,16 @@ from mmjax.inference._tracing import Sites
 from mmjax.models import Regions
 from mmjax.models._confinement import allowed_topics, owners
 from mmjax.models._tokens import Tokens
+
+_REGIONS_PER_SEED, _BACKGROUND = 20, 0.1
+
+
+def _random_shares(is_candidate: Array, uniform: Array, batch: Batch) -> Float[Array, "rows topics"]:
+    """Each topic's column sums to 1, and has most of that on a few of its candidates."""
+    size = jnp.maximum(batch.total(is_candidate.sum(0)), 1)
+    decay = jnp.maximum(size / _REGIONS_PER_SEED, 4)
+    weights = is_candidate * (decay * jnp.exp(-decay * uniform) + _BACKGROUND)
+    return weights / (batch.total(weights.sum(0)) + 1e-30)
 
 
 class RegionKind(TokenKind):
@@ -43,12 +53,12 @@ class RegionKind(TokenKind):
         blocks, num_topics = self.blocks(batch), self.num_topics
         uniform = batch.uniform(key, (blocks.inner_size(), num_topics))
         occupied = blocks.occupied.reshape(len(batch), -1, 1) & batch.present[:, None, None]
-        is_candidate = occupied & candidates(batch, num_topics)[:, None]
+        is_candidate = occupied & Groups.of(batch, num_topics).members()[:, None]
         if blocks.has_objects():
             objects = blocks.objects.reshape(len(batch), -1)
             own = occupied & (objects[..., None] >= 0) & allowed_topics(objects, owners(blocks.num_objects, num_topics))
             is_candidate = jnp.where(batch.total(own.sum((0, 1))) > 0, own, is_candidate)
-        shares = random_shares(is_candidate.reshape(-1, num_topics), uniform.reshape(-1, num_topics), batch)
+        shares = _random_shares(is_candidate.reshape(-1, num_topics), uniform.reshape(-1, num_topics), batch)
         assignments = shares.reshape(uniform.shape) * (batch.total(occupied.sum()) / num_topics)
         return self.statistics(self.tokens(batch), assignments), assignments
 

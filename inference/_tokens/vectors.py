@@ -8,8 +8,8 @@ from jaxtyping import Array, Bool, Float
 
 from mmjax._data.vectors import unit
 from mmjax.inference._batch import Batch
+from mmjax.inference._groups import Groups
 from mmjax.inference._tokens.interface import Clusters, TokenKind, kind_of
-from mmjax.inference._tokens.seeds import candidates
 from mmjax.inference._tokens.updates import Assignments, LinearUpdates, TokenUpdates, value_sums
 from mmjax.inference._tracing import Sites
 from mmjax.models import Vectors
@@ -75,7 +75,7 @@ class VectorKind(TokenKind):
         if blocks.has_spellings() and not blocks.has_objects():
             return super().start(batch, clusters, key)
         owners = tag_owners(batch.tags.shape[1], self.num_topics, self.emission) if blocks.has_objects() else None
-        seeds = random_tokens(batch, blocks, candidates(batch, self.num_topics), key, owners)
+        seeds = random_tokens(batch, blocks, Groups.of(batch, self.num_topics).members(), key, owners)
         weights = (tokens.counts * batch.weight[tokens.document, None])[..., None]
         return seeds / batch.num_shards(), weights * jax.nn.softmax(_SEED_CONCENTRATION * tokens.observed @ seeds)
 

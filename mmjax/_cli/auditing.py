@@ -10,43 +10,33 @@ from mmjax._cli.options import COUNT, PATH
 from mmjax._cli.process import say, start_jax
 from mmjax._cli.training import given_values, training_options
 
-_WORDS_OF_EVIDENCE = 5
-_CHARACTERS_OF_TEXT = 1_000
-
 
 @click.command()
 @training_options(as_lists=False)
 @click.option("--top", type=COUNT, default=100, show_default=True, help="The most rows to check, and to label.")
-@click.option("--out", type=PATH, help="Write to this CSV file instead of standard output.")
+@click.option("--out", type=PATH, help="Write to this CSV file. If it is a worksheet, what was typed counts and stays.")
 def audit(top: int, out: Path | None, **given: Any) -> None:
-    """List the labels of DATA that may be wrong, then the rows most worth labelling, as CSV.
+    """Write a worksheet: the labels or tags of DATA that may be wrong, then the rows most worth labelling.
 
-    It takes the options of fit.
+    It takes the options of fit. Type into its column "label" or "tags", and give it to fit with --labels.
     """
-    guard.claim(out)
+    from mmjax._io.tables.worksheet import read_worksheet
+
+    earlier = read_worksheet(out, given["encoding"]) if out and out.suffix.lower() == ".csv" else None
+    guard.claim(out, updated=earlier.path if earlier else None)
     start_jax()
     import mmjax
+    from mmjax._cli import worksheets
     from mmjax._cli.job import Job
-    from mmjax._data.texts import excerpt
 
-    model, corpus, _ = Job(given, given_values(given)).load(None)
+    job = Job(given, given_values(given))
+    if earlier and not any(sheet.path.samefile(earlier.path) for sheet in job.worksheets):
+        job.worksheets.append(earlier)
+    model, corpus, _ = job.load(None)
     found = mmjax.audit(model, corpus, given["seed"], method=given["method"], iterations=given["iterations"])
-    suspects, missing = found.rows[found.margins > 0][:top].tolist(), found.to_label[:top].tolist()
-    say(f"The model disagrees with {(found.margins > 0).sum():,} of {len(found.rows):,} labels.")
-    labels, texts, names = corpus.labels, corpus.texts, corpus.names
-
-    def line(place: int, row: int, why: mmjax.Explanation) -> dict[str, Any]:
-        is_suspect, words = place < len(suspects), why.words_for(_WORDS_OF_EVIDENCE)
-        evidence = [str(each.word) for each in words] or [f"topic {topic}" for topic in why.main_topics()]
-        return {
-            "task": "check" if is_suspect else "label",
-            "input": names[row],
-            "label": labels[row] if labels is not None and is_suspect else None,
-            "suggested": why.prediction,
-            "margin": float(found.margins[place]) if is_suspect else why.margin,
-            "runner_up": why.rival,
-            "evidence": "; ".join(evidence),
-        } | ({"text": excerpt(texts[row], _CHARACTERS_OF_TEXT)} if texts else {})
-
-    rows = suspects + missing
-    output.write_csv(map(line, range(len(rows)), rows, found.explain(rows) if rows else ()), out)
+    response = model._responses()[0]
+    if len(found.rows):
+        say(f"The model disagrees with {(found.margins > 0).sum():,} of {len(found.rows):,} labelled documents.")
+    output.write_csv(
+        worksheets.with_earlier(worksheets.rows(found, corpus, response, top), job.worksheets, response), out
+    )

@@ -20,14 +20,23 @@ def outputs() -> Outputs:
     return click.get_current_context().meta.setdefault("outputs", Outputs())
 
 
-def claim(*files: Path | None, model: Path | None = None, picture: Path | None = None) -> None:
-    """Before any work. It refuses what cannot be written, and the inputs that the arguments name."""
+def claim(
+    *files: Path | None, model: Path | None = None, picture: Path | None = None, updated: Path | None = None
+) -> None:
+    """Before any work. It refuses what cannot be written, and the inputs that the arguments name.
+
+    The command has read the file that is `updated`, and will write again all that the user put into it.
+    """
     if picture is not None and picture_format(picture) not in _PICTURE_FORMATS:
         raise InputError(f"{picture} names no format of pictures. End it in .{', .'.join(_PICTURE_FORMATS)}.")
     for path in (*files, picture):
         outputs().claim(path)
     outputs().claim(model, is_model=True)
-    given = click.get_current_context().params
+    given = dict(click.get_current_context().params)
+    if updated is not None:
+        outputs().updates(updated)
+        if given["labels"] and given["labels"].resolve() == updated.resolve():
+            del given["labels"]
     outputs().reads(
         [
             *given.get("data", ()),

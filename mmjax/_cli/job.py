@@ -13,10 +13,12 @@ from mmjax._cli.options import MODELS, READING
 from mmjax._cli.output import printable
 from mmjax._cli.process import say
 from mmjax._cli.unlabelled import with_unlabelled
+from mmjax._data.collection import Collection
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal, of_collection
-from mmjax._data.labels import ordered
+from mmjax._data.labels import SettledLabels, ordered
+from mmjax._data.recoding import with_truth
 from mmjax._data.summary import summary
 from mmjax._errors import InputError, refuse_options
 from mmjax._fitted.baseline import Baseline
@@ -25,6 +27,7 @@ from mmjax._io.locating import locate
 from mmjax._io.read import encode, learn_encoder
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.seed_file import read_seed_words
+from mmjax._io.tables.worksheet import Worksheet, read_worksheet
 from mmjax._io.text import Encoding
 from mmjax._training.checks import check_classes
 from mmjax._training.splits import held_out
@@ -36,9 +39,20 @@ _DEFAULT_MODELS = {"labels": "mmlda", "tags": "mmlda-tags", "targets": "medlda-r
 _FLAGS = {"labels": "label_column", "tags": "tag_columns", "targets": "target_column"}
 
 
+def _with_typed(data: Corpus | Collection, sheet: Worksheet) -> Corpus | Collection:
+    say(printable(f"Read {sum(map(sheet.is_typed, sheet.rows)):,} typed rows from {sheet.path}."))
+    if isinstance(data, Collection):
+        return data.with_values(sheet.joined(data.values, data.names(), data.texts()).values)
+    column = sheet.joined({"labels": data.labels, "tags": data.tags}, data.names).values[sheet.response]
+    return with_truth(data, sheet.response, SettledLabels(column) if sheet.response == "labels" else column)
+
+
 class Job:
     def __init__(self, given: dict[str, Any], hyperparameters: dict[str, Any]) -> None:
         self.given, self.hyperparameters = given, hyperparameters
+        # A worksheet may name the documents of --unlabelled too, so it is joined after those.
+        self.worksheets = list(filter(None, [read_worksheet(given["labels"], given["encoding"])]))
+        self.labels_file = None if self.worksheets else given["labels"]
         self.seed_words = given["seed_words"] and read_seed_words(given["seed_words"], Encoding(given["encoding"]))
         if given["name"]:
             # A bad option should be refused before any data is read.
@@ -61,8 +75,8 @@ class Job:
         suited = (_DEFAULT_MODELS[response] for response in order if responses.get(response) is not None)
         return self._model(self.given["name"] or next(suited, "mmlda"))
 
-    def _locate(self) -> Any:
-        given = self.given
+    def _locate(self, labels: Path | None) -> Any:
+        given: dict[str, Any] = self.given | {"labels": labels}
         response = next(iter(self._model(given["name"])._responses()), None) if given["name"] else None
         source = locate(given["data"], response=response, **{name: given[name] for name in (*READING, "vocabulary")})
         if isinstance(source, CountFiles):
@@ -84,7 +98,7 @@ class Job:
 
     def load(self, holdout: float | None, baseline: bool = False) -> tuple[models.TopicModel, Corpus, Corpus | None]:
         """The model, the training corpus and the part held out, which no codebook or vocabulary has seen."""
-        source = self._locate()
+        source = self._locate(self.labels_file)
         whole: Any = source.read() if isinstance(source, CountFiles) else source
         guard.check(whole)
         say(printable(f"Read {whole._summary() if isinstance(whole, Corpus) else whole.summary()}."))
@@ -92,6 +106,11 @@ class Job:
             say(printable(f"Read seed words for {', '.join(map(str, self.seed_words))}."))
         if self.given["no_masks"] and not isinstance(whole, Corpus):
             whole = whole.without_masks()
+        own = whole
+        for path in self.given["unlabelled"]:
+            whole = with_unlabelled(whole, self._unlabelled(path, own))
+        for sheet in self.worksheets:
+            whole = _with_typed(whole, sheet)
         responses = whole._data.responses | {"labels": whole.labels} if isinstance(whole, Corpus) else whole.responses()
         labels: Any = responses.get("labels")
         model = self._model_for(responses)
@@ -102,12 +121,11 @@ class Job:
             raise InputError("A baseline learns from labels, and there are only seed words. Leave --baseline out.")
         parts: list[Any] = [whole]
         if holdout is not None:
-            digests = whole._data.digests if isinstance(whole, Corpus) else of_collection(whole)
-            held = held_out([None] * len(whole) if labels is None else labels, holdout, self.given["seed"], digests)[0]
+            digests = own._data.digests if isinstance(own, Corpus) else of_collection(own)
+            strata = [None] * len(own) if labels is None else labels[: len(own)]
+            held = np.flatnonzero(held_out(strata, holdout, self.given["seed"], digests)[0])
             take = whole.__getitem__ if isinstance(whole, Corpus) else whole.subset
-            parts = [take(np.flatnonzero(~held)), take(np.flatnonzero(held))]
-        for path in self.given["unlabelled"]:
-            parts[0] = with_unlabelled(parts[0], self._unlabelled(path, whole))
+            parts = [take(np.setdiff1d(np.arange(len(whole)), held)), take(held)]
         if not isinstance(whole, Corpus):
             features = model.features if self.given["features"] is None else feature_names(self.given["features"])
             is_scene = model.prior.has_categories
@@ -136,7 +154,7 @@ class Job:
         return default_grid(model, corpus, {*self.hyperparameters, *(["method"] if self.given["method"] else [])})
 
     def fit_streamed(self) -> Fitted:
-        source = self._locate()
+        source = self._locate(self.given["labels"])
         if not isinstance(source, CountFiles):
             raise InputError(f"These are {source.kind}, and only count files are streamed. Leave --stream out.")
         with spooled(source.stream(_DOCUMENTS_PER_READ)) as spool:

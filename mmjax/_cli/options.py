@@ -107,7 +107,11 @@ data = combined(
     ),
 )
 responses = combined(
-    click.option("--labels", type=PATH, help="A file with one label on each line, or a table of labels; ? for none."),
+    click.option(
+        "--labels",
+        type=PATH,
+        help="A file with one label on each line, a table of labels, or a worksheet of audit; ? for none.",
+    ),
     click.option("--tags", type=PATH, help="A file with each document's tags on a line."),
 )
 cores = click.option(

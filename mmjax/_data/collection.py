@@ -52,6 +52,12 @@ class Collection:
     def __len__(self) -> int:
         return len(self.items)
 
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    def texts(self) -> list[str] | None:
+        return [str(item.content) for item in self.items] if self.kind == "texts" else None
+
     def subset(self, rows: Sequence[int] | Any) -> "Collection":
         values = {name: [column[row] for row in rows] for name, column in self.values.items()}
         return dataclasses.replace(self, items=tuple(self.items[row] for row in rows), values=values)

@@ -381,7 +381,7 @@ class Corpus(Module):
     def texts(self) -> list[str] | None:
         """Each document's text, if the corpus was made from texts."""
         collection = self._origin.collection
-        return [str(item.content) for item in collection.items] if collection and collection.kind == "texts" else None
+        return collection.texts() if collection else None
 
     @property
     def names(self) -> tuple[str, ...]:

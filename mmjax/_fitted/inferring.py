@@ -62,7 +62,7 @@ def _measured_under_trace(result: Result, data: Data, *, measure: Measure, size:
 def _for_inference(result: Result, settled: bool) -> Result:
     """What inference does not read would only be more shapes to compile for, and more arrays to move."""
     for_the_host: Any = dict.fromkeys(
-        ("inverse_temperature", "spread_power", "class_shares", "usual_coverage", "novelty", "uncovered")
+        ("inverse_temperature", "spread_power", "class_shares", "usual_coverage", "novelty", "uncovered", "key_data")
     )
     return dataclasses.replace(
         result,

@@ -85,11 +85,14 @@ def likely_word_ids(result: Result, mixes: np.ndarray, count: int) -> list[list[
     return [known[np.argsort(-(mix @ topics), kind="stable")[:count]].tolist() for mix in mixes]
 
 
-def typical_rows(mixes: np.ndarray, blocks: Blocks, count: int) -> Int[np.ndarray, "topics count"]:
-    """The documents with the most of each topic. One of a few words is pure by chance, and so counts for less."""
+def typical_shares(mixes: np.ndarray, blocks: Blocks) -> Float[np.ndarray, "documents topics"]:
+    """A document of a few words is pure by chance, and so its shares count for less."""
     sizes = blocks.distinct_tokens()
-    credit = sizes / (sizes + np.median(sizes) / 2 + 1e-9)
-    return np.argsort(-(mixes * credit[:, None]).T, axis=1, kind="stable")[:, : positive_integer("count", count)]
+    return mixes * (sizes / (sizes + np.median(sizes) / 2 + 1e-9))[:, None]
+
+
+def typical_rows(mixes: np.ndarray, blocks: Blocks, count: int) -> Int[np.ndarray, "topics count"]:
+    return np.argsort(-typical_shares(mixes, blocks).T, axis=1, kind="stable")[:, : positive_integer("count", count)]
 
 
 def word_counts(blocks: Blocks, num_words: int) -> sp.csr_array:

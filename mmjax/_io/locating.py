@@ -17,6 +17,7 @@ from mmjax._io.formats import DATA_SUFFIXES, Source, format_of
 from mmjax._io.readers import folders
 from mmjax._io.request import Expected, Purpose, Request
 from mmjax._io.tables.label_files import Documents, responses_beside
+from mmjax._io.tables.worksheet import read_worksheet
 from mmjax._io.text import plain_suffix
 from mmjax._io.vision.decode import readable
 
@@ -85,9 +86,11 @@ def _completed(collection: Collection, request: Request) -> Collection:
     request.refuse(f"holds {collection.kind}", "vocabulary")
     if request.given.documents:
         raise InputError(f"{request.path} holds {collection.kind}, so documents would change nothing. Leave that out.")
-    names = [item.name for item in collection.items] if collection.are_named else None
+    names = collection.names() if collection.are_named else None
     no_order = folders.doubtful_order(names) if names and request.path.is_dir() else None
     found = responses_beside(Documents(request.path, len(collection), names, no_order), request)
+    if request.worksheet:
+        found |= request.worksheet.joined(collection.values | found.values, collection.names(), collection.texts())
     columns = collection.columns
     columns = columns.replace(
         encoding=request.given.encoding, sources=columns.sources | found.sources | request.encoding_note()
@@ -116,6 +119,8 @@ def locate(
     files = {"labels": labels, "tags": tags, "vocabulary": vocabulary}
     plain: dict[str, Any] = {name: Path(path) for name, path in files.items() if path is not None}
     plain |= {name: options.get(name) for name in ("split", "sheet", "format", "response", "skip_damaged")}
+    if worksheet := read_worksheet(plain.get("labels"), options.get("encoding")):
+        plain |= {"labels": None, "worksheet": worksheet}
     request = Request(
         tuple(map(Path, paths)),
         frame,

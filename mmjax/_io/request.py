@@ -29,12 +29,16 @@ class Expected:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Request:
-    """The arguments of `read`. `encodings_met` and `notes` are for the summary of what was read."""
+    """The arguments of `read`. `encodings_met` and `notes` are for the summary of what was read.
+
+    A file of labels that is the `worksheet` of an audit stands there, as it adds to the data's own labels.
+    """
 
     paths: tuple[Path, ...]
     frame: Any = None
     labels: Path | None = None
     tags: Path | None = None
+    worksheet: Any = None
     vocabulary: Path | None = None
     split: str | None = None
     sheet: str | None = None

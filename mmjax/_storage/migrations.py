@@ -184,11 +184,14 @@ def _from_version_3(stored: Description) -> Description:
         return own | {"encoder": encoder | {"arguments": encoder["arguments"] | {"counts_pieces": True}}}
 
     codings = {name: coding(own) for name, own in stored["codings"].items()}
+    novelty = stored["novelty"] and stored["novelty"] | {"ceiling": np.float32(1)}
     views = {name: own | {"document_shares": None} for name, own in stored["views"].items()}
     return stored | {
         "codings": codings,
         "views": views,
         "merged": (),
+        "key": None,
+        "novelty": novelty,
         "columns": stored["columns"] | {"reads_raw": False},
     }
 

@@ -77,6 +77,7 @@ class Outputs:
 
     def __init__(self) -> None:
         self._is_model: dict[Path, bool] = {}
+        self._read_at: dict[Path, tuple[int, ...] | None] = {}
         self._inputs: set[tuple[int, int] | None] = set()
         self._checked: dict[Path, tuple[int, ...] | None] = {}
 
@@ -95,6 +96,10 @@ class Outputs:
             raise InputError(f"Two outputs would overwrite each other at {path}. Give each a place of its own.")
         self._is_model[path.resolve()] = is_model
 
+    def updates(self, path: Path) -> None:
+        """It may be replaced though somebody has edited it, unless they go on editing."""
+        self._read_at[path.resolve()] = _version(path)
+
     def reads(self, inputs: Iterable[Path | None]) -> None:
         self._inputs.update(_identity(path) for path in inputs if path is not None)
         self._refuse_inputs()
@@ -109,7 +114,9 @@ class Outputs:
     def check(self) -> None:
         """An empty file holds nothing to lose."""
         self._refuse_inputs()
-        taken = [path for path in self._is_model if path.is_file() and path.stat().st_size]
+        taken = [
+            path for path in self._is_model if path not in self._read_at and path.is_file() and path.stat().st_size
+        ]
         ours = written_by_us(path for path in taken if not self._is_model[path])
         if foreign := [p for p in taken if p not in ours and not (self._is_model[p] and container.is_model(p))]:
             fault = "is no mmjax model" if self._is_model[foreign[0]] else "is not as an mmjax command wrote it"
@@ -118,7 +125,7 @@ class Outputs:
                 f"{foreign[0]} exists and {fault}, so mmjax does not overwrite it{others}. Choose another place, or "
                 "remove it first."
             )
-        self._checked = {path: _version(path) for path in self._is_model}
+        self._checked = {path: _version(path) for path in self._is_model} | self._read_at
 
     @contextlib.contextmanager
     def writing(self, path: Path, durable: bool = True) -> Iterator[BinaryIO]:

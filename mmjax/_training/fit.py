@@ -61,11 +61,6 @@ def fit(
                 "These vectors outgrow memory, so they are fitted in mini-batches, which keep no checkpoint. Leave it "
                 "out, or give `iterations` to fit them all at once."
             )
-        if corpus._lacks_labels and model.latent_labels and "labels" in model._responses():
-            raise InputError(
-                "These vectors outgrow memory, so they are fitted in mini-batches, which cannot infer missing labels. "
-                "Give `iterations` (--iterations) to fit them all at once, or latent_labels=False (--no-latent-labels)."
-            )
         return fit_in_batches(
             model, corpus, key, max(len(corpus) * most_bytes() // (2 * corpus._data.blocks.bytes_on_disk()), 1)
         )

@@ -28,7 +28,6 @@ from mmjax._training.training_data import Outputs
 from mmjax.inference import _stages
 from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._compiling import Devices
-from mmjax.inference._latent.summaries import SUMMARIES
 from mmjax.inference._loop_model import loop_model
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
@@ -36,6 +35,7 @@ from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.recipe import Recipe
 from mmjax.inference._stages import CompiledLoop, Ending
 from mmjax.inference._state import Earlier, Guesses, State, Task
+from mmjax.inference._summaries import SUMMARIES
 from mmjax.models import TopicModel
 
 _PRODUCTS_FOR_A_SHARD = 2**22

@@ -17,27 +17,21 @@ from mmjax._data.labels import BACKGROUND
 from mmjax._data.recoding import recoded, with_objects, with_response
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import inputs_for
-from mmjax._training.padding import Padding
-from mmjax._training.prepare import task_of, unknowns_of
-from mmjax._training.resolve import resolve
+from mmjax._training.guessing import in_one_block, infers_labels, task_in_corpus_order
 from mmjax._training.training_data import as_training_corpus
 from mmjax.inference import _tracing as tracing
-from mmjax.inference._batch import Batch, arrange
+from mmjax.inference._batch import Batch
 from mmjax.inference._compiling import Stage
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._loop_model import loop_model
 from mmjax.inference._predict import Inferred, Result
 from mmjax.inference._programs import bound_programs, category_bounds
 from mmjax.inference._start.parameters import first_params
-from mmjax.inference._state import Guesses, Task
+from mmjax.inference._state import Task
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, TopicModel
 
 Programs = tuple[Callable[[], None], Callable[[], None]]
-
-
-def _in_corpus_order(data: Data, size: int) -> Data:
-    return data.replace(views=data.views.map(lambda blocks: blocks.joined(size)))
 
 
 @Stage
@@ -66,10 +60,8 @@ def _starting_from(values: Sites, functions: Programs) -> Programs:
 
 
 def _of_model(model: TopicModel, corpus: Corpus) -> Programs:
-    # Places are seen by the refit alone, which is no part of the program.
-    resolved, unpadded, key = resolve(model.replace(places="none"), corpus), Padding({}, None), key_data(None)
-    task = task_of(resolved, unpadded, arrange(_in_corpus_order(resolved.data, len(corpus))))
-    task = task.given(unknowns_of(resolved, unpadded).guessed(task, key, None) or Guesses())
+    task, guesses = task_in_corpus_order(model, corpus, key := key_data(None))
+    task = task.given(guesses)
     params, bounds = _at_the_start(task, key)
 
     def see(topics: Array, params: Sites) -> Documents:
@@ -89,7 +81,11 @@ def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
     given = recoded(corpus, fitted.classes, dict.fromkeys(fitted.tag_names, 1))._data
     responses = {name: values for name, values in given.responses.items() if name in fitted.model._responses()}
     data = inputs.replace(responses=responses, weights=corpus.weights)
-    batch, inferred = _as_fitted(result, _in_corpus_order(data, len(corpus)))
+    batch, inferred = _as_fitted(result, in_one_block(data, len(corpus)))
+    if infers_labels(fitted.model, corpus) and (corpus.classes or fitted.model.seed_words):
+        labelled = recoded(corpus, fitted.classes, dict.fromkeys(fitted.tag_names, 1))
+        guesses = task_in_corpus_order(fitted.model, labelled, key_data(result.key_data))[1]
+        batch = guesses._replace(objects=None).applied_to(batch)
     local = {name: inferred.guide[name] for name in result.recipe.local_params}
     if fitted.model.prior.has_categories:
         own = jnp.where(batch.labels >= 0, batch.labels, inferred.bounds.argmax(-1))
@@ -110,10 +106,12 @@ def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
     A model's topics start as in a fit with the key 0. A fitted model's parameters start where it ended, and its guide's
     at what it infers for these documents.
 
-    Each token's topic is summed out. The sites "mean_assignment" and, for a head
-    that predicts labels, "labels/scores" record z̄ and the scores. Under a prior per category, "bounds"
-    records each document's bound under each category, which is inferred anew at the parameters' values.
-    Where a model has latent labels, "labels/guide" records q(y), by which each head's factor is weighted.
+    Each token's topic is summed out. The sites "mean_assignment" and, for a head that predicts labels, "labels/scores"
+    record z̄ and the scores. Under a prior per category, "bounds" records each document's bound under each category,
+    which is inferred anew at the parameters' values.
+
+    A missing label is the latent site "label", whose last value is no class, and seed words are the factor
+    "seed_words" on it. Its guide is found as in the fit, and "labels/guide" records the classes' probabilities.
     """
     corpus = model._data_set(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
     return _of_fitted(model, corpus) if isinstance(model, Fitted) else _of_model(model, corpus)

@@ -25,13 +25,14 @@ from mmjax._fitted.inputs import warn_of_empty
 from mmjax._storage.parts import describe_model, restore_model
 from mmjax._storage.spool import Spool
 from mmjax._training.assembling import as_fitted
+from mmjax._training.guessing import guesses_for_vectors, infers_labels
 from mmjax._training.prepare import Plan, prepare
 from mmjax._training.resolve import MiniBatch
 from mmjax.inference import SVI, CoordinateAscent, History, Status, _stages
 from mmjax.inference._em import Statistics
 from mmjax.inference._methods.interface import Loop
 from mmjax.inference._methods.named import DefaultMethods
-from mmjax.inference._state import Earlier, State, Task
+from mmjax.inference._state import Earlier, Guesses, State, Task
 from mmjax.models import TopicModel
 from mmjax.models._weighting import WordTotals
 
@@ -55,6 +56,9 @@ _BATCH_SIZE = 4_096
 _BATCHES_BY_DEFAULT = 12
 HEAD_SAMPLE = 32_768
 
+# A batch's documents' places in the whole stream.
+Rows = np.ndarray | None
+
 
 def _moved(earlier: Earlier, plan: Plan, inward: bool) -> Earlier:
     """Over the loop's words, or over the user's."""
@@ -73,7 +77,7 @@ def _remembered(plan: Plan, state: State) -> Earlier:
 
 @dataclasses.dataclass
 class StreamedFit:
-    """A fit in progress. `tag_counts` and `classes` are those of the whole stream.
+    """A fit in progress. `tag_counts`, `classes` and any `guesses` of missing labels are those of the whole stream.
 
     Pickles up to version 2 kept no heads, so until its next batch such a fit is finished as it then would have been.
     """
@@ -87,6 +91,7 @@ class StreamedFit:
     records: list[Any] = dataclasses.field(default_factory=list)
     diverged: bool = False
     is_of_version_2: bool = False
+    guesses: Guesses | None = None
 
     def __post_init__(self) -> None:
         if not can_stream(self.model):
@@ -132,13 +137,18 @@ class StreamedFit:
             stored.get("is_of_version_2", False),
         )
 
-    def _start(self, corpus: Corpus, earlier: Earlier | None) -> tuple[Plan, State]:
+    def _start(self, corpus: Corpus, earlier: Earlier | None, rows: Rows = None) -> tuple[Plan, State]:
         data = corpus._data.with_blocks(corpus._data.blocks.with_words(self.num_words))
         corpus = recoded(dataclasses.replace(corpus, _data=data), self.classes, self.tag_counts)
         methods = _METHODS._replace(closed_form=_METHOD_OF_VERSION_2) if self.is_of_version_2 else _METHODS
         plan = prepare(self.model, corpus, mini_batch=MiniBatch(methods, earlier and earlier.totals))
         key = key_data(jax.random.fold_in(as_key(self.key_data), len(self.records)))
-        plan = plan.given(plan.guesses(key))
+        guesses = plan.guesses(key)
+        if self.guesses is not None and rows is not None:
+            slots = rows[np.asarray(plan.task.batch.index)]
+            labels, latent = jax.tree.map(lambda column: column[slots], self.guesses[:2])
+            guesses = self.guesses._replace(labels=labels, latent=latent, objects=guesses and guesses.objects)
+        plan = plan.given(guesses)
         if earlier is not None:
             earlier = _moved(earlier, plan, inward=True)
             plan = dataclasses.replace(plan, task=_stages.continued(plan.task, earlier, devices=plan.loop.devices))
@@ -155,22 +165,22 @@ class StreamedFit:
         self.earlier = earlier._replace(params=result.params, statistics=statistics)
         self.records = [[np.asarray(row)[-1] for row in jax.tree.leaves(fitted.history)]] * batches
 
-    def update(self, corpus: Corpus) -> None:
+    def update(self, corpus: Corpus, rows: Rows = None) -> None:
         earlier, seen, self.is_of_version_2 = self.earlier, len(self.records), False
         if earlier is not None:
             # Batch t keeps a weight in proportion to t, so the poor first topics are forgotten.
             sums = jax.tree.map(lambda sums: sums * (seen / (seen + 1)), (earlier.statistics, earlier.documents))
             earlier = earlier._replace(statistics=sums[0], documents=sums[1])
-        own, state = self._start(corpus, earlier)
+        own, state = self._start(corpus, earlier, rows)
         has_statistics = earlier is not None and earlier.statistics is not None
         state = own.run(state, _LATER_ITERATIONS if has_statistics else own.method.iterations)
         self.diverged |= bool(state.shared.diverged)
         self.earlier = _remembered(own, state)
         self.records.append([np.asarray(row)[-1] for row in jax.tree.leaves(state.shared.history)])
 
-    def finish(self, sample: Corpus) -> Fitted:
+    def finish(self, sample: Corpus, rows: Rows = None) -> Fitted:
         """Fits the heads on a sample of the documents. The history has an entry for each batch."""
-        own, state = self._start(sample, self.earlier)
+        own, state = self._start(sample, self.earlier, rows)
         result = jax.device_get(own.finish(state))
         if self.is_of_version_2:
             own, result = dataclasses.replace(own, usual_coverage=None), dataclasses.replace(result, novelty=None)
@@ -188,9 +198,13 @@ class StreamedFit:
         with _progress.bar("Training", epochs * per_epoch) as advance, silenced("have no known words"):
             for _ in range(epochs):
                 for rows in np.array_split(generator.permutation(size), per_epoch):
-                    self.update(fetch(rows))
+                    self.update(fetch(rows), rows)
                     advance(1)
-            return self.finish(fetch(generator.permutation(size)[:sample]))
+            rows = generator.permutation(size)
+            if self.guesses is not None and self.guesses.latent is not None:
+                # The few true labels must be in the sample, or the head would have only guesses to learn from.
+                rows = rows[np.argsort(self.guesses.latent.is_latent[rows], kind="stable")]
+            return self.finish(fetch(rows[:sample]), rows[:sample])
 
 
 def can_stream(model: TopicModel) -> bool:
@@ -203,6 +217,7 @@ def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, m
     """For vectors that lie in a file, of which `most` documents fit in memory."""
     tags = dict(zip(corpus.tag_names, corpus._tag_counts, strict=True))
     fit = StreamedFit(model, corpus.num_words, corpus.classes, tags, key_data(key))
+    fit.guesses = guesses_for_vectors(model, corpus, fit.key_data) if infers_labels(model, corpus) else None
     fitted = fit.run(corpus.__getitem__, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
     return dataclasses.replace(fitted, _trained_on=counted(corpus._data.digests, corpus.weights))
 

@@ -56,7 +56,10 @@ class CountFiles:
             found |= listed_responses(leads, self.path, response, request)
         documents = Documents(self.path, whole.counts.shape[0] if whole else len(leads), whole and whole.documents)
         found |= whole.responses if whole else Responses({}, {})
-        return found | responses_beside(documents, request) if documents.size else found
+        found = found | responses_beside(documents, request) if documents.size else found
+        if request.worksheet:
+            found |= request.worksheet.joined(found.values, documents.names or list(map(str, range(documents.size))))
+        return found
 
     def _corpus(self, matrix: Any, responses: Responses, rows: slice, names: Any, words: Any) -> Corpus:
         given: dict[str, Any] = {name: values[rows] for name, values in responses.values.items()}

@@ -142,7 +142,7 @@ def _key_of(masks: list[Path], request: Request) -> Key | None:
 def _refuse_table_inside(request: Request, files: list[Path], documents: list[Path]) -> None:
     """Hugging Face and Roboflow put the labels in a table among the images, which reading the folder would ignore."""
     needs_labels = request.purpose == "scoring" or request.expected.kind is None
-    if not needs_labels or request.labels or request.tags or not is_image(documents[0]):
+    if not needs_labels or request.labels or request.tags or request.worksheet or not is_image(documents[0]):
         return
     names, folders = {path.name for path in documents}, {path.parent for path in documents} | {request.path}
     tables = [path for path in files if path.parent in folders and table_format(path) in ("csv", "json")]

@@ -1,4 +1,4 @@
-"""Each document as one vector, on which the classes get a linear model and a mixture."""
+"""Each document as one vector, which the start clusters and the guide of the labels classifies."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -41,6 +41,10 @@ class Centred:
         variance = batch.mean(rows.with_counts(rows.counts**2).lengths()) - mean @ mean
         return cls(rows, mean, jnp.maximum(variance, 1e-6) ** -0.5)
 
+    @classmethod
+    def of_dense(cls, rows: Float[Array, "documents width"], batch: Batch) -> Self:
+        return cls.of(DenseBlocks(batch.views.document, batch.by_block(rows), rows.shape[1]), batch)
+
     def dot(self, weights: Float[Array, "width columns"]) -> Scores:
         return (self.rows.dot(weights) - self.mean @ weights) * self.scale
 
@@ -74,8 +78,7 @@ class VectorSummaries(Centred):
     def of_view(cls, batch: Batch, name: str, totals: WordTotals) -> Self:
         blocks = batch.views[name]
         assert isinstance(blocks, VectorBlocks)
-        means = unit(blocks.means(of_directions=True))
-        return cls.of(DenseBlocks(batch.views.document, batch.by_block(means), means.shape[1]), batch)
+        return cls.of_dense(unit(blocks.means(of_directions=True)), batch)
 
     def matches(self, seed_words: Float[Array, "width groups"], preparation: ViewPreparation) -> Scores:
         centred = seed_words.T - (0 if preparation.centre is None else preparation.centre)
@@ -101,7 +104,7 @@ def tag_summaries(batch: Batch) -> Centred:
     """Each document's tags, weighted as words are."""
     tags = (batch.tags > 0).astype(float)
     rows = unit(tags * (1 - jnp.log(batch.mean(tags, "tags") + 1e-6)))
-    return Centred.of(DenseBlocks(batch.views.document, batch.by_block(rows), rows.shape[1]), batch)
+    return Centred.of_dense(rows, batch)
 
 
 def standardised(scores: Scores, batch: Batch) -> Scores:

@@ -1,0 +1,51 @@
+"""Which unlabelled documents are most worth a label."""
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from mmjax._data.arrays import ranks
+from mmjax._data.corpus import Corpus
+from mmjax._data.digests import first_equal
+from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.topics import typical_shares
+
+Rows = Int[np.ndarray, "unlabelled"]
+
+
+def _turns(groups: Int[np.ndarray, "unlabelled"]) -> Int[np.ndarray, "unlabelled"]:
+    """Each entry's place among those of its group."""
+    found = np.empty(len(groups), int)
+    found[np.argsort(groups, kind="stable")] = ranks(np.unique(groups, return_counts=True)[1])
+    return found
+
+
+def _by_theme(
+    mixes: Float[np.ndarray, "documents topics"], is_labelled: Bool[np.ndarray, "documents"], rows: Rows
+) -> Rows:
+    """Typical documents, first of the topics that have the most documents for each label."""
+    topics, size = mixes.argmax(1), mixes.shape[1]
+    rows = rows[np.argsort(-mixes.max(1)[rows], kind="stable")]
+    labels = np.bincount(topics[is_labelled], minlength=size)[topics[rows]] + _turns(topics[rows])
+    return rows[np.argsort((labels + 0.5) / np.bincount(topics)[topics[rows]], kind="stable")]
+
+
+def _by_doubt(scores: Float[np.ndarray, "documents outputs"], has_tags: bool, rows: Rows) -> Rows:
+    """Close calls. The classes, or the tags in doubt, take turns, so that no one confusion fills the list."""
+    lead = np.abs(scores).min(1) if has_tags else np.diff(np.sort(scores)[:, -2:])[:, 0]
+    groups = np.abs(scores).argmin(1) if has_tags else scores.argmax(1)
+    rows = rows[np.argsort(lead[rows], kind="stable")]
+    return rows[np.argsort(_turns(groups[rows]), kind="stable")]
+
+
+def worth_labelling(fitted: Fitted, corpus: Corpus, is_labelled: Bool[np.ndarray, "documents"]) -> Rows:
+    """Typical documents of the themes and close calls, in turns. Close calls alone would be no sample of the corpus."""
+    digests, blocks = corpus._data.digests, corpus._data.blocks
+    first = np.arange(len(corpus)) if digests is None else first_equal(digests)
+    is_open = (first == np.arange(len(corpus))) & ~np.isin(first, first[is_labelled]) & (blocks.distinct_tokens() > 0)
+    if not len(rows := np.flatnonzero(is_open)):
+        return rows
+    orders = [_by_theme(typical_shares(np.asarray(fitted.transform(corpus)), blocks), is_labelled, rows)]
+    for response in fitted.model._responses()[:1]:
+        orders.append(_by_doubt(np.asarray(fitted.decision_function(corpus)), response == "tags", rows))
+    in_turns = np.stack(orders, 1).ravel()
+    return in_turns[np.sort(np.unique(in_turns, return_index=True)[1])]
