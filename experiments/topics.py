@@ -144,7 +144,9 @@ def rows_for(name: str, texts: Texts, encoder: bool, seeds: int, out: Path) -> d
         listed = "".join(", ".join(words) + "\n" for words in fits[0].lists)
         (out / f"lists-{name}{'-encoder' * encoder}-{title}.txt").write_text(listed, "utf-8")
         rows[title] = measured(texts, fits)
-        for peer, fit in (peers | ({"tomotopy": gibbs} if title == "LDA" and not encoder else {})).items():
+        # NMF takes minutes with hundreds of topics, and on texts of a few words its coherence would say nothing.
+        beside = peers if encoder or title == "LDA" or name in LONGER else {}
+        for peer, fit in (beside | ({"tomotopy": gibbs} if title == "LDA" and not encoder else {})).items():
             found = _cached(
                 out / f"topics-{name}-{peer}-{count}-{seeds}.json",
                 lambda fit=fit, count=count: measured(texts, [fit(texts, count, seed) for seed in range(seeds)]),  # type: ignore[misc]
@@ -171,6 +173,8 @@ def main(data: Path, sets: str | None, encoder: bool, seeds: int, out: Path) -> 
     english = [name for name in names if name not in LANGUAGES]
     for group, members in (("Longer texts", set(names) & set(LONGER)), ("English", english), ("All", names)):
         for title, measure in itertools.product(by_set[names[0]], MEASURES):
+            if not all(title in by_set[name] for name in members):
+                continue
             found = [by_set[name][title][measure] for name in members if by_set[name][title][measure]]
             results.values[f"{group}: {title}"][measure] += np.mean(found, 0).tolist() if found else []
     results.print("× 100")

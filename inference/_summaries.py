@@ -57,8 +57,8 @@ class WordSummaries(Centred):
     """Each document's TF-IDF at unit length. A class is a multinomial over those, as in naive Bayes."""
 
     @classmethod
-    def of_view(cls, batch: Batch, name: str, totals: WordTotals) -> Self:
-        idf = totals.idf() - _IDF_TO_DROP * totals.is_sparse()
+    def of_view(cls, batch: Batch, name: str, totals: WordTotals, for_clusters: bool) -> Self:
+        idf = totals.idf() - _IDF_TO_DROP * for_clusters * totals.is_sparse()
         return cls.of(unit_histogram(batch.unweighted(name), idf), batch)
 
     def matches(self, seed_words: Float[Array, "width groups"], preparation: ViewPreparation) -> Scores:
@@ -75,7 +75,7 @@ class VectorSummaries(Centred):
     """Each document's mean direction. A class is a direction too."""
 
     @classmethod
-    def of_view(cls, batch: Batch, name: str, totals: WordTotals) -> Self:
+    def of_view(cls, batch: Batch, name: str, totals: WordTotals, for_clusters: bool) -> Self:
         blocks = batch.views[name]
         assert isinstance(blocks, VectorBlocks)
         return cls.of_dense(unit(blocks.means(of_directions=True)), batch)
@@ -94,10 +94,10 @@ Summaries = WordSummaries | VectorSummaries
 SUMMARIES: dict[str, type[Summaries]] = {"words": WordSummaries, "vectors": VectorSummaries}
 
 
-def summaries_of(batch: Batch, totals: dict[str, WordTotals]) -> dict[str, Summaries]:
+def summaries_of(batch: Batch, totals: dict[str, WordTotals], for_clusters: bool = False) -> dict[str, Summaries]:
     """Of each view that has them."""
     kinds = {name: SUMMARIES.get(blocks.kind) for name, blocks in batch.views.items()}
-    return {name: kind.of_view(batch, name, totals[name]) for name, kind in kinds.items() if kind}
+    return {name: kind.of_view(batch, name, totals[name], for_clusters) for name, kind in kinds.items() if kind}
 
 
 def tag_summaries(batch: Batch) -> Centred:

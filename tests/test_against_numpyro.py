@@ -39,7 +39,7 @@ def little_padding(monkeypatch):
     monkeypatch.setattr("mmjax._training.padding._standard_blocks", lambda blocks: blocks)
 
 
-# Each head meets two priors, and so does each emission.
+# Every prior, emission and head stands in one at least.
 COMBINATIONS = [
     ("dirichlet", "words", "hinge+tags+epsilon"),
     ("dirichlet", "words", "softmax+gaussian"),
@@ -49,7 +49,6 @@ COMBINATIONS = [
     ("normal", "regions", "softmax+gaussian"),
     ("categories", "regions", "scene+tags+epsilon"),
     ("categories", "regions", "mle+gaussian"),
-    ("categories", "vectors", "scene+epsilon"),
 ]
 
 

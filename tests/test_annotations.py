@@ -202,13 +202,13 @@ def test_a_difficult_object_is_neither_present_nor_absent(tmp_path):
 
 def test_an_unsure_tag_teaches_nothing():
     counts, labels = made.counts()
-    tags = [("a",) if label else ("b",) for label in labels]
-    tags = [
-        ("b", Unsure("a")) if row % 4 and label else own
-        for row, (label, own) in enumerate(zip(labels, tags, strict=True))
-    ]
-    fitted = mmjax.fit(mmjax.MMLDATags(made.TOPICS), mmjax.Corpus.from_counts(counts, tags=tags))
-    assert np.mean((fitted.decision_function(counts)[:, 0] > 0) == (labels > 0)) > 0.9
+
+    def accuracy(hidden):
+        tags = [hidden if row % 4 and label else ("a",) if label else ("b",) for row, label in enumerate(labels)]
+        fitted = mmjax.fit(mmjax.MMLDATags(made.TOPICS), mmjax.Corpus.from_counts(counts, tags=tags))
+        return np.mean((fitted.decision_function(counts)[:, 0] > 0) == (labels > 0))
+
+    assert accuracy(("b", Unsure("a"))) > 0.75 > 0.65 > accuracy(("b",))
 
 
 def test_with_a_background_scores_follow_vocs_rule():

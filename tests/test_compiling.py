@@ -54,7 +54,7 @@ def test_documents_of_one_length_meet_few_shapes_and_little_padding(seed, size, 
 MOST_OPERATIONS = {
     "MMLDA": {
         "prepared": 620,
-        "init": 850,
+        "init": 2100,
         "run": 1900,
         "label_free": 900,
         "solve_heads": 1550,

@@ -83,7 +83,7 @@ def test_topics_are_read_by_their_words(spelt):
     expected = {0: -1, 1: 1}.get(together) or np.log(together / has.mean(0).prod()) / -np.log(together)
     assert spelt.coherence(other, 2)[0] == pytest.approx(expected)
     assert spelt.typical_documents(NEW).shape == (made.TOPICS, 3)
-    (why,) = spelt.explain(["The cats, the zebra"])
+    (why,) = spelt.explain(["The cats, the cats zebra"])
     assert (why.prediction, why.words[0].word) == ("pets", "cats")
     assert sorted(word.word for word in why.words) == [",", "cats", "the", "zebra"]
     assert sum(word.margin for word in why.words) + sum(why.remainder.values()) == pytest.approx(why.margin, abs=1e-4)

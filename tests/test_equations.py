@@ -46,7 +46,9 @@ def test_kernel_agrees_with_a_transcription_that_stores_phi(layout):
     counts[5] = 0
     with pytest.warns(mmjax.MmjaxWarning):
         task, state = loop.run(
-            mmjax.LDA(made.TOPICS, alpha=0.3, smoothing=0.1), mmjax.Corpus.from_counts(counts, layout=layout), 0
+            mmjax.LDA(made.TOPICS, alpha=0.3, smoothing=0.1, weighting="none"),
+            mmjax.Corpus.from_counts(counts, layout=layout),
+            0,
         )
     batch, params = task.batch, state.shared.params
     assert len(batch.blocks.document) > 1

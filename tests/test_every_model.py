@@ -46,9 +46,9 @@ def write_counts(name, seed, width):
 
 def unigram_perplexity(train, test):
     """Of the training documents' mean word shares, in which the long one counts no more than the others."""
-    counts, new = (mmjax.read(path).counts.toarray()[:, : made.WORDS] for path in (train, test))
+    counts, new = (mmjax.read(path).counts.toarray()[:, : made.WORDS + 1] for path in (train, test))
     shares = (counts / counts.sum(1, keepdims=True).clip(1e-9)).sum(0) / counts.any(1).sum()
-    return np.exp(-(new @ np.log(shares)).sum() / new.sum())
+    return np.exp(-(new @ np.log(shares + 1e-30)).sum() / new.sum())
 
 
 def use_every_command(cli, name, test, size, responses=()):

@@ -128,7 +128,9 @@ def test_a_gaussian_emission_recovers_planted_topics():
     z = np.concatenate([generator.choice(3, 20, p=mix) for mix in generator.dirichlet([0.3] * 3, 100)])
     points = planted[z] + 0.5 * generator.normal(size=(2000, 2))
     counts = np.repeat(np.eye(100), 20, 1)
-    fitted = mmjax.fit(mmjax.TopicModel(m.Dirichlet(3), Gaussian(points)), counts, iterations=60)
+    fitted = mmjax.fit(
+        mmjax.TopicModel(m.Dirichlet(3), Gaussian(points)), counts, method=mmjax.inference.CoordinateAscent(200, 0.0)
+    )
     distances = np.linalg.norm(planted[:, None] - fitted.params["topics"], axis=-1)
     order = optimize.linear_sum_assignment(distances)[1]
     assert distances[range(3), order].max() < 0.1

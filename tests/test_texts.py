@@ -248,7 +248,8 @@ def test_evidence_is_by_word_and_no_list_repeats_one():
     assert {"cheq…", "cheque is"} <= set(fitted.vocabulary)
     (why,) = fitted.explain(["My cheque is late, chequebook"])
     assert sorted(word.word for word in why.words) == ["cheque", "chequebook", "is", "late", "my"]
-    assert why.words[0].word == "late"
+    # The topics also tell "is" from "are", so "is" shares the credit.
+    assert "late" in [word.word for word in why.words_for(2)]
     assert sum(word.margin for word in why.words) + sum(why.remainder.values()) == pytest.approx(why.margin, abs=1e-4)
     np.testing.assert_allclose(why.mix, fitted.transform(["My cheque is late, chequebook"])[0])
     for tokens in fitted.top_words(3) + fitted.top_words(3, "distinctive"):

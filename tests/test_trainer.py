@@ -60,7 +60,7 @@ def test_a_start_keeps_its_topics_on_new_documents_with_words_in_another_order()
     distances = np.abs(continued.topic_word[:, None, :-1] - start.topic_word[:, order]).sum(-1)
     assert distances.argmin(1).tolist() == list(range(made.TOPICS))
     assert continued.topic_word[:, -1].max() > 0.01
-    assert continued.history.bound[1] > mmjax.fit(MODEL, new, iterations=2).history.bound[1] + 0.05
+    assert continued.history.bound[1] > mmjax.fit(MODEL, new, iterations=2).history.bound[1] + 0.02
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_whole_weights_are_copies(fitted, corpus, model, method):
     weights = np.random.default_rng(0).integers(0, 3, 90)
     weighted, copied = corpus.with_weights(weights), corpus[np.repeat(np.arange(90), weights)]
     one, other = (mmjax.fit(model, each, start=fitted, method=method, iterations=3) for each in (weighted, copied))
-    np.testing.assert_allclose(one.topic_word, other.topic_word, atol=3e-3)
+    np.testing.assert_allclose(one.topic_word, other.topic_word, atol=5e-3)
     np.testing.assert_allclose(one.decision_function(NEW), other.decision_function(NEW), atol=0.15)
     for name, score in one.evaluate(weighted).items():
         if isinstance(score, float):

@@ -33,7 +33,7 @@ def both():
 def test_two_vocabularies_follow_a_transcription_with_one_mix():
     counts = {"one": made.counts()[0], "two": made.sparse_counts()[0]}
     corpus = Corpus.join(one=Corpus.from_counts(counts["one"]), two=Corpus.from_counts(counts["two"], layout="sparse"))
-    model = mmjax.TopicModel(m.Dirichlet(4), {"one": m.Words(0.1), "two": m.Words(0.3)})
+    model = mmjax.TopicModel(m.Dirichlet(4), {"one": m.Words(0.1, "none"), "two": m.Words(0.3, "none")})
     start = mmjax.fit(model, corpus, method=CoordinateAscent(iterations=2, inner_steps=1))
     after = mmjax.fit(model, corpus, method=CoordinateAscent(iterations=1, inner_steps=1), start=start)
     logs = {name: np.log(np.float64(start.params[f"{name}/beta_0"]).T) for name in counts}

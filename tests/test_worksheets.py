@@ -88,7 +88,7 @@ def test_two_rounds_from_no_label_at_all(cli):
 
 def test_tags_go_round(cli):
     tags = [f"{name};{'sport' if theme < 2 else 'money'}" for name, theme in zip(NAMES, THEME, strict=True)]
-    given = ["tennis;money", *tags[1:120], *[None] * 120]
+    given = ["tennis;money", *tags[1:120], *["?"] * 120]
     pd.DataFrame({"text": TEXTS, "tags": given}).to_csv("t.csv", index=False)
     cli("audit", "t.csv", "--topics", 8, "--top", 6, "--out", "work.csv")
     assert [sheet()[0][name] for name in ("task", "input")] == ["check", "0"]

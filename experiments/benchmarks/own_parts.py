@@ -63,10 +63,10 @@ def regression(data: Path, seeds: int) -> None:
     classes = [np.asarray(part.labels)[:, None] == np.array(parts[0].classes) for part in parts]
     true = [part.with_covariates(own) for part, own in zip(parts, classes, strict=True)]
     shuffled = [part.with_covariates(generator.permutation(own)) for part, own in zip(parts, classes, strict=True)]
-    own = mmjax.TopicModel(Regression(40))  # type: ignore[call-arg]
+    own = mmjax.TopicModel(Regression(40), mmjax.models.Words(weighting="none"))  # type: ignore[call-arg]
     runs: dict[str, Any] = {
-        "LDA": (mmjax.LDA(40), *parts),
-        "LDA, learned α": (mmjax.LDA(40, learn_alpha=True), *parts),
+        "LDA": (mmjax.LDA(40, weighting="none"), *parts),
+        "LDA, learned α": (mmjax.LDA(40, learn_alpha=True, weighting="none"), *parts),
         "Regression on the class": (own, *true),
         "Regression on shuffled classes": (own, *shuffled),
     }

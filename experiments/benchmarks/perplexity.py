@@ -36,15 +36,18 @@ class Scorer:
 
 def our_models(train: mmjax.Corpus) -> Iterator[tuple[str, Any]]:
     """At their defaults, but for collapsed inference, which takes the α of the samplers that it resembles."""
-    yield "mmjax LDA", mmjax.fit(mmjax.LDA(TOPICS), train).topic_word
-    yield "mmjax LDA, collapsed", mmjax.fit(mmjax.LDA(TOPICS, alpha=ALPHA), train, method="collapsed").topic_word
-    yield "mmjax CTM", mmjax.fit(mmjax.CTM(TOPICS), train).topic_word
+    yield "mmjax LDA", mmjax.fit(mmjax.LDA(TOPICS, weighting="none"), train).topic_word
+    yield (
+        "mmjax LDA, collapsed",
+        mmjax.fit(mmjax.LDA(TOPICS, alpha=ALPHA, weighting="none"), train, method="collapsed").topic_word,
+    )
+    yield "mmjax CTM", mmjax.fit(mmjax.CTM(TOPICS, weighting="none"), train).topic_word
 
 
 def ctm_seconds_to(target: float, train: mmjax.Corpus, scorer: Scorer) -> float:
     """The time, once compiled, of the shortest CTM fit that reaches a perplexity; infinite if none does."""
     for iterations in (1, 2, 4, 8, 15, 30, 60, 100):
-        fit = functools.partial(mmjax.fit, mmjax.CTM(TOPICS), train, iterations=iterations)
+        fit = functools.partial(mmjax.fit, mmjax.CTM(TOPICS, weighting="none"), train, iterations=iterations)
         if scorer(fit().topic_word) <= target:
             return warm_time(fit)[2]
     return np.inf

@@ -29,7 +29,7 @@ def machine_rates() -> tuple[float, float]:
 
 
 def _local_step_seconds(train: mmjax.Corpus, params: Sites, steps: int, tolerance: float) -> float:
-    plan = prepare(mmjax.LDA(TOPICS), train)
+    plan = prepare(mmjax.LDA(TOPICS, weighting="none"), train)
     padded = jax.device_put(plan.padding.params(plan.task.program, params, inward=True))
 
     def local_step(task: Task, params: Sites) -> jax.Array:

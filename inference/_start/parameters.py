@@ -19,10 +19,22 @@ from mmjax.inference._tracing import Sites
 DocumentWeights = Float[Array, "documents topics"]
 
 # A topic also gets some of its class's documents and of all, so that it can take words that its cluster lacks.
-_SHARE_OF_CLUSTER, _SHARE_OF_GROUP, _SHARE_OF_ALL = 0.65, 0.3, 0.05
+_SHARE_OF_CLUSTER, _SHARE_OF_GROUP, _SHARE_OF_ALL = 0.5, 0.2, 0.3
 _SHARE_OF_SEED_WORDS = 0.6
 # Parameters without a closed form take these steps of Adam towards the clusters, since equal topics would stay equal.
 _GRADIENT_STEPS, _LEARNING_RATE = 100, 0.1
+
+
+def _seeded_first(members: DocumentWeights, matches: Float[Array, "documents groups"], batch: Batch) -> DocumentWeights:
+    """Reorders the clusters, so that each group of seed words gets the one that matches it best."""
+    count, (sums, sizes) = members.shape[1], batch.total((matches.T @ members, members.sum(0)))
+
+    def give(places: Array, item: tuple[Array, Array]) -> tuple[Array, None]:
+        group, fit = item
+        return places.at[jnp.where(places < count, -jnp.inf, fit).argmax()].set(group), None
+
+    places = jax.lax.scan(give, count + jnp.arange(count), (jnp.arange(len(sums)), sums / (sizes + 1e-30)))[0]
+    return members[:, places.argsort()]
 
 
 def _clusters(task: Task, key: Array) -> DocumentWeights:
@@ -31,6 +43,8 @@ def _clusters(task: Task, key: Array) -> DocumentWeights:
     points = corpus_coordinates(task, keys[0]) if batch.latent is None else batch.latent.coordinates
     groups = Groups.of(batch, count, "targets" in task.model._responses())
     members, in_group = memberships(points, groups, batch, keys[1]), groups.members() * groups.weights[:, None]
+    if batch.seed_matches is not None and not batch.num_classes:
+        members = _seeded_first(members, batch.seed_matches, batch)
     parts = (members, _SHARE_OF_CLUSTER), (in_group, _SHARE_OF_GROUP), (batch.weight[:, None], _SHARE_OF_ALL)
     first, *others = (share * weights / (batch.total(weights.sum(0)) + 1e-30) for weights, share in parts)
     return sum(others, first) * batch.size() / count

@@ -40,7 +40,7 @@ def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array) 
 
 def corpus_coordinates(task: Task, key: Array) -> Coordinates:
     """Of all views together, and of the tags."""
-    inputs: list[Centred] = list(summaries_of(task.batch, task.totals).values())
+    inputs: list[Centred] = list(summaries_of(task.batch, task.totals, for_clusters=True).values())
     if "tags" in task.model._responses():
         tags = tag_summaries(task.batch)
         inputs.append(dataclasses.replace(tags, scale=_WEIGHT_OF_TAGS * tags.scale))

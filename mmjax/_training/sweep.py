@@ -53,6 +53,7 @@ class Sweep:
         coherences: For models of words without heads, or a grid over their number of topics, each run's mean
             coherence on the validation documents.
         stabilities: For those, the share of each setting's top words that two runs have in common.
+        is_by_perplexity: Whether the scores are minus the logarithm of a perplexity.
         ties: The settings whose mean score trails the highest by no more than that one's spread, with it.
     """
 
@@ -64,7 +65,7 @@ class Sweep:
     coherences: Float[np.ndarray, "settings runs"] | None = None
     stabilities: Float[np.ndarray, "settings"] | None = None
     ties: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    _scores_perplexity: bool = dataclasses.field(default=False, repr=False)
+    is_by_perplexity: bool = False
 
     @property
     def table(self) -> list[dict[str, Any]]:
@@ -80,7 +81,7 @@ class Sweep:
             for setting, scores, statuses in zip(self.settings, self.scores, self.statuses, strict=True)
         ]
         for index, row in enumerate(rows):
-            row |= {"perplexity": float(np.exp(-row["score"]))} if self._scores_perplexity else {}
+            row |= {"perplexity": float(np.exp(-row["score"]))} if self.is_by_perplexity else {}
             row |= {} if self.coherences is None else {"coherence": float(self.coherences[index].mean())}
             row |= {} if self.stabilities is None else {"stability": float(self.stabilities[index])}
         return rows
