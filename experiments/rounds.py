@@ -23,7 +23,7 @@ def _accuracies(
     truth, is_labelled = np.asarray(corpus.labels), np.zeros(len(corpus), bool)
     order = np.random.default_rng(seed).permutation(len(corpus))
     for turn in range(_ROUNDS + 1):
-        known = with_truth(corpus, "labels", np.where(is_labelled, truth, None))
+        known = with_truth(corpus, "labels", np.where(is_labelled, truth, np.array(None)))
         can_classify = len(known.classes) > 1 or bool(model.seed_words)
         if is_suggested or turn:
             fitted = mmjax.fit(model if can_classify else mmjax.LDA(calibrate=False), known, seed)

@@ -43,7 +43,7 @@ def _missing_classes(data: Path, test: bool, seeds: int) -> common.Results:
 
         def fit(removed: np.ndarray, seed: int) -> mmjax.Fitted:
             is_labelled = drawn(truth, count, True, seed) & ~np.isin(truth, removed)  # noqa: B023
-            return mmjax.fit(model, with_truth(corpus, "labels", np.where(is_labelled, truth, None)), seed)  # noqa: B023
+            return mmjax.fit(model, with_truth(corpus, "labels", np.where(is_labelled, truth, np.array(None))), seed)  # noqa: B023
 
         for seed, removed in enumerate(_removals(truth, seeds) if len(corpus.classes) > 2 else ()):
             fitted = fit(removed, seed)
@@ -93,7 +93,7 @@ def _abstaining_from_few(data: Path, test: bool, seeds: int) -> common.Results:
         corpus = train.corpus()
         for count, seed in ((count, seed) for count in _FEW_LABELS for seed in range(seeds)):
             is_labelled = drawn(train.truth, count // len(corpus.classes), False, seed)
-            some = with_truth(corpus, "labels", np.where(is_labelled, train.truth, None))
+            some = with_truth(corpus, "labels", np.where(is_labelled, train.truth, np.array(None)))
             for title, each in (("and unlabelled texts", some), ("alone", train.at(is_labelled).corpus())):
                 novelty = mmjax.fit(mmjax.MMLDA(), each, seed).novelty(scored.documents)
                 results.add(name, f"{count} labels {title}", np.mean(novelty > 1 - _ABSTAIN))
