@@ -131,6 +131,14 @@ class Batch(eqx.Module):
         spread = (self.group.astype(jnp.uint32) * jnp.uint32(2654435769) + jnp.uint32(shift)) >> 16
         return (spread * num_folds >> 16).astype(int)
 
+    def places_by(self, strata: Int[Array, "documents"]) -> Int[Array, "documents"]:
+        """Each document's place when all are sorted by stratum, for stratified folds. Duplicates share a place."""
+        last = jnp.iinfo(jnp.int32).max
+        by_group = (
+            jnp.full(len(self) * self.num_shards(), last).at[self.group].min(jnp.where(self.present, strata, last))
+        )
+        return self.minimum(by_group).argsort().argsort()[self.group]
+
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Float[Array, "documents ..."]:
         """Random numbers for each document that do not depend on layout, sharding or precision."""
         return jax.vmap(lambda rank: jax.random.uniform(jax.random.fold_in(key, rank), shape, jnp.float32))(self.rank)

@@ -91,6 +91,20 @@ def tag_calibration(task: Task, method: Method, result: Result, seen: Seen) -> d
     return dict(zip(("tag_calibration", "tag_cut"), calibrate_tags(scores, documents.tags > 0, batch), strict=True))
 
 
+def _familiar_shares(task: Task) -> tuple[Float[Array, "documents"], Float[Array, "words"] | None]:
+    """Of each covered document's tokens, as if training had not seen it; and each word's share of covered documents."""
+    batch, name = task.batch, main_view(task.totals)
+    raw, totals = batch.unweighted(name), task.totals[name]
+    # A word that training would not have kept without this document counts as unknown in it.
+    known = raw.restricted(~totals.are_rarest())
+    familiar, covered_shares = known.lengths(), None
+    if batch.latent is not None and raw.kind == "words":
+        in_themes = batch.total(raw.document_frequencies(batch.weight * batch.latent.themes.any(-1)))
+        familiar -= known.dot((in_themes / (totals.frequencies - 1).clip(1)).clip(0, 1)[:, None])[:, 0]
+        covered_shares = 1 - in_themes / (totals.frequencies + 1e-30)
+    return batch.coverage * familiar / (raw.lengths() + 1e-30), covered_shares
+
+
 def calibration(
     task: Task,
     weights: Float[Array, "documents"],
@@ -105,16 +119,15 @@ def calibration(
 
     Their `new_scores` are scaled up as the other documents' scores grew from that solve to the final one.
     """
-    batch, is_held, name = task.batch, weights == 0, main_view(task.totals)
+    batch, is_held = task.batch, weights == 0
     if new_scores is not None:
         assert partial_scores is not None and final_scores is not None
         new_scores *= growth(partial_scores, final_scores, batch.keeping(~is_held))
-    # A word that training would not have kept without this document counts as unknown in it.
-    raw = batch.unweighted(name)
-    coverage = batch.coverage * raw.restricted(~task.totals[name].are_rarest()).lengths() / (raw.lengths() + 1e-30)
+    familiar, covered_shares = _familiar_shares(task)
     is_ordinary = (batch.lengths > 0) & (True if batch.latent is None else batch.latent.belief > 0)
-    found = signals(coverage, bounds, batch.lengths, new_scores)
+    found = signals(familiar, bounds, batch.lengths, new_scores)
     novelty = NoveltyScale.learn(found, task.novelty_weights, batch.keeping(is_held & is_ordinary))
+    novelty = dataclasses.replace(novelty, covered_shares=covered_shares)
     if new_scores is None or not has_labels:
         return {"novelty": novelty}
     factor, power = fit_temperature(new_scores, batch, is_held)

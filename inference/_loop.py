@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, UInt
 from mmjax._arguments import from_key_data
 from mmjax._loops import select
 from mmjax.inference import _tracing as tracing
+from mmjax.inference._batch import Batch
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._start.parameters import first_params
@@ -55,9 +56,17 @@ def init(task: Task, method: Method, key_data: UInt[Array, "2"], earlier: Earlie
         key_data=key_data,
         kept=None,
     )
-    without_held = batch.keeping(batch.folds(_HELD_OUT_ONE_IN, jax.random.key_data(seed_key)[1]) != 0).weight
+    without_held = batch.keeping(_folds(batch, jax.random.key_data(seed_key)[1]) != 0).weight
     local = Local(guide, topics, bounds, topics, bounds, tuple(fit.duals for fit in fits), without_held, None)
     return method.start(task, State(shared, local))
+
+
+def _folds(batch: Batch, shift: Array) -> Array:
+    """Where labels are few, chance must not decide how many of them are held out."""
+    if batch.latent is None:
+        return batch.folds(_HELD_OUT_ONE_IN, shift)
+    strata = jnp.where(batch.latent.is_latent, batch.num_classes, batch.labels)
+    return (batch.places_by(strata) + shift % _HELD_OUT_ONE_IN) % _HELD_OUT_ONE_IN
 
 
 def _carried_over(fresh: Sites, earlier: Sites) -> Sites:

@@ -52,12 +52,16 @@ def moved_result(result: Result, view: str, move: Move) -> Result:
         heads = tuple(
             own | {"weights": own["weights"] | {"words": move(own["weights"]["words"], 0, 0)}} for own in heads
         )
+    novelty = result.novelty
+    if novelty is not None and novelty.covered_shares is not None and view == main_view(preparation.views):
+        novelty = dataclasses.replace(novelty, covered_shares=move(novelty.covered_shares, 0, 1))
     real = {name: move(own, 1, LOWEST_PROBABILITY) if name == view else own for name, own in result.real_topics.items()}
     return dataclasses.replace(
         result,
         preparation=preparation,
         params=moved_params(result.program, view, result.params, move),
         heads=heads,
+        novelty=novelty,
         real_topics=real,
         document_shares={
             name: move(own, 1, 0) if name == view else own for name, own in result.document_shares.items()

@@ -204,6 +204,17 @@ def test_a_theme_without_labels_gets_a_topic_and_is_not_forced_into_a_class():
     assert np.median(fitted.novelty(corpus)[labels == "dew"]) > 0.9
 
 
+def test_unlabelled_documents_of_another_kind_alone_do_not_become_ordinary():
+    matrix, labels = counts(4_000, themes=4)
+    rows = np.r_[np.flatnonzero(labels != "dew")[:84], np.flatnonzero(labels == "dew")[:516]]
+    fitted = mmjax.fit(MODEL, corpus_of(matrix[rows], with_few(labels[rows], 84)))
+    is_declined = fitted.novelty(corpus_of(matrix[-600:])) > 0.95
+    assert is_declined[labels[-600:] == "dew"].mean() > 0.8
+    assert is_declined[labels[-600:] != "dew"].mean() < 0.2
+    np.testing.assert_allclose(jax.jit(fitted.novelty)(NEW), fitted.novelty(NEW), atol=0.05)
+    assert 0 < len(fitted.uncovered_topics) <= fitted.num_topics - 3
+
+
 def test_novelty_is_a_share_of_ordinary_documents(taught):
     found, strange = taught.novelty(NEW), np.roll(counts(60, 2, 1)[0], 180, 1)
     assert np.abs(np.quantile(found, [0.25, 0.5, 0.9]) - [0.25, 0.5, 0.9]).max() < 0.12

@@ -36,7 +36,7 @@ def guessed_labels(
         list(views.values()), features, Centred.of_dense(points, batch), Graph.of(points, batch, keys[1]), matches
     )
     count = np.clip((program.model.num_topics - batch.num_classes) // 2, 1, MOST_THEMES)
-    found = themes(evidence.graph, evidence.first_guess(batch), count, batch)
+    found = themes(evidence.graph, evidence.views, evidence.first_guess(batch), count, batch)
     is_latent, is_covered = batch.labels < 0, ~found.any(-1)
     probabilities, mixture_weight = label_guide(evidence, batch.keeping(is_covered))
     belief = jnp.where(is_latent, probabilities.max(-1) * is_covered * (batch.lengths > 0), 1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads.calibration import fit_temperature, tempered
@@ -87,20 +87,11 @@ def _mixed(views: Sequence[Summaries], start: Scores, truth: Scores, known: Arra
     return jax.lax.fori_loop(0, _ROUNDS, em_round, start)
 
 
-def _stratified_folds(batch: Batch) -> Int[Array, "documents"]:
-    """Stratified folds, so that each holds out few of a class's labels. Duplicates share a fold."""
-    labels = jnp.where(batch.weights("labels") > 0, batch.labels, batch.num_classes)
-    by_group = jnp.full(len(batch) * batch.num_shards(), batch.num_classes).at[batch.group].min(labels)
-    return batch.minimum(by_group).argsort().argsort()[batch.group] % _FOLDS
-
-
 def label_guide(evidence: Evidence, batch: Batch) -> tuple[Float[Array, "documents classes"], Float[Array, ""]]:
     """Each document's probabilities, and the mixture's weight in them."""
-    truth, weights, folds = (
-        jax.nn.one_hot(batch.labels, batch.num_classes),
-        batch.weights("labels"),
-        _stratified_folds(batch),
-    )
+    truth, weights = jax.nn.one_hot(batch.labels, batch.num_classes), batch.weights("labels")
+    # Stratified folds each hold out few of a class's labels.
+    folds = batch.places_by(jnp.where(weights > 0, batch.labels, batch.num_classes)) % _FOLDS
 
     def fill(fold: Array, held_out: Array) -> Array:
         """The last turn holds nothing out, and scores the unlabelled documents."""

@@ -3,13 +3,16 @@
 This is Kulldorff's scan statistic. A region grows from each anchor, in the order in which a walk reaches the others.
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._latent.graph import Graph
+from mmjax.inference._summaries import Centred
 
 MOST_THEMES = 12
 # A theme has less than this share of the labelled documents that one would expect in it.
@@ -25,7 +28,7 @@ def _expected_labels(probabilities: Float[Array, "documents classes"], batch: Ba
 
 
 def themes(
-    graph: Graph, probabilities: Float[Array, "documents classes"], count: int, batch: Batch
+    graph: Graph, views: Sequence[Centred], probabilities: Float[Array, "documents classes"], count: int, batch: Batch
 ) -> Bool[Array, "documents themes"]:
     """The unlabelled documents of up to `count` themes, the clearest first. `probabilities` are a first guess."""
     nearest, size = graph.links.argmax(-1), len(graph.sizes)
@@ -44,12 +47,34 @@ def themes(
         return is_free & ~inside, inside
 
     regions = jax.lax.scan(take, graph.sizes > 0, length=count)[1]
-    return regions.T[nearest] & (is_linked & (batch.labels < 0))[:, None]
+    found = regions.T[nearest] & (is_linked & (batch.labels < 0))[:, None]
+    return _completed(found, views, probabilities.argmax(-1), batch)
+
+
+def _completed(
+    found: Bool[Array, "documents themes"], views: Sequence[Centred], guess: Int[Array, "documents"], batch: Batch
+) -> Bool[Array, "documents themes"]:
+    """Adds the unlabelled documents that lie nearer to a theme's centroid than to any of the labelled documents'.
+
+    A region ends where labels begin, and so leaves out the theme's documents that share an anchor with a labelled one.
+    """
+    is_labelled = batch.weights("labels")[:, None] > 0
+    classes = jax.nn.one_hot(batch.labels, batch.num_classes, dtype=bool) & is_labelled
+    members = jnp.concatenate([found, classes, is_labelled], -1) * batch.weight[:, None]
+    sizes = batch.total(members.sum(0))
+    shares = members / (sizes + 1e-30)
+    products = jnp.stack([own.dot(own.sums(shares, batch)) for own in views]).mean(0)
+    # A centroid of few documents is long by chance, so each one's product with itself, about 1, is taken out.
+    squares = (batch.total((products * members).sum(0)) - 1) / (sizes - 1).clip(1)
+    nearest = jnp.where(sizes > 0, products - squares / 2, -jnp.inf).argmax(-1)
+    # A class that has only seed words has no centroid to hold its documents by.
+    is_free = (batch.labels < 0) & (batch.lengths > 0) & ~found.any(-1) & (sizes[found.shape[1] + guess] > 0)
+    return found | (jax.nn.one_hot(nearest, found.shape[1], dtype=bool) & is_free[:, None])
 
 
 def uncovered_topics(topics: Float[Array, "documents topics"], batch: Batch) -> Bool[Array, "topics"]:
-    """Those that lead mostly in the documents of such themes."""
+    """Those that lead mostly in the documents of such themes, and in a larger share of them than of the others."""
     assert batch.latent is not None
     leads = jax.nn.one_hot(topics.argmax(-1), topics.shape[1]) * batch.weight[:, None]
     in_themes, in_all = batch.total((batch.latent.themes.any(-1).astype(float) @ leads, leads.sum(0)))
-    return 2 * in_themes > in_all
+    return in_themes > in_all * jnp.maximum(0.5, in_themes.sum() / (in_all.sum() + 1e-30))

@@ -64,15 +64,18 @@ def _in_words_of(corpus: Corpus, vocabulary: tuple[str, ...] | None, encoder: En
 
 
 def known_shares(corpus: Corpus, known: Any) -> Any:
-    """Of each document's tokens."""
+    """Of each document's tokens. `known` has a flag for each word, or how far it counts as known."""
     blocks, kept = corpus._data.blocks, corpus._origin.coverage
     known = pad_axis(known, max(blocks.num_words, len(known)), 0)[: blocks.num_words]
     sums: Any
     if is_traced((blocks, known)):
         blocks = jax.tree.map(jnp.asarray, blocks)
-        sums = jnp.stack([blocks.restricted(jnp.asarray(known)).lengths(), blocks.lengths()], 1)
+        kept_tokens = (
+            blocks.dot(jnp.asarray(known, float)[:, None])[:, 0] if blocks.kind == "words" else blocks.lengths()
+        )
+        sums = jnp.stack([kept_tokens, blocks.lengths()], 1)
         sums = in_corpus_order(sums, blocks.document.ravel(), len(corpus))
-    elif np.all(known):
+    elif np.all(known == 1):
         sums = blocks.distinct_tokens()[:, None].repeat(2, 1)
     else:
         sums = corpus.counts @ np.stack([known, np.ones(len(known))], 1)

@@ -28,7 +28,8 @@ def novelty(result: Result, corpus: Corpus, measured: dict[str, Any]) -> Float[A
         )
     if not can_judge(result, corpus):
         raise InputError(f"Novelty was measured on the views {', '.join(result.preparation.views)}. Give them all.")
-    lengths, coverage = measured["lengths"], known_shares(corpus, result.preparation.main.known_words)
+    familiar, covered = result.preparation.main.known_words, result.novelty.covered_shares
+    lengths, coverage = measured["lengths"], known_shares(corpus, familiar if covered is None else familiar * covered)
     return result.novelty(signals(coverage, measured["bounds"], lengths, measured.get("labels")), lengths)
 
 

@@ -184,7 +184,7 @@ def _from_version_3(stored: Description) -> Description:
         return own | {"encoder": encoder | {"arguments": encoder["arguments"] | {"counts_pieces": True}}}
 
     codings = {name: coding(own) for name, own in stored["codings"].items()}
-    novelty = stored["novelty"] and stored["novelty"] | {"ceiling": np.float32(1)}
+    novelty = stored["novelty"] and stored["novelty"] | {"ceiling": np.float32(1), "covered_shares": None}
     views = {name: own | {"document_shares": None} for name, own in stored["views"].items()}
     return stored | {
         "codings": codings,

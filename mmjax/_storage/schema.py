@@ -31,6 +31,7 @@ from mmjax.models._heads.documents import Scaling
 from mmjax.models._heads.interface import is_own
 from mmjax.models._weighting import Weighting
 
+_NOVELTY = "mean", "weights", "shares", "ceiling", "covered_shares"
 Description = dict[str, Any]
 
 
@@ -97,7 +98,7 @@ def describe(result: Result) -> Description:
             "class_shares": result.class_shares,
             "usual_coverage": result.usual_coverage,
         },
-        "novelty": novelty and {name: getattr(novelty, name) for name in ("mean", "weights", "shares", "ceiling")},
+        "novelty": novelty and {name: getattr(novelty, name) for name in _NOVELTY},
         "uncovered": result.uncovered,
         "merged": result.merged,
         "key": result.key_data,
