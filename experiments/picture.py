@@ -25,12 +25,12 @@ def main(folder: Path, out: Path) -> None:
     image = Image.fromarray(load_sample_image("china.jpg"))
     with tempfile.TemporaryDirectory() as scratch:
         image.save(Path(scratch, "china.png"))
-        (at_size,) = fitted._trained_annotator().maps(fitted._result, fitted._corpus(scratch))
+        (at_size,) = fitted._object_maps(fitted._corpus(scratch))
         indices = _pictures.without_background(fitted, at_size(image.size[::-1]))
     figure, ((before, after),) = panels(1, 2, 4.2, 2.85)
     before.imshow(image)
     after.imshow(_pictures.overlay(image, indices, _pictures.colours(len(fitted.object_names))))
-    for index in _pictures.commonest(indices):
+    for index in _pictures.painted(indices):
         depth = ndimage.distance_transform_edt(np.pad(indices == index, 1))
         y, x = np.unravel_index(depth.argmax(), depth.shape)
         box = {"boxstyle": "round", "facecolor": "white", "linewidth": 0}

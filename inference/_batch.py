@@ -31,6 +31,13 @@ class LatentLabels(eqx.Module):
     coordinates: Float[Array, "documents rank"]
 
 
+class LatentObjects(eqx.Module):
+    """Which documents' objects are guessed. Each has a copy of the flags for the objects that can be `located`."""
+
+    is_latent: Bool[Array, "documents"]
+    located: Bool[Array, "documents objects"]
+
+
 class Batch(eqx.Module):
     """Every array leads with the block axis or the slot axis, so a shard of a batch is a batch.
 
@@ -61,6 +68,7 @@ class Batch(eqx.Module):
     placed: Float[Array, "documents cells words"] | None = None
     seed_matches: Float[Array, "documents groups"] | None = None
     latent: LatentLabels | None = None
+    latent_objects: dict[str, LatentObjects] = eqx.field(default_factory=dict)
     axis: str | None = eqx.field(static=True, default=None)
 
     def __len__(self) -> int:

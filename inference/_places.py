@@ -27,7 +27,7 @@ def finest_places(view: TokenKind) -> str:
     return "cells" if isinstance(view, WordKind) and view.recipe.likelihood != "density" else "none"
 
 
-def _pooled(
+def pooled(
     view: TokenKind, params: Sites, batch: Batch, e: PerTopic, pool: Callable[[VectorBlocks, Assignments], Array]
 ) -> Array:
     updates = view.updates(params)
@@ -53,7 +53,7 @@ def _counts_by_cell(
     view: TokenKind, params: Sites, batch: Batch, e: PerTopic
 ) -> Float[Array, "documents cells topics"]:
     if not isinstance(view, WordKind):
-        return _pooled(view, params, batch, e, _sums_by_cell)
+        return pooled(view, params, batch, e, _sums_by_cell)
     assert batch.placed is not None
     table = view.table(params)
     placed = pad_axis(batch.placed[..., : len(table)], len(table), -1)
@@ -70,5 +70,5 @@ def topics_by_place(
         sizes = counts.sum(-1, keepdims=True)
         parts.append(jnp.where(sizes > 0, counts / jnp.where(sizes > 0, sizes, 1), topics[:, None]))
     if PEAK in PLACES[places]:
-        parts.append(_pooled(view, params, batch, e, _peaks)[:, None])
+        parts.append(pooled(view, params, batch, e, _peaks)[:, None])
     return jnp.concatenate(parts, 1).reshape(len(batch), -1)

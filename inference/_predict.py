@@ -17,6 +17,7 @@ from mmjax.inference._batch import Batch, arrange
 from mmjax.inference._guide import infer_by_gradient
 from mmjax.inference._heads import solving as heads
 from mmjax.inference._novelty import NoveltyScale
+from mmjax.inference._painted_tags import Painting
 from mmjax.inference._places import topics_by_place
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._reading.program import Program
@@ -98,6 +99,7 @@ class Result(Module):
         tag_cut: The log-odds of a tag whose score is 0.
         usual_coverage: The share of a new document's tokens that are known, if it is like the training documents.
         uncovered: With latent labels, the topics of themes that no class covers.
+        painting: Where it paints objects, how compiled code finds the tags that it paints widely.
         key_data: The fit's key, from which its guesses of missing labels follow.
         merged: If the user has merged topics, the number under which each topic is shown. Inference never reads it.
     """
@@ -127,6 +129,7 @@ class Result(Module):
     class_shares: Float[Array, "classes"] | None = None
     usual_coverage: Float[Array, ""] | None = None
     novelty: NoveltyScale | None = None
+    painting: Painting | None = None
     uncovered: Bool[Array, "topics"] | None = None
     key_data: UInt[Array, "2"] | None = None
     merged: tuple[int, ...] = eqx.field(static=True, default=())
@@ -167,7 +170,11 @@ class Result(Module):
     def without_heads(self) -> "Result":
         preparation = dataclasses.replace(self.preparation, features={}, idf=None)
         return dataclasses.replace(
-            self, model=self.model.replace(heads=(), features=(), places="none"), preparation=preparation, heads=()
+            self,
+            model=self.model.replace(heads=(), features=(), places="none"),
+            preparation=preparation,
+            heads=(),
+            painting=None,
         )
 
     def view(self, name: str) -> "Result":
@@ -193,6 +200,7 @@ class Result(Module):
             real_topics={ONLY: self.real_topics[name]} if name in self.real_topics else {},
             document_shares={ONLY: self.document_shares[name]} if name in self.document_shares else {},
             novelty=self.novelty if len(old.views) == 1 else None,
+            painting=result.painting if name == self.program.leading_view.recipe.name else None,
         )
 
     def on_real_words(self) -> "Result":

@@ -11,6 +11,7 @@ from mmjax.inference import _em as em
 from mmjax.inference._batch import Batch
 from mmjax.inference._reading.program import Known, Program
 from mmjax.inference._tracing import Sites
+from mmjax.models._confinement import Objects, objects_of
 from mmjax.models._program import Inputs, MissingLabels, See
 from mmjax.models._tokens import Tokens
 
@@ -47,9 +48,14 @@ def bound_programs(
     """Of one shard. Under a prior per category, a document without a label takes that of its best bound."""
     model = program.model
     category = jnp.where(batch.labels >= 0, batch.labels, bounds.argmax(-1)) * model.prior.has_categories
+    tokens = {name: Tokens.of(blocks, model.num_topics) for name, blocks in batch.views.items()}
+    missing = {name: own.is_latent for name, own in batch.latent_objects.items()}
     inputs = Inputs(
-        tokens={name: Tokens.of(blocks, model.num_topics) for name, blocks in batch.views.items()},
-        confinements={name: each(batch.views[name]) for name, each in program.confinements(batch).items()},
+        tokens=tokens,
+        objects={
+            name: Objects(each, objects_of(batch.views[name], tokens[name]), missing.get(name))
+            for name, each in program.confinements(batch).items()
+        },
         category=category,
         num_categories=program.num_categories,
         covariates=batch.covariates,

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt
 from mmjax._arguments import from_key_data
 from mmjax._data.module import replaced
 from mmjax._data.views import Views
-from mmjax.inference._batch import Batch, LatentLabels
+from mmjax.inference._batch import Batch, LatentLabels, LatentObjects
 from mmjax.inference._compiling import SPLIT, WHOLE
 from mmjax.inference._em import Statistics
 from mmjax.inference._preparation import Preparation, Totals
@@ -57,14 +57,15 @@ class Guesses(NamedTuple):
     latent: LatentLabels | None = None
     seed_matches: Float[Array, "documents groups"] | None = None
     mixture_weight: Float[Array, ""] | None = None
-    objects: dict[str, Int[Array, "blocks rows width"]] | None = None
+    objects: dict[str, tuple[Int[Array, "blocks rows width"], LatentObjects]] | None = None
 
     def applied_to(self, batch: Batch) -> Batch:
         guessed = {
             name: replaced(batch.views[name], objects=objects, num_objects=batch.tags.shape[1] + 1)
-            for name, objects in (self.objects or {}).items()
+            for name, (objects, _) in (self.objects or {}).items()
         }
         views, labels = Views(batch.views.blocks | guessed), {} if self.labels is None else {"labels": self.labels}
+        batch = replaced(batch, latent_objects={name: own for name, (_, own) in (self.objects or {}).items()})
         return replaced(
             batch, views=views, responses=batch.responses | labels, latent=self.latent, seed_matches=self.seed_matches
         )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mmjax._io.read import read, stream
     from mmjax._progress import progress
     from mmjax._training.audit import Audit, audit
-    from mmjax._training.fit import fit
+    from mmjax._training.fit import fit, learn_objects
     from mmjax._training.programs import programs
     from mmjax._training.stream import fit_stream
     from mmjax._training.sweep import Sweep, sweep
@@ -63,6 +63,7 @@ __all__ = [
     "audit",
     "fit",
     "fit_stream",
+    "learn_objects",
     "load",
     "programs",
     "progress",
@@ -82,7 +83,7 @@ _HOMES = {
     "_io.read": ("read", "stream"),
     "_progress": ("progress",),
     "_training.audit": ("Audit", "audit"),
-    "_training.fit": ("fit",),
+    "_training.fit": ("fit", "learn_objects"),
     "_training.programs": ("programs",),
     "_training.stream": ("fit_stream",),
     "_training.sweep": ("Sweep", "sweep"),

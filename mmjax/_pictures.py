@@ -15,20 +15,19 @@ from mmjax._data.labels import BACKGROUND, positions
 from mmjax._data.places import NUM_CELLS, cells_at, num_areas
 from mmjax._data.vectors import Bag
 from mmjax._errors import InputError
+from mmjax._fitted.assignments import token_likelihoods
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.segmentation import token_likelihoods
 from mmjax._fitted.topics import word_probabilities
 from mmjax._io.vision.decode import SIDE, in_parallel, load_picture, load_upright
 from mmjax._io.vision.encoder import ImageEncoder
 from mmjax._io.vision.patches import in_bytes
-from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.region_features import resample
 from mmjax._io.vision.upsampling import best_at_size
 
 Rgb = UInt8[np.ndarray, "height width 3"]
 PATCH_SIDE = 56
-_MAP_CELLS = 16
+_MAP_CELLS, _TOPICS_IN_A_MAP = 16, 6
 _IMAGES_TO_SEARCH = 300
 # The scene model has no φ for one patch, so its maps take this times the patch's cosines as logits.
 _SHARPNESS = 10.0
@@ -59,7 +58,7 @@ def thumbnail(item: Item, side: int = 320) -> Image.Image:
 def patch_topics(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarray, "patches topics"]:
     """φ of each patch, from its own codeword or vector and its picture's topic mix."""
     encoder: Any = fitted._encoder
-    photo, result = Photo(item, encoder.dino), fitted._result
+    photo, result = encoder.photo(item), fitted._result
     if not encoder.patches:
         logs = np.log(word_probabilities(result).T[encoder.words(photo)] + 1e-30)
     elif encoder.quantiser:
@@ -98,7 +97,7 @@ def evidence_map(fitted: Fitted, item: Item, why: Explanation) -> Float[np.ndarr
     for index, parts in enumerate(by_place * (why._is_there[:areas] if areas else 0)):
         values[place == index] += phi[place == index] / (phi[place == index].sum(0) + 1e-9) @ parts
     if "words" in why.blocks:
-        words, margins = encoder.words(Photo(item, encoder.dino)), np.zeros(len(encoder.codebook))
+        words, margins = encoder.words(encoder.photo(item)), np.zeros(len(encoder.codebook))
         margins[[word.word for word in why.words]] = [word.margin for word in why.words]
         # A word's part has what it said through the topics already.
         values = (margins / np.bincount(words, minlength=len(margins)).clip(1))[words]
@@ -154,7 +153,10 @@ def overlay(image: Image.Image, indices: Int[np.ndarray, "_ _"], palette: np.nda
 
 
 def main_topic_map(fitted: Fitted, corpus: Corpus, row: int, mix: np.ndarray) -> Int[np.ndarray, "_ _"]:
-    return best_at_size(topic_map(fitted, photographs(fitted, corpus)[1][row], mix), (SIDE, SIDE))
+    """Of the few topics that lead in most places, so that a legend can list them."""
+    strengths = topic_map(fitted, photographs(fitted, corpus)[1][row], mix)
+    leading = np.array(painted(strengths.argmax(-1))[:_TOPICS_IN_A_MAP])
+    return leading[best_at_size(strengths[..., leading], (SIDE, SIDE))]
 
 
 def without_background(fitted: Fitted, indices: np.ndarray) -> np.ndarray:
@@ -164,11 +166,11 @@ def without_background(fitted: Fitted, indices: np.ndarray) -> np.ndarray:
 def object_maps(fitted: Fitted, corpus: Corpus) -> Iterator[tuple[Item, np.ndarray]]:
     """Each photograph's item, and a map of indices into the model's objects, with -1 for the background."""
     items = photographs(fitted, corpus)[1]
-    for item, at_size in zip(items, fitted._trained_annotator().maps(fitted._result, corpus), strict=True):
+    for item, at_size in zip(items, fitted._object_maps(corpus), strict=True):
         yield item, without_background(fitted, at_size((SIDE, SIDE)))
 
 
-def commonest(indices: np.ndarray, count: int = 5) -> list[int]:
-    """The indices that cover most of a map, and at least a fiftieth."""
+def painted(indices: np.ndarray) -> list[int]:
+    """Every index of a map but -1, the one that covers most first."""
     sizes = np.bincount(indices[indices >= 0])
-    return [int(index) for index in np.argsort(-sizes)[:count] if sizes[index] > indices.size / 50]
+    return [int(index) for index in np.argsort(-sizes, kind="stable") if sizes[index]]

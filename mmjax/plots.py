@@ -113,7 +113,7 @@ def _overlays(maps: list[tuple[Any, np.ndarray]], names: list[Any]) -> Figure:
     tinted = [_pictures.overlay(_pictures.thumbnail(item), indices, palette) for item, indices in maps]
     figure = picture_grid(tinted, [item.name for item, _ in maps], 3, 3.2, 3.4)
     for axis, (_, indices) in zip(figure.axes, maps, strict=False):
-        shown = _pictures.commonest(indices)
+        shown = _pictures.painted(indices)
         key = [Patch(color=palette[index] / 255) for index in shown], [plain(names[index]) for index in shown]
         axis.legend(*key, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, fontsize=7, frameon=False)
     return figure

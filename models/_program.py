@@ -19,6 +19,7 @@ from mmjax._data.places import PLACES
 from mmjax._data.responses import RESPONSES
 from mmjax._data.views import ONLY, main_view
 from mmjax._errors import InputError
+from mmjax.models._confinement import Objects
 from mmjax.models._emissions import Emission, Vectors, Words
 from mmjax.models._heads.documents import Documents
 from mmjax.models._heads.interface import Head, Penalty
@@ -63,7 +64,7 @@ class Inputs(NamedTuple):
 
     `weights` say how many times each document counts, and `head_weights` likewise for each head. `share` is these
     documents' share of the factors on parameters alone, which is below 1 in a shard or a mini-batch. `tokens`,
-    `known_words` and `confinements`, which have each token's log weight for each topic, are by view.
+    `known_words` and `objects` are by view.
     """
 
     tokens: dict[str, Tokens]
@@ -71,7 +72,7 @@ class Inputs(NamedTuple):
     num_categories: int
     covariates: Float[Array, "documents covariates"] | None
     known_words: dict[str, Bool[Array, "words"]]
-    confinements: dict[str, Float[Array, "rows width topics"]]
+    objects: dict[str, Objects]
     weights: Float[Array, "documents"]
     head_weights: Sequence[Float[Array, "documents"]] = ()
     share: ArrayLike = 1.0
@@ -230,11 +231,13 @@ class TopicModel(eqx.Module):
 
     def _view(self, name: str, inputs: Inputs, mix: Array, sum_out: bool) -> Float[Array, "documents topics"]:
         """Observes one view's tokens, and gives their counts by topic. Summed out, those are free of confinement."""
-        emission, tokens, confinement = self._emissions[name], inputs.tokens[name], inputs.confinements.get(name)
+        emission, tokens, objects = self._emissions[name], inputs.tokens[name], inputs.objects.get(name)
         with _Weighted(inputs.share):
             width = 0 if tokens.covariates is None else tokens.covariates.shape[1]
             topics = self._topics(name, tokens.segments, inputs.known_words[name], width)
         with in_view(name), _token_plates(tokens, inputs.weights):
+            shown = objects and objects.model(tokens)
+            confinement = objects and objects.confinement.given(shown, tokens)
             if sum_out:
                 log_likelihood, assignments = emission._marginal(topics, mix, tokens)
                 numpyro.factor("likelihood", log_likelihood)
@@ -247,15 +250,21 @@ class TopicModel(eqx.Module):
                 assignments = jax.nn.one_hot(z, self.num_topics)
                 if confinement is not None:
                     numpyro.factor("confinement", jnp.where(assignments > 0, confinement, 0).sum(-1))
+        if objects and objects.missing is not None:
+            with in_view(name):
+                numpyro.factor("tags", inputs.weights * objects.log_factor(shown, tokens))
         return tokens.by_document(assignments)
 
     def _guide(self, inputs: Inputs, sum_out: bool = True) -> None:
-        """The mean-field guide: the prior's piece, q(y) for each missing label, and a categorical φ for each token."""
+        """The mean-field guide: the prior's piece, q for each missing label and object, and a φ for each token."""
         main = inputs.tokens[main_view(inputs.tokens)]
         with _Weighted(inputs.weights):
             self._mix_guide(main.num_documents, main.histograms, inputs.covariates)
         if inputs.missing_labels is not None:
             inputs.missing_labels.sample(inputs.missing_labels.guide, inputs.weights)
+        for name, objects in inputs.objects.items():
+            with in_view(name), _token_plates(inputs.tokens[name], inputs.weights):
+                objects.guide()
         for name, tokens in () if sum_out else inputs.tokens.items():
             with in_view(name):
                 uniform = jnp.full((*tokens.counts.shape, self.num_topics), 1 / self.num_topics)

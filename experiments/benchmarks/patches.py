@@ -30,7 +30,7 @@ def main(index: Path) -> None:
     sample, some = images.subset(range(_TIMED_PHOTOGRAPHS)), corpus[:_TIMED_PHOTOGRAPHS]
 
     def make_masks() -> None:
-        for item, at_size in zip(sample.items, fitted._trained_annotator().maps(fitted._result, some), strict=True):
+        for item, at_size in zip(sample.items, fitted._object_maps(some), strict=True):
             at_size(upright_size(Path(item.content))[::-1])
 
     masks = common.warm_time(make_masks, 1)[2] * len(images) / len(sample)

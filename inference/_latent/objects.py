@@ -1,151 +1,170 @@
-"""The object of each token that has no mask: one of its document's tags, or the background.
+"""The guide of the tokens that no mask shows: each gets one of its document's tags, or the background.
 
-The tokens are first clustered into unsupervised topics. Those that predict no tag, and lie where other such topics do,
-are the background. The other tokens are shared among their document's tags by EM with one direction for each.
+From tags alone, that is the first guess. Beside masks, a softmax regression from a token to its object is fitted to
+masks and tags in one objective. It starts from the masks, and from the first guess for the objects that they lack.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import logit
-from jaxtyping import Array, Float, Int, UInt
+from jaxtyping import Array, Bool, Float, Int, UInt
 
 from mmjax._arguments import from_key_data
 from mmjax._cpu_forms import weighted_sums
-from mmjax._data.places import NUM_RINGS
-from mmjax._data.scatter import sum_by_slot
 from mmjax._data.vectors import VectorBlocks, unit
-from mmjax.inference._batch import Batch, by_slot
+from mmjax.inference._batch import Batch, LatentObjects
+from mmjax.inference._latent.object_start import CONCENTRATION, STRIDE, first_objects
 from mmjax.inference._state import Task
-from mmjax.inference._tokens.vectors import Directions, random_tokens
+from mmjax.inference._updates.ascent import Ascent, cosine
 
-_ROUNDS = 6
-# EM uses every third patch. Unlike every second or fourth, those fall on all columns of a grid of 16.
-_STRIDE = 3
-_TOPIC_CONCENTRATION, _TAG_CONCENTRATION = 15.0, 10.0
-# The lift at which P(foreground) = ½ before a topic's place is seen, and the slope of the log-odds in the lift.
-_EVEN_LIFT, _SLOPE = 0.6, 10.0
-_LEAST_BEST_LIFT = 0.3
-# A topic's distance from the border counts as this many observations, times the share of the tokens whose topics
-# predict no tag. So where tags name everything, the sky is not taken for background just for touching the border.
-_WEIGHT_OF_PLACE, _LOW_LIFT = 25.0, 0.5
-_PLACE_ROUNDS = 30
-# A token whose cosine with each of its tags' first directions is below this says nothing of them.
-_LEAST_COSINE = 0.15
+# A tag that so many of the documents have says nothing of where it is.
+_NEARLY_ALL = 0.9
+# The tags' mean loss, beside the masks' mean loss.
+_WEIGHT_OF_TAGS = 0.3
+# Stopping early is what regularises. The rate is the length of a step, for logits that start as κ times a cosine.
+_STEPS, _LEARNING_RATE = 30, 0.3
+
+Objects = Int[Array, "blocks rows width"]
+Linear = tuple[Float[Array, "dimensions objects"], Float[Array, "objects"]]
 
 
-def _directions(
-    batch: Batch, blocks: VectorBlocks, start: Directions, shares: Callable[..., Array], about: Any
-) -> Directions:
-    """EM for directions. `shares` assigns a block's tokens, given the round, the block, its cosines and `about`."""
-    sample = dataclasses.replace(blocks, counts=blocks.counts[:, :, ::_STRIDE], vectors=blocks.vectors[:, :, ::_STRIDE])
+class _Known(NamedTuple):
+    """What the data says of each document. The last object is the background.
 
-    def em_round(turn: Array, directions: Directions) -> Directions:
-        def add(total: Array, item: Any) -> tuple[Array, None]:
-            block, weight, own = item
-            tokens, weights = block.directions(), block.counts * weight[block.slot, None]
-            return total + weighted_sums(
-                tokens, weights[..., None] * shares(turn, block, tokens @ directions, own)
-            ), None
+    The weights are those of a token in the masks' loss and in the tags', and of a tag in the loss on the peaks.
+    """
 
-        sums = jax.lax.scan(add, 0 * directions, (sample, batch.by_block(batch.weight), about))[0]
-        return unit((batch.total(sums) + 1e-3 * directions).T).T
-
-    return jax.lax.fori_loop(0, _ROUNDS, em_round, start)
+    may_have: Bool[Array, "documents objects"]
+    must_have: Bool[Array, "documents objects"]
+    mask_weight: Float[Array, "documents"]
+    tag_weight: Float[Array, "documents"]
+    peak_weight: Float[Array, "documents"]
 
 
-def foreground_probabilities(
-    counts: Float[Array, "documents topics"], places: Float[Array, "rings topics"], batch: Batch
-) -> Float[Array, "topics"]:
-    """The probability that each topic is foreground. Its lift is how far it raises a tag's probability towards 1."""
-    tags, weights = (batch.tags > 0).astype(float), batch.weights("tags")
-    sizes, together = batch.total((weights @ counts, (counts.T * weights) @ tags))
-    usual = batch.mean(tags, "tags")
-    lifts = (together / (sizes[:, None] + 1e-30) - usual + 0.01) / (1.01 - usual)
-    # Every tag shows somewhere, so a topic is judged against the best that its tag has.
-    lift, relative = lifts.max(-1), (lifts / lifts.max(0).clip(_LEAST_BEST_LIFT)).max(-1)
-    shares, places = sizes / (sizes.sum() + 1e-30), places / (places.sum(0) + 1e-30)
-    evidence, strength = _SLOPE * (relative - _EVEN_LIFT), _WEIGHT_OF_PLACE * shares @ (lift < _LOW_LIFT)
-
-    def em_round(_: int, is_foreground: Array) -> Array:
-        things, others = (places @ (shares * (own + 0.01)) + 1e-9 for own in (is_foreground, 1 - is_foreground))
-        by_place = jnp.log(things / things.sum() * others.sum() / others) @ places
-        prior = (shares @ is_foreground + 0.01) / 1.02
-        return jax.nn.sigmoid(evidence + logit(prior) + strength * by_place)
-
-    return jax.lax.fori_loop(0, _PLACE_ROUNDS, em_round, jax.nn.sigmoid(evidence))
+def _logits(linear: Linear, block: VectorBlocks) -> Float[Array, "rows width objects"]:
+    return CONCENTRATION * (block.directions() @ linear[0] + linear[1])
 
 
-def _foreground(batch: Batch, blocks: VectorBlocks, num_topics: int, key: Array) -> Float[Array, "blocks rows width"]:
-    def nearest(turn: Array, block: VectorBlocks, cosines: Array, _: None) -> Array:
-        return (cosines == cosines.max(-1, keepdims=True)).astype(float)
-
-    everyone = jnp.broadcast_to(batch.present[:, None], (len(batch), num_topics))
-    seeds = random_tokens(batch, blocks, everyone, key)
-    topics = _directions(batch, blocks, seeds, nearest, None)
-
-    def phi(block: VectorBlocks) -> Array:
-        return jax.nn.softmax(_TOPIC_CONCENTRATION * block.directions() @ topics) * block.counts[..., None]
-
-    def count(item: Any) -> tuple[Array, Array]:
-        (block, weight), own = item, phi(item[0])
-        rings = jax.nn.one_hot(jnp.zeros(block.counts.shape, int) if block.rings is None else block.rings, NUM_RINGS)
-        by_document = sum_by_slot(own.sum(1), block.slot, len(block.document))
-        return by_document, weighted_sums(rings * weight[block.slot, None, None], own)
-
-    counts, places = jax.lax.map(count, (blocks, batch.by_block(batch.weight)))
-    is_foreground = foreground_probabilities(by_slot(counts), batch.total(places.sum(0)), batch)
-    return jax.lax.map(lambda block: phi(block) @ is_foreground, blocks)
+def _peaks(values: Float[Array, "rows width objects"], block: VectorBlocks) -> Float[Array, "slots objects"]:
+    by_row = jnp.where(block.counts[..., None] > 0, values, -1e3).max(1)
+    return jnp.where(block.slot[:, None, None] == jnp.arange(len(block.document))[:, None], by_row[:, None], -1e3).max(
+        0
+    )
 
 
-def _regression(batch: Batch, means: Float[Array, "documents dimensions"]) -> Directions:
-    """Of each tag on the documents' means, with a ridge. Conjugate gradients call no LAPACK."""
-    tags, weights = (batch.tags > 0).astype(float), batch.weights("tags")
-    centred = means - batch.mean(means, "tags")
-    scatter, along = batch.total(((centred.T * weights) @ centred, (centred.T * weights) @ tags))
-    matrix = scatter + (jnp.trace(scatter) / len(scatter) + 1e-12) * jnp.eye(len(scatter))
-    # A tag that every document has is the mean of all.
-    along += 1e-4 * batch.total((means.T * weights) @ tags)
-    solved = jax.vmap(lambda column: jax.scipy.sparse.linalg.cg(matrix, column, maxiter=40)[0], 1)(along)
-    return unit(solved).T
+def _log_likelihood(linear: Linear, block: VectorBlocks, known: _Known) -> Float[Array, ""]:
+    """A mask gives a token's object. Tags say that each token is one of them, and that each is at its best token."""
+    assert block.objects is not None
+    logs = jax.nn.log_softmax(_logits(linear, block))
+    of_masks = (jax.nn.one_hot(block.objects, logs.shape[-1]) * logs).sum(-1)
+    of_tags = jax.nn.logsumexp(jnp.where(known.may_have[block.slot, None], logs, -1e3), -1)
+    by_token = known.mask_weight[block.slot, None] * of_masks + known.tag_weight[block.slot, None] * of_tags
+    peaks = _peaks(logs, block)
+    by_tag = known.must_have * peaks + ~known.may_have * jnp.log1p(1e-4 - jnp.exp(peaks))
+    return (block.counts * by_token).sum() + known.peak_weight @ by_tag.sum(-1)
 
 
-def _objects(batch: Batch, blocks: Any, num_topics: int, key: Array) -> Int[Array, "blocks rows width"]:
-    """The background is the object after the last tag. A document with a mask, or without tags, stays as it is."""
-    num_tags, foreground = batch.tags.shape[1], _foreground(batch, blocks, num_topics, key)
+def _fitted(start: Linear, batch: Batch, blocks: VectorBlocks, known: _Known) -> Linear:
+    """By Adam. The steps take turns among the thirds of the patches."""
+    width, rate = blocks.counts.shape[-1], _LEARNING_RATE * blocks.num_words**-0.5
+
+    def step(taken: Array, ascent: Ascent) -> Ascent:
+        columns = jnp.arange(0, width, STRIDE) + taken % STRIDE
+
+        def add(total: Linear, item: tuple[Any, _Known]) -> tuple[Linear, None]:
+            block, own = item
+            third = {
+                name: jnp.take(getattr(block, name), columns, 1, mode="fill", fill_value=0)
+                for name in ("counts", "vectors", "objects")
+            }
+            gradient = jax.grad(_log_likelihood)(ascent.free, dataclasses.replace(block, **third), own)
+            return jax.tree.map(jnp.add, total, gradient), None
+
+        gradient = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, start), (blocks, batch.by_block(known)))[0]
+        return ascent.step(batch.total(gradient), taken, rate * cosine(taken, _STEPS))
+
+    return jax.lax.fori_loop(0, _STEPS, step, Ascent.at(start)).free
+
+
+def _mask_sums(
+    batch: Batch, blocks: VectorBlocks
+) -> tuple[Float[Array, "dimensions objects"], Float[Array, "objects"]]:
+    """Of each object's outlined tokens: their directions, and their number."""
+
+    def sums(item: tuple[Any, Array]) -> tuple[Array, Array]:
+        block, weight = item
+        flags = jax.nn.one_hot(block.objects, block.num_objects) * (block.counts * weight[block.slot, None])[..., None]
+        return weighted_sums(block.directions(), flags), flags.sum((0, 1))
+
+    return batch.total(tuple(each.sum(0) for each in jax.lax.map(sums, (blocks, batch.by_block(batch.weight)))))
+
+
+def _known(batch: Batch, blocks: VectorBlocks, is_open: Array, is_located: Bool[Array, "objects"]) -> _Known:
+    """Masks and tags each count as a mean, so that many tagged documents cannot outvote a few masks."""
+    assert blocks.objects is not None
+    may_have = jnp.pad(batch.tags != 0, ((0, 0), (0, 1)), constant_values=True) & is_located
+    must_have, tagged = jnp.pad(batch.tags > 0, ((0, 0), (0, 1))) & is_located, batch.weight * is_open
+    outlined = blocks.by_document((blocks.objects >= 0) * blocks.counts)
+    in_masks, in_tagged, tags = batch.total(
+        (batch.weight @ outlined, tagged @ batch.lengths, tagged @ must_have.sum(-1))
+    )
+    # Nor may a few tagged documents outvote many masks.
+    weight = _WEIGHT_OF_TAGS * tagged * jnp.minimum(1, in_tagged / (in_masks + 1e-30))
+    mask_weight = batch.weight / (in_masks + 1e-30)
+    return _Known(
+        may_have,
+        must_have,
+        mask_weight,
+        weight / (in_tagged + 1e-30),
+        weight / (STRIDE * tags + 1e-30),
+    )
+
+
+def _with_each_tag(
+    objects: Array, logits: Array, block: VectorBlocks, must_have: Bool[Array, "slots objects"]
+) -> Array:
+    """Each tag is somewhere: one that won no token takes the token that suits it best."""
+    has = _peaks(jax.nn.one_hot(objects, logits.shape[-1]), block) > 0
+    claims = (logits == _peaks(logits, block)[block.slot, None]) & (must_have & ~has)[block.slot, None]
+    return jnp.where(claims.any(-1), claims.argmax(-1), objects)
+
+
+def _guide(batch: Batch, blocks: Any, num_topics: int, key: Array) -> tuple[Objects, LatentObjects]:
+    """A document with a mask, or without tags, stays as it is."""
     given = jnp.full(blocks.counts.shape, -1, jnp.int16) if blocks.objects is None else blocks.objects
     is_open = (blocks.by_document((given >= 0) * blocks.counts) == 0) & batch.belief("tags")
-    # A rare tag weighs less, or it would absorb the common objects that it occurs with.
-    usual = batch.mean((batch.tags > 0).astype(float), "tags")
-    prior, tags = jnp.log(usual / (usual.max() + 1e-30) + 1e-4), batch.by_block(batch.tags)
-
-    def logits(block: VectorBlocks, cosines: Array, own: Array, prior: Any) -> Array:
-        return jnp.where(own[block.slot, None] > 0, _TAG_CONCENTRATION * cosines + prior, -1e3)
-
-    def shares(turn: Array, block: VectorBlocks, cosines: Array, about: Any) -> Array:
-        """The regression is so vague a direction that the first round takes only the tokens near it."""
-        (own, is_foreground, masks), is_first = about, turn == 0
-        found = jax.nn.softmax(logits(block, cosines, own, prior * ~is_first) * (1 + 9 * is_first))
-        found *= (own[block.slot, None] > 0) * (~is_first | (cosines > _LEAST_COSINE)) * is_foreground[..., None]
-        return jnp.where(masks[..., None] >= 0, jax.nn.one_hot(masks, num_tags), found)
-
-    means = blocks.with_counts(foreground).means(of_directions=True) * blocks.by_document(foreground)[:, None].clip(1)
-    start = _regression(batch, means / blocks.lengths()[:, None].clip(1))
-    directions = _directions(batch, blocks, start, shares, (tags, foreground[:, :, ::_STRIDE], given[:, :, ::_STRIDE]))
+    is_telling = batch.mean((batch.tags != 0).astype(float), "tags") < _NEARLY_ALL
+    first, directions = first_objects(batch, blocks, (batch.tags > 0) & is_telling, num_topics, key)
+    linear = jnp.pad(directions, ((0, 0), (0, 1))), jnp.zeros(len(is_telling) + 1)
+    is_located, has_masks = jnp.append(is_telling, True), jnp.array(False)
+    if blocks.objects is not None:
+        sums, sizes = _mask_sums(batch, blocks)
+        has_masks = sizes.sum() > 0
+        # Masks decide whether there is a background.
+        is_located = (sizes > 0) | jnp.append(is_telling, ~has_masks)
+        # An object that the masks lack starts as a rare one, or it would take the background that it stands before.
+        shares = (sizes + 1) / (sizes.sum() + 1)
+        start = jnp.where(sizes > 0, unit(sums.T).T, linear[0]), jnp.log(shares) / CONCENTRATION
+        refined = _fitted(start, batch, blocks, _known(batch, blocks, is_open, is_located))
+        linear = jax.tree.map(lambda new, old: jnp.where(has_masks, new, old), refined, linear)
 
     def best(item: Any) -> Array:
-        block, own, is_foreground = item
-        found = logits(block, block.directions() @ directions, own, prior).argmax(-1)
-        return jnp.where((is_foreground > 0.5) & (own > 0).any(-1)[block.slot, None], found, num_tags)
+        block, tags, own_first = item
+        tags, logits = jnp.pad(tags, ((0, 0), (0, 1)), constant_values=-1), _logits(linear, block)
+        may_have = ((tags != 0) & is_located)[block.slot, None]
+        regressed = jnp.where(may_have.any(-1), jnp.where(may_have, logits, -jnp.inf).argmax(-1), -1)
+        return _with_each_tag(jnp.where(has_masks, regressed, own_first), logits, block, (tags > 0) & is_located)
 
-    inferred = jax.lax.map(best, (blocks, tags, foreground)).astype(jnp.int16)
+    inferred = jax.lax.map(best, (blocks, batch.by_block(batch.tags), first)).astype(jnp.int16)
     is_inferred = is_open[blocks.row_documents(), None] & (blocks.counts > 0)
-    return jnp.where(is_inferred, inferred, given)
+    located = jnp.broadcast_to(is_located, (len(batch), len(is_located)))
+    return jnp.where(is_inferred, inferred, given), LatentObjects(is_open, located)
 
 
-def guessed_objects(task: Task, key_data: UInt[Array, "2"], *, views: tuple[str, ...]) -> dict[str, Array]:
+def guessed_objects(
+    task: Task, key_data: UInt[Array, "2"], *, views: tuple[str, ...]
+) -> dict[str, tuple[Objects, LatentObjects]]:
     key = from_key_data(key_data, "objects")
-    return {name: _objects(task.batch, task.batch.views[name], task.model.num_topics, key) for name in views}
+    return {name: _guide(task.batch, task.batch.views[name], task.model.num_topics, key) for name in views}

@@ -90,7 +90,8 @@ class Program(eqx.Module):
         for name, blocks in batch.views.items():
             if name in self.model._tied_views():
                 owner = tag_owners(batch.tags.shape[1], self.model.num_topics, self.model._emissions[name])
-                found[name] = Confinement(batch.tags, tuple(owner.tolist()))
+                latent = batch.latent_objects.get(name)
+                found[name] = Confinement(batch.tags, tuple(owner.tolist()), latent.located if latent else None)
             elif blocks.has_objects():
                 found[name] = Confinement(None, tuple(owners(blocks.object_count(), self.model.num_topics).tolist()))
         return found

@@ -16,7 +16,7 @@ from mmjax._cli.training import given_values, training_options
 @click.option("--top", type=COUNT, default=100, show_default=True, help="The most rows to check, and to label.")
 @click.option("--out", type=PATH, help="Write to this CSV file. If it is a worksheet, what was typed counts and stays.")
 def audit(top: int, out: Path | None, **given: Any) -> None:
-    """Write a worksheet: the labels or tags of DATA that may be wrong, then the rows most worth labelling.
+    """Write a worksheet: the labels or tags of DATA that may be wrong, then the rows most worth labelling or outlining.
 
     It takes the options of fit. Type into its column "label" or "tags", and give it to fit with --labels.
     """

@@ -80,7 +80,9 @@ class Job:
         response = next(iter(self._model(given["name"])._responses()), None) if given["name"] else None
         source = locate(given["data"], response=response, **{name: given[name] for name in (*READING, "vocabulary")})
         if isinstance(source, CountFiles):
-            refuse_options(self._text_options() | {"patches": given["patches"]}, "These are counts")
+            refuse_options(
+                self._text_options() | {name: given[name] for name in ("patches", "grid")}, "These are counts"
+            )
         return source
 
     def _text_options(self) -> dict[str, Any]:
@@ -140,6 +142,7 @@ class Job:
                 regions=is_scene,
                 dino=self.given["dino"],
                 patches=self.given["patches"],
+                grid=self.given["grid"],
                 **self._text_options(),
             )
             parts = [encode(part, encoder) for part in parts]

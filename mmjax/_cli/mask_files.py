@@ -1,11 +1,14 @@
-"""Writes the objects that a model finds as masks and as tinted pictures, and its evidence as lit ones."""
+"""Writes the objects that a model finds as masks, as COCO and as tinted pictures, and its evidence as lit ones."""
 
+import json
+import os
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from mmjax import _pictures
+from mmjax._cli.coco import CocoFile
 from mmjax._cli.guard import outputs
 from mmjax._data.collection import Collection
 from mmjax._data.corpus import Corpus
@@ -31,7 +34,9 @@ def _save(image: Image.Image, path: Path) -> None:
 
 
 def _with_key(picture: np.ndarray, entries: list[tuple[str, np.ndarray]]) -> Image.Image:
-    image = Image.fromarray(picture)
+    """A picture that is too low for its legend grows at the bottom."""
+    image = Image.new("RGB", (picture.shape[1], max(len(picture), 2 + 14 * len(entries))))
+    image.paste(Image.fromarray(picture))
     draw = ImageDraw.Draw(image)
     for line, (name, colour) in enumerate(entries):
         draw.rectangle((3, 3 + 14 * line, 13, 13 + 14 * line), tuple(colour), "white")
@@ -60,14 +65,17 @@ def claim(fitted: Fitted, source: object, masks: Path | None, overlays: Path | N
         outputs().claim(masks / "objects.txt", in_new_folder=True)
 
 
-def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | None) -> None:
+def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | None, coco: Path | None) -> None:
     """A mask's value is a line of the objects.txt beside it, counted from 0, which is the background or void."""
     objects, names = [str(name) for name in fitted.object_names], _output_names(corpus.names)
     palette, is_thing = _pictures.colours(len(objects)), np.array(objects) != BACKGROUND
     values = np.append(is_thing.cumsum() * is_thing, 0).astype(np.uint8 if len(objects) < 256 else np.uint16)
-    maps = fitted._trained_annotator().maps(fitted._result, corpus)
-    for name, item, at_size in zip(names, _pictures.photographs(fitted, corpus)[1], maps, strict=True):
-        indices = _pictures.without_background(fitted, at_size(upright_size(Path(item.content))[::-1]))
+    items, outlines = _pictures.photographs(fitted, corpus)[1], CocoFile(objects)
+    for name, item, at_size in zip(names, items, fitted._object_maps(corpus), strict=True):
+        indices = at_size(upright_size(Path(item.content))[::-1])
+        if coco is not None:
+            outlines.add(Path(os.path.relpath(Path(item.content).resolve(), coco.resolve().parent)).as_posix(), indices)
+        indices = _pictures.without_background(fitted, indices)
         if masks is not None:
             mask = Image.fromarray(values[indices])
             if len(objects) < 256:
@@ -75,9 +83,10 @@ def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | N
             _save(mask, masks / name)
         if overlays is not None:
             tinted = _pictures.overlay(load_upright(Path(item.content)), indices, palette)
-            _save(
-                _with_key(tinted, [(objects[i], palette[i]) for i in _pictures.commonest(indices, 8)]), overlays / name
-            )
+            _save(_with_key(tinted, [(objects[i], palette[i]) for i in _pictures.painted(indices)]), overlays / name)
+    if coco is not None:
+        with outputs().writing(coco) as file:
+            file.write(json.dumps(outlines.tree()).encode())
     if masks is not None and not _has_key(fitted, masks):
         with outputs().writing(masks / "objects.txt") as file:
             file.write(_key(fitted))

@@ -87,5 +87,7 @@ def print_scores(scores: dict[str, Any]) -> None:
         print_table([["class", "accuracy"], *rows])
     if "per_object" in scores:
         click.echo()
-        rows = ([name, *(f"{value:.4f}" for value in row.values())] for name, row in scores["per_object"].items())
-        print_table([["object", "precision", "recall", "f1"], *rows])
+        by_object = scores.get("per_object_pixels", scores["per_object"])
+        rows = ([name, *(f"{value:.4f}" for value in row.values())] for name, row in by_object.items())
+        title = "object, by pixel" if "per_object_pixels" in scores else "object"
+        print_table([[title, *next(iter(by_object.values()), ())], *rows])

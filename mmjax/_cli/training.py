@@ -104,6 +104,12 @@ def training_options(as_lists: bool) -> options.Decorator:
             help="Fit topics on the patch vectors themselves, with no codebook and by default no features.",
         ),
         click.option(
+            "--grid",
+            type=COUNT,
+            metavar="N",
+            help="With --patches dino, the patches a side. Default: 16; 32 for small objects.",
+        ),
+        click.option(
             "--places",
             type=click.Choice(["auto", "none", "bands", "cells", "peaks", "cells+peaks"]),
             help="Let the head see the topics in 3 bands or 9 cells, and at their best patches. Default: all.",
@@ -188,6 +194,14 @@ def fit(
     say(f"Wrote {out}: {type(fitted.model).__name__} with {fitted.model.num_topics} topics.")
     if uncovered := fitted.uncovered_topics:
         say(f"No class covers the topics {', '.join(map(str, uncovered))}. See them with `mmjax topics --data`.")
+    if unlocated := fitted.unlocated_tags:
+        say(
+            output.printable(
+                f"These tags are predicted, but not painted: {', '.join(map(str, unlocated))}. "
+                "Nearly every photograph has them, so tags cannot tell where they are. "
+                "One mask that outlines them would help."
+            )
+        )
     if fitted._encoder and fitted._encoder.kind == "images" and not (given["patches"] or given["dino"]):
         say("--patches dino (an 88 MB download) makes topics that are objects, decide better and find tags' pixels.")
     if fitted._encoder and fitted._encoder.kind == "texts" and not given["encoder"]:

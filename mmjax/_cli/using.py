@@ -27,6 +27,7 @@ from mmjax._errors import InputError
     "--masks", type=PATH, metavar="FOLDER", help="For a model that labels pixels, write each image's mask here."
 )
 @click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
+@click.option("--coco", type=PATH, metavar="FILE", help="Likewise, write the objects' masks and boxes as COCO's JSON.")
 def predict(
     model: Path,
     top: int | None,
@@ -35,6 +36,7 @@ def predict(
     out: Path | None,
     masks: Path | None,
     overlays: Path | None,
+    coco: Path | None,
     **given: Any,
 ) -> None:
     """Predict for DATA, as CSV with a row for each input."""
@@ -42,13 +44,14 @@ def predict(
     from mmjax._cli import applying, mask_files
 
     guard.claim(out)
+    guard.claim(coco)
     fitted = applying.load_model(model, given)
-    if masks or overlays:
+    if masks or overlays or coco:
         fitted._trained_annotator()
     parts = applying.read_parts(fitted, given, lambda source: mask_files.claim(fitted, source, masks, overlays))
-    if masks or overlays:
+    if masks or overlays or coco:
         parts = list(parts)
-        mask_files.write(fitted, parts[0], masks, overlays)
+        mask_files.write(fitted, parts[0], masks, overlays, coco)
     rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top, proba, abstain))
     if out is not None and out.suffix.lower() == ".npy":
         if top or abstain is not None:

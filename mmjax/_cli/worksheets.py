@@ -46,6 +46,10 @@ def rows(found: Audit, corpus: Corpus, response: str, top: int) -> list[Row]:
         line |= {"suggested": _cell(suggested[place]), **reasons}
         line |= {"margin": float(found.margins[place])} if is_suspect else {}
         lines.append(line | ({"text": excerpt(texts[row], CHARACTERS_OF_TEXT)} if texts else {}) | {"given": given})
+    for row in found.to_outline[:top]:
+        given = _cell(truth[row])
+        empty = dict.fromkeys(("suggested", "margin", "runner_up", "evidence"))
+        lines.append({"task": "outline", "input": names[row], TYPED[response]: given, **empty, "given": given})
     return lines
 
 

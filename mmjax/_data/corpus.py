@@ -25,7 +25,7 @@ from mmjax._data.packing import pack_counts, pack_dense, pack_regions, repacked
 from mmjax._data.responses import RESPONSES, Names
 from mmjax._data.summary import about_missing, summary
 from mmjax._data.texts import as_texts
-from mmjax._data.vectors import Bag, pack_vectors
+from mmjax._data.vectors import Bag, VectorBlocks, pack_vectors
 from mmjax._data.views import ONLY, Views, main_view
 from mmjax._errors import InputError
 
@@ -47,6 +47,8 @@ class Corpus(Module):
     _tag_counts: tuple[int, ...] = eqx.field(static=True, default=())
     # Likewise, so that it is known whether some labels are latent.
     _lacks_labels: bool = eqx.field(static=True, default=False)
+    # Likewise, the objects that some token has.
+    _outlined: tuple[Label, ...] = eqx.field(static=True, default=())
     _sources: tuple[tuple[str, Source], ...] = eqx.field(static=True, default=((ONLY, Source()),))
     _columns: Columns = eqx.field(static=True, default=Columns())
 
@@ -152,7 +154,7 @@ class Corpus(Module):
             placed=tokens.placed
         )
         corpus = corpus._with_source(vocabulary=tokens.vocabulary, origin=origin)
-        return replaced(corpus, object_names=tokens.object_names)
+        return corpus._with_object_names(tokens.object_names)
 
     @classmethod
     def from_regions(
@@ -218,7 +220,7 @@ class Corpus(Module):
         codes, names = (nothing, ()) if objects is None else encode_objects(objects, sizes, "tokens")
         blocks = pack_vectors(map(Bag.placed, arrays, places, codes), sizes, len(names))
         columns = labels, tags, targets, features, covariates, weights
-        return replaced(annotated(blocks, len(arrays), digests.of_arrays(arrays), *columns), object_names=names)
+        return annotated(blocks, len(arrays), digests.of_arrays(arrays), *columns)._with_object_names(names)
 
     @classmethod
     def join(cls, **views: "Corpus") -> "Corpus":
@@ -232,7 +234,7 @@ class Corpus(Module):
         if len(sizes := {len(part) for part in views.values()}) != 1:
             raise InputError(f"The views have {sorted(sizes) or 'no'} documents. Give the same ones to each.")
         names: dict[str, Any] = {}
-        for field in ("classes", "tag_names", "object_names", "_tag_counts"):
+        for field in ("classes", "tag_names", "object_names", "_outlined", "_tag_counts"):
             if len(found := {getattr(part, field) for part in views.values()} - {()}) > 1:
                 raise InputError(f"The views have different {field.strip('_')}. Give those to one view only.")
             names[field] = found.pop() if found else ()
@@ -257,7 +259,7 @@ class Corpus(Module):
             raise InputError(f"The corpus has no view {name!r}. Its views: {', '.join(self.views) or 'none'}.")
         blocks = self._data.views[name]
         alone = replaced(self._with_data(views=Views({ONLY: blocks})), _sources=((ONLY, sources[name]),))
-        return replaced(alone, object_names=self.object_names * blocks.has_objects())
+        return alone if blocks.has_objects() else replaced(alone, object_names=(), _outlined=())
 
     @property
     def _source(self) -> Source:
@@ -288,6 +290,11 @@ class Corpus(Module):
         if values is not responses.get("tags"):
             return corpus
         return replaced(corpus, _tag_counts=tuple((np.asarray(values) > 0).sum(0).tolist()))
+
+    def _with_object_names(self, names: Names) -> "Corpus":
+        masked: list[Any] = [own for _, own in self._data.views.items() if own.has_objects()]
+        codes = {code for own in masked for code in np.unique(own.objects)}
+        return replaced(self, object_names=names, _outlined=tuple(names[code] for code in sorted(codes - {-1})))
 
     def _decoded(self, response: str) -> Any:
         kind, values = RESPONSES[response], self._data.responses.get(response)
@@ -323,7 +330,7 @@ class Corpus(Module):
             part = part._with_response("tags", tags, self.tag_names)
         if (labels := part.labels) is not None:
             part = part._with_response("labels", *RESPONSES["labels"].encode(labels, len(rows)))
-        return part
+        return part._with_object_names(self.object_names)
 
     def with_features(self, **blocks: Any) -> "Corpus":
         """The same corpus with further feature blocks, each an array with a row for each document."""
@@ -359,6 +366,25 @@ class Corpus(Module):
     def counts(self) -> sp.csr_array:
         """Documents × words. The regions of an image are summed."""
         return self._data.blocks.to_csr()
+
+    @property
+    def vectors(self) -> list[Float[np.ndarray, "tokens dimensions"]]:
+        """Each document's tokens, if they are vectors. A photograph's patches are centred and of unit length."""
+        as_given = self._origin.encoder.as_given if self._origin.encoder else np.array
+        return [as_given(bag.vectors) for bag in self._vector_blocks().bags()]
+
+    @property
+    def positions(self) -> list[Float[np.ndarray, "tokens 2"]] | None:
+        """The row and column of each of `vectors`: as they were given, or for photographs as shares of the picture."""
+        blocks = self._vector_blocks()
+        return None if blocks.positions is None else [np.array(bag.positions) for bag in blocks.bags()]
+
+    def _vector_blocks(self) -> VectorBlocks:
+        if not isinstance(blocks := self._data.blocks, VectorBlocks):
+            raise InputError(
+                f"The tokens of this corpus are {blocks.kind}. See `counts`, or a `view` that has vectors."
+            )
+        return blocks
 
     @property
     def features(self) -> dict[str, Float[Array, "documents _"]]:

@@ -68,6 +68,10 @@ class Encoder(abc.ABC):
         """Whether a list of tokens would show a word twice with both."""
         return False
 
+    def as_given(self, vectors: np.ndarray) -> np.ndarray:
+        """One document's vectors as plain numbers, from the form in which a corpus holds them."""
+        return vectors.astype(np.float32)
+
     def warm_up(self) -> None:  # noqa: B027 - most have nothing to compile
         """Compiles what one example may not have."""
 

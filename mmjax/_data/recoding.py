@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from jaxtyping import Array, Bool
 
-from mmjax._data.arrays import is_traced
+from mmjax._data.arrays import is_traced, module_for
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import Label, label_list, positions, settled_labels
+from mmjax._data.labels import BACKGROUND, UNSURE, Label, label_list, ordered, positions, settled_labels
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError
 
@@ -48,4 +49,37 @@ def with_objects(corpus: Corpus, names: tuple[Label, ...]) -> Corpus:
     views = corpus._data.views.map(
         lambda blocks: blocks.with_objects(positions(corpus.object_names, names), len(names))
     )
-    return dataclasses.replace(corpus._with_data(views=views), object_names=names)
+    outlined = tuple(name for name in names if name in corpus._outlined)
+    return dataclasses.replace(corpus._with_data(views=views), object_names=names, _outlined=outlined)
+
+
+def _shown(blocks: Any, size: int) -> Bool[Array, "documents objects"]:
+    """Whether a token of each document has each object. Empty slots and void go into a last row and column."""
+    xp = module_for(blocks.objects, blocks.document)
+    places = xp.take_along_axis(blocks.document, blocks.slot, 1)[..., None], blocks.objects
+    flags = xp.zeros((size + 1, blocks.num_objects + 1), bool)
+    if xp is np:
+        flags[places] = True
+    return (flags if xp is np else flags.at[places].set(True))[:-1, :-1]
+
+
+def with_outlined_tags(corpus: Corpus, view: str) -> Corpus:
+    """What a mask shows is one of its document's tags.
+
+    A mask says nothing of the tags that no mask shows, nor do tags say anything of an object that is never a tag.
+    """
+    things, blocks = tuple(name for name in corpus._outlined if name != BACKGROUND), corpus._data.views[view]
+    counts = {name: count for name, count in zip(corpus.tag_names, corpus._tag_counts, strict=True) if count}
+    if not things or not blocks.has_objects():
+        return corpus
+    names, given = ordered([*corpus.tag_names, *things]), corpus._data.responses.get("tags")
+    given = RESPONSES["tags"].absent(len(corpus)) if given is None else given
+    shown, xp = _shown(blocks, len(corpus)), module_for(given, blocks)
+    is_tagged, has_mask = RESPONSES["tags"].is_known(given)[:, None], shown.any(1, keepdims=True)
+    is_tag, is_thing = (np.array([name in each for name in names]) for each in (counts, things))
+    tags = xp.pad(given[:, : len(corpus.tag_names)], ((0, 0), (0, 1)))[:, positions(names, corpus.tag_names)]
+    tags = xp.where(is_tagged & is_tag, tags, xp.where(has_mask & is_thing, 0, UNSURE))
+    tags = xp.where(xp.pad(shown, ((0, 0), (0, 1)))[:, positions(names, corpus.object_names)], 1, tags)
+    responses = corpus._data.responses | {"tags": xp.where(is_tagged | has_mask, tags, -1).astype(np.int8)}
+    sizes = tuple(counts.get(name, int(name in things)) for name in names)
+    return dataclasses.replace(corpus._with_data(responses=responses), tag_names=names, _tag_counts=sizes)

@@ -42,11 +42,12 @@ class Bag(NamedTuple):
     objects: Int[np.ndarray, "tokens"] | None = None
     words: Int[np.ndarray, "tokens"] | None = None
     rings: Int[np.ndarray, "tokens"] | None = None
+    positions: Float[np.ndarray, "tokens 2"] | None = None
 
     @classmethod
     def placed(cls, vectors: np.ndarray, positions: Float[np.ndarray, "tokens 2"] | None, objects: Any) -> "Bag":
         cells, rings = (None, None) if positions is None else cells_and_rings(positions)
-        return cls(vectors, cells, objects, None, rings)
+        return cls(vectors, cells, objects, None, rings, positions)
 
 
 class VectorBlocks(RowBlocks):
@@ -63,6 +64,7 @@ class VectorBlocks(RowBlocks):
     words: Int[Array, "blocks rows width"] | None = None
     num_spellings: int = eqx.field(static=True, default=0)
     rings: Int[Array, "blocks rows width"] | None = None
+    positions: Float[Array, "blocks rows width 2"] | None = None
 
     axis_name = "dimensions"
 
@@ -119,7 +121,7 @@ class VectorBlocks(RowBlocks):
         )
 
     def for_inference(self) -> Self:
-        return replaced(self, words=None, num_spellings=0, rings=None)
+        return replaced(self, words=None, num_spellings=0, rings=None, positions=None)
 
     def histogram(self) -> NoReturn:
         raise InputError(NO_WORDS)
@@ -142,7 +144,7 @@ class VectorBlocks(RowBlocks):
         starts[owners[used]] = used * own.counts.shape[-1]
         flat = jax.tree.map(
             lambda array: array.reshape(-1, *array.shape[3:]),
-            Bag(own.vectors, own.cells, own.objects, own.words, own.rings),
+            Bag(own.vectors, own.cells, own.objects, own.words, own.rings, own.positions),
         )
         for row in range(len(sizes)) if rows is None else rows:
             tokens = slice(starts[row], starts[row] + sizes[row])
@@ -178,12 +180,13 @@ def pack_vectors(
             np.full(size, -1, np.int16) if num_objects else None,
             None if bag.words is None else np.zeros(size, np.int32),
             None if bag.rings is None else np.zeros(size, np.int8),
+            None if bag.positions is None else np.zeros((size, 2), np.float32),
         ]
         for target, values in zip((counts, *flat), (1, *bag), strict=True):
             if target is not None and values is not None:
                 target[start : start + len(bag.vectors)] = values
     shaped = jax.tree.map(lambda array: array.reshape(*slot.shape, width, *array.shape[1:]), [counts, *flat])
-    vectors, cells, objects, words, rings = shaped[1:]
+    vectors, cells, objects, words, rings, positions = shaped[1:]
     return VectorBlocks(
         document,
         shaped[0],
@@ -197,6 +200,7 @@ def pack_vectors(
         words,
         num_spellings,
         rings,
+        positions,
     )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,14 @@ from mmjax._fitted import novelty as _novelty
 from mmjax._fitted import topics as _topics
 from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
 from mmjax._fitted.annotation import Annotator
+from mmjax._fitted.assignments import assignments
 from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.coherence import npmi, shown_counts
 from mmjax._fitted.explain import Explanation, explain
 from mmjax._fitted.inputs import count_trained_on, inputs_for, warn_of_empty, warn_of_scale
 from mmjax._fitted.ldavis import ldavis
 from mmjax._fitted.names import Names, renamed
+from mmjax._fitted.painting import NamedTopics, Painter
 from mmjax._fitted.perplexity import completion_perplexity, has_perplexity
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
@@ -209,7 +211,30 @@ class Fitted(Module):
     @property
     def object_names(self) -> tuple[Label, ...]:
         """The objects that `annotate` can give."""
-        return () if self._annotator is None else self._annotator.names
+        return () if self._painter is None else self._painter.names
+
+    @property
+    def unlocated_tags(self) -> tuple[Label, ...]:
+        """The tags that are predicted but never painted: nearly every training photograph had them, and no mask did."""
+        tags = self.tag_names if isinstance(self._annotator, Segmenter) else ()
+        return tuple(tag for tag in tags if tag not in self.object_names)
+
+    @property
+    def _painter(self) -> Annotator | Painter | None:
+        """Without an annotator of its own, a model of patches paints the topics that the user has named."""
+        if self._annotator is not None or not any(self.topic_names) or self.model._tied_views():
+            return self._annotator
+        lead = self._result.program.leading_view
+        encoder = dict(self._codings)[lead.recipe.name].encoder
+        is_of_patches = lead.emission._kind == "vectors" and getattr(encoder, "kind", None) != "texts"
+        return NamedTopics.of(self.topic_names, getattr(encoder, "side", None)) if is_of_patches else None
+
+    def assignments(self, data: Any, *, view: str | None = None) -> list[Float[np.ndarray, "tokens topics"]]:
+        """For each document, each token's probability of each topic.
+
+        The tokens are the corpus's `vectors`, its regions, or its different words in the order of their ids.
+        """
+        return assignments(*self._alone(data, view))
 
     def transform(self, data: Any) -> Float[Array, "documents topics"]:
         """Each document's topic mix: the mean z̄ of its tokens' assignments."""
@@ -304,7 +329,7 @@ class Fitted(Module):
     def _evaluated(self, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
         responses = self.model._responses()
         given = [response for response in responses if response in corpus._data.responses]
-        has_masks = self._annotator is not None and bool(corpus.object_names)
+        has_masks = self._painter is not None and bool(corpus.object_names)
         is_scored = scoring.are_scored(corpus, given, has_masks)
         scores: dict[str, Any] = {"documents": int(is_scored.sum())}
         for response in given or ([] if has_masks else responses[:1]):
@@ -312,8 +337,8 @@ class Fitted(Module):
         if "labels" in given and _novelty.can_judge(self._result, corpus):
             compared = self._scoring("labels").compare(measured["labels"], corpus)
             scores["abstention"] = _novelty.abstention(_novelty.novelty(self._result, corpus, measured), compared)
-        if self._annotator is not None and has_masks:
-            scores |= self._annotator.evaluate(*self._to_annotate(corpus))
+        if has_masks:
+            scores |= self._trained_annotator(corpus).evaluate(*self._to_annotate(corpus))
         main = self._result.program.view()
         if not responses and has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
             scores["perplexity"] = self.perplexity(corpus)
@@ -326,7 +351,12 @@ class Fitted(Module):
 
     def annotate(self, data: Any) -> list[list[Label | None]]:
         """The object of each image's regions, or of its patches row by row, with None for what no tag names."""
-        return self._trained_annotator().named(*self._to_annotate(data))
+        corpus = self._corpus(data)
+        return self._trained_annotator(corpus).named(*self._to_annotate(corpus))
+
+    def _object_maps(self, corpus: Corpus) -> Iterator[Callable[[tuple[int, ...]], np.ndarray]]:
+        """For each photograph, a function from a size to its map of indices into `object_names`, or -1."""
+        return self._trained_annotator(corpus).maps(*self._to_annotate(corpus))
 
     def top_words(self, count: int = 10, ranking: str = "plain", *, view: str | None = None) -> list[list[Any]]:
         """Each topic's top words, or their ids where there is no vocabulary.
@@ -579,13 +609,17 @@ class Fitted(Module):
                 found += [name for name in best if name not in found]
         return [[] if topic in self.uncovered_topics else found for topic, found in enumerate(names)]
 
-    def _trained_annotator(self) -> Annotator | Segmenter:
-        if self._annotator is None:
+    def _trained_annotator(self, corpus: Corpus | None = None) -> Annotator | Painter:
+        """For these documents, whose predicted tags are all that may be painted."""
+        if (painter := self._painter) is None:
             raise InputError(
-                "This model cannot label regions. Outside jit, fit a model of tags on patches (--model mmlda-tags "
-                "--patches dino), or a scene model on data with masks."
+                "This model cannot label regions. Fit a model of tags on patches (--model mmlda-tags --patches dino), "
+                "name the topics of another model of patches, or fit a scene model on data with masks. After a fit "
+                "under jit or vmap, call mmjax.learn_objects(fitted, corpus)."
             )
-        return self._annotator
+        if corpus is None or not isinstance(painter, Segmenter) or self._result.painting is None:
+            return painter
+        return painter.given_tags(self.tag_names, self._measure(corpus)["tags"])
 
     def _data_set(self, data: Any, purpose: Purpose = "applying") -> Corpus:
         """For what needs many documents or their truth, so that a bare string may name a file."""

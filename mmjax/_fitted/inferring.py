@@ -32,6 +32,8 @@ _ON_THE_DEVICE: dict[tuple[int, bool], tuple[Result, tuple[Any, ...]]] = {}
 def outputs(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
     # Only a model that predicts nothing is judged by its bound, which is a good part of the program.
     scores = result.scores(result.documents(batch, inferred)) or {"bounds": inferred.bounds}
+    if result.painting is not None and (view := result.program.leading_view).recipe.name in batch.views.blocks:
+        scores["tags"] = result.painting.raised(scores["tags"], view, result.params, batch, inferred.log_mix)
     return scores | {"topics": inferred.topics, "lengths": batch.lengths}
 
 

@@ -302,6 +302,9 @@ def object_scores(names: Names, parts: np.ndarray, pixels: np.ndarray | None) ->
         scores["pixel_accuracy"], scores["per_object_pixels"] = table(pixels)
         size = len(names)
         hits, true, predicted = pixels.diagonal()[:size], pixels.sum(1)[:size], pixels.sum(0)[:size]
+        for name, overlap, union in zip(names, hits, true + predicted - hits, strict=True):
+            if str(name) in scores["per_object_pixels"]:
+                scores["per_object_pixels"][str(name)]["iou"] = float(overlap / union)
         # By Pascal VOC's rule, an object that is only predicted counts too.
         is_counted = true + predicted * (BACKGROUND in names) > 0
         scores["mean_iou"] = float(np.mean(hits[is_counted] / (true + predicted - hits)[is_counted]))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from mmjax._data.collection import Collection
 from mmjax._errors import InputError
 from mmjax._io import splits
-from mmjax._io.readers import annotations, counts, folders, matrices, single_cell
+from mmjax._io.readers import annotations, corrections, counts, folders, matrices, single_cell
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.request import Request
 from mmjax._io.tables import delimited, index, roles, typed
@@ -69,15 +69,19 @@ def _tables(name: str | None, request: Request) -> Source:
         path: TABLE_FORMATS[name or table_format(path) or "csv"].read(path, request, header) for path in request.paths
     }
     trees = {path: each for path, each in found.items() if not isinstance(each, Table)}
+    tables = [each for each in found.values() if isinstance(each, Table)]
     if not trees:
-        return _of_tables([each for each in found.values() if isinstance(each, Table)], request)
+        return _of_tables(tables, request)
     for path in (path for path, tree in trees.items() if "images" not in tree):
         raise InputError(
             f"{path} is JSON, but neither records nor COCO's annotations. Write a list of records, as pandas does "
             "with orient='records'."
         )
-    if len(trees) < len(found):
-        raise InputError(f"{next(iter(trees))} is COCO's JSON, and other files are tables. Give files of one kind.")
+    if tables:
+        table, whole = (_of_tables(tables, each) for each in (request, dataclasses.replace(request, split="all")))
+        if not isinstance(table, Collection) or not isinstance(whole, Collection) or table.kind != "images":
+            raise InputError(f"{next(iter(trees))} is COCO's JSON, and the table lists no images. Give one that does.")
+        return corrections.with_outlines(table, whole.items, trees, request)
     request.refuse("is COCO's JSON", *_NO_TABLE)
     return annotations.read_coco(request, trees)
 

@@ -60,6 +60,7 @@ def read(
     features: str | Sequence[str] | None = None,
     codewords: int | None = None,
     patches: str | None = None,
+    grid: int | None = None,
     regions: bool = False,
     dino: PathLike | None = None,
     skip_damaged: bool = False,
@@ -85,7 +86,7 @@ def read(
 ) -> Corpus:
     """Reads a count file, a folder of images or texts, a table or a data frame, COCO JSON, or a list of images.
 
-    Several tables, or several COCO files, are one corpus.
+    Several tables, several COCO files, or a table of images with COCO files that outline some, are one corpus.
 
     Args:
         labels: A file with one label on each line, or a table of them.
@@ -100,6 +101,7 @@ def read(
         features: For images, what heads see beside the topics: "words", "gist", "dino". Default: words and gist.
         codewords: For images, the size of the codebook. Default: 250.
         patches: "dino" or "sift" makes the tokens patch vectors, with no codebook and by default no features.
+        grid: DINOv2's patches a side. Default: 16. A finer grid finds smaller objects, and takes longer.
         regions: Segments the images, for the scene model.
         dino: A folder or a Hugging Face name with DINOv2's weights. Default: facebook/dinov2-small.
         skip_damaged: Leaves damaged images out, and lists them in a warning.
@@ -122,7 +124,7 @@ def read(
         "max_df": max_df,
     }
     if like is not None:
-        refuse_options(text_options | {"patches": patches}, "The tokens come from `like`")
+        refuse_options(text_options | {"patches": patches, "grid": grid}, "The tokens come from `like`")
     text_options["encoder"], own = encoder, encoder_of(like)
     source = locate(
         path,
@@ -149,7 +151,7 @@ def read(
         sheet=sheet,
     )
     if isinstance(source, CountFiles):
-        refuse_options(text_options | {"patches": patches}, "These are counts")
+        refuse_options(text_options | {"patches": patches, "grid": grid}, "These are counts")
         return source.read(shard or (0, 1))
     if shard is not None:
         if like is None:
@@ -157,7 +159,14 @@ def read(
         source = source.subset(range(shard[0], len(source), shard[1]))
     if like is None:
         own = learn_encoder(
-            source, features, codewords=codewords, regions=regions, dino=dino, patches=patches, **text_options
+            source,
+            features,
+            codewords=codewords,
+            regions=regions,
+            dino=dino,
+            patches=patches,
+            grid=grid,
+            **text_options,
         )
     return encode(source, own if like is None else with_weights(own, dino, encoder))
 

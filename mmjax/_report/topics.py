@@ -74,7 +74,7 @@ def quality(cards: list[dict[str, Any]]) -> dict[str, Any] | None:
 
 def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str, Any]:
     palette, image = _pictures.colours(len(names)), _pictures.thumbnail(item, 256)
-    key = [(names[index], "#" + palette[index].tobytes().hex()) for index in _pictures.commonest(indices)]
+    key = [(names[index], "#" + palette[index].tobytes().hex()) for index in _pictures.painted(indices)]
     picture = np.hstack([np.asarray(image), _pictures.overlay(image, indices, palette)])
     return {"name": item.name, "picture": picture, "key": key}
 

@@ -185,12 +185,19 @@ def _from_version_3(stored: Description) -> Description:
 
     codings = {name: coding(own) for name, own in stored["codings"].items()}
     novelty = stored["novelty"] and stored["novelty"] | {"ceiling": np.float32(1), "covered_shares": None}
+    annotator = stored["annotator"]
+    if annotator and annotator["kind"] == "patches":
+        arguments = dict(annotator["arguments"])
+        arguments["deviation"] = 1.0 if arguments.pop("follows_edges", True) else None
+        annotator = annotator | {"arguments": arguments}
     views = {name: own | {"document_shares": None} for name, own in stored["views"].items()}
     return stored | {
         "codings": codings,
         "views": views,
+        "annotator": annotator,
         "merged": (),
         "key": None,
+        "painting": None,
         "novelty": novelty,
         "columns": stored["columns"] | {"reads_raw": False},
     }

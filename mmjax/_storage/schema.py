@@ -19,6 +19,7 @@ from mmjax.inference._defaults import Settings, filled
 from mmjax.inference._heads.checking import HeadSizes
 from mmjax.inference._heads.factors import trace_head
 from mmjax.inference._novelty import NoveltyScale
+from mmjax.inference._painted_tags import Painting
 from mmjax.inference._predict import Result
 from mmjax.inference._preparation import Preparation
 from mmjax.inference._reading.reading import read_program
@@ -100,6 +101,7 @@ def describe(result: Result) -> Description:
         },
         "novelty": novelty and {name: getattr(novelty, name) for name in _NOVELTY},
         "uncovered": result.uncovered,
+        "painting": result.painting and result.painting._asdict(),
         "merged": result.merged,
         "key": result.key_data,
         "scalings": {
@@ -222,6 +224,7 @@ def restore(stored: Description, given: TopicModel | None) -> Result:
         document_shares=of_views("document_shares"),
         chosen=stored["chosen"],
         **stored["probabilities"],
+        painting=stored["painting"] and Painting(**stored["painting"]),
         novelty=stored["novelty"] and NoveltyScale(**stored["novelty"]),
         uncovered=stored["uncovered"],
         merged=stored["merged"],

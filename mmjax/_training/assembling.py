@@ -1,19 +1,18 @@
 """`as_fitted`: turns the arrays that a fit ends with into a model in the user's words."""
 
 import dataclasses
-from typing import Any
 
 import jax
-import numpy as np
 from jaxtyping import ArrayLike
 
 from mmjax._data.arrays import is_traced
 from mmjax._errors import warn
-from mmjax._fitted.annotation import Annotator, learn_annotator
+from mmjax._fitted.annotation import Annotator
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.names import Names
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._fitted.topics import are_identical
+from mmjax._training.objects import annotator_of, with_painting
 from mmjax._training.prepare import Plan
 from mmjax.inference import Status
 from mmjax.inference._defaults import leading_view
@@ -27,17 +26,6 @@ _STATUS_WARNINGS = {
     Status.ONE_CLASS: "The model gives every training document the same class. Try a larger C or more topics.",
     Status.DIVERGED: "The fit diverged, and the model is the last finite one. Lower tau or C.",
 }
-
-
-def _objects(blocks: Any) -> list[np.ndarray]:
-    """Those of the tokens of each of this process's documents, as training had them."""
-
-    def on_host(array: Any) -> np.ndarray:
-        shards = sorted(getattr(array, "addressable_shards", ()), key=lambda shard: shard.index[0].start or 0)
-        return np.concatenate([shard.data for shard in shards]) if shards else array
-
-    light = jax.tree.map(on_host, dataclasses.replace(blocks, vectors=blocks.objects))
-    return [bag.objects for bag in light.bags()]
 
 
 def _in_users_terms(plan: Plan, result: Result) -> Result:
@@ -64,17 +52,7 @@ def _check(result: Result) -> None:
             warn(f"All topics stayed identical. Start {sites} at random values, so that their gradients differ.")
 
 
-def _annotator(plan: Plan, result: Result, key_data: ArrayLike) -> Annotator | Segmenter | None:
-    corpus, lead = plan.with_objects, leading_view(plan.model)
-    if corpus is None or is_traced(corpus):
-        return None
-    alone, blocks = (result.view(lead), corpus.view(lead) if lead else corpus), plan.task.batch.views[lead]
-    if lead in plan.model._tied_views():
-        return Segmenter.learn(*alone, plan.outputs.tag_names, _objects(blocks))
-    return learn_annotator(*alone, np.random.default_rng(np.asarray(key_data))) if blocks.has_objects() else None
-
-
-def _topic_names(plan: Plan) -> Names:
+def topic_names(plan: Plan, annotator: Annotator | Segmenter | None) -> Names:
     """After the seed words or the tags that they belong to."""
     model, (classes, tags, _), lead = plan.model, plan.outputs, leading_view(plan.model)
     if model.seed_words and not classes:
@@ -83,7 +61,8 @@ def _topic_names(plan: Plan) -> Names:
     if lead not in model._tied_views():
         return ()
     owners = tag_owners(len(tags), model.num_topics, model._emissions[lead])
-    return tuple(str(tags[tag]) if tag < len(tags) else None for tag in owners)
+    located = tags if annotator is None else annotator.names
+    return tuple(str(tags[tag]) if tag < len(tags) and tags[tag] in located else None for tag in owners)
 
 
 def as_fitted(plan: Plan, result: Result, key_data: ArrayLike) -> Fitted:
@@ -97,13 +76,14 @@ def as_fitted(plan: Plan, result: Result, key_data: ArrayLike) -> Fitted:
         else (name, own)
         for name, own in plan.codings
     )
+    annotator = None if is_traced((result, plan.with_objects)) else annotator_of(plan, result, key_data)
     return Fitted(
-        result,
+        with_painting(plan, result, annotator),
         plan.outputs.classes,
         plan.outputs.tag_names,
         codings,
-        None if is_traced(result) else _annotator(plan, result, key_data),
-        _topic_names(plan),
+        annotator,
+        topic_names(plan, annotator),
         _columns=plan.columns,
         _trained_on=plan.digests,
     )

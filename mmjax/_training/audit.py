@@ -19,7 +19,7 @@ from mmjax._training.assembling import as_fitted
 from mmjax._training.fit import fit, is_streamed
 from mmjax._training.prepare import prepare
 from mmjax._training.splits import held_out
-from mmjax._training.suggesting import worth_labelling
+from mmjax._training.suggesting import worth_labelling, worth_outlining
 from mmjax._training.training_data import as_training_corpus, with_responses
 from mmjax.inference._methods.interface import Method
 from mmjax.models import Dirichlet, TopicModel
@@ -38,6 +38,7 @@ class Audit:
             the model disagrees. For tags it is that of the tag on which the model disagrees most.
         to_label: The unlabelled documents' rows, those most worth labelling first.
         guesses: What is predicted for each of those.
+        to_outline: For a model that finds objects from tags, the rows of the ten photographs most worth a mask.
     """
 
     rows: Int[np.ndarray, "labelled"]
@@ -45,6 +46,7 @@ class Audit:
     margins: Float[np.ndarray, "labelled"]
     to_label: Int[np.ndarray, "unlabelled"]
     guesses: np.ndarray
+    to_outline: Int[np.ndarray, "photographs"]
     _corpus: Corpus
     _models: list[Fitted]
     _fold: Int[np.ndarray, "documents"]
@@ -148,9 +150,12 @@ def audit(
         whole, to_label = models[0], worth_labelling(models[0], corpus, is_labelled)
         if truth is None:
             nothing = np.zeros(0, int)
-            return Audit(nothing, nothing, np.zeros(0), to_label, np.full(len(to_label), None), corpus, models, fold)
+            return Audit(
+                nothing, nothing, np.zeros(0), to_label, np.full(len(to_label), None), nothing, corpus, models, fold
+            )
         scores = np.stack([each.decision_function(corpus) for each in models])[fold, np.arange(len(corpus))]
     margins, predicted = _margins(scores, truth), whole._scoring(response).predict(scores)
     predicted = np.fromiter(predicted, object, len(corpus)) if response == "tags" else predicted
     rows = np.flatnonzero(is_labelled)[np.argsort(-margins[is_labelled], kind="stable")]
-    return Audit(rows, predicted[rows], margins[rows], to_label, predicted[to_label], corpus, models, fold)
+    to_outline = worth_outlining(whole, corpus)
+    return Audit(rows, predicted[rows], margins[rows], to_label, predicted[to_label], to_outline, corpus, models, fold)

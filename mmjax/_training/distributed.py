@@ -59,8 +59,8 @@ def _in_common_shape(blocks: Blocks) -> Blocks:
 def in_common_terms(corpus: Corpus) -> Corpus:
     """This process's corpus, with the names and shapes of all."""
     encoders = repr([coding.encoder and coding.encoder.fingerprint for _, coding in corpus._codings()])
-    own = [corpus.classes, corpus.tag_names, corpus._tag_counts, corpus.object_names, encoders]
-    classes, tag_names, tag_counts, objects, fingerprints = zip(*_from_all(own), strict=True)
+    own = [corpus.classes, corpus.tag_names, corpus._tag_counts, corpus.object_names, corpus._outlined, encoders]
+    classes, tag_names, tag_counts, objects, outlined, fingerprints = zip(*_from_all(own), strict=True)
     if len(set(fingerprints)) > 1:
         raise InputError("The processes read their data with different codebooks or vocabularies. Share one, by like=.")
     counts: collections.Counter[Any] = collections.Counter()
@@ -73,7 +73,8 @@ def in_common_terms(corpus: Corpus) -> Corpus:
     corpus = recoded(
         corpus, ordered(name for names in classes for name in names), {tag: counts[tag] for tag in ordered(counts)}
     )
-    return dataclasses.replace(corpus, _lacks_labels=any(_from_all(corpus._lacks_labels)))
+    in_masks = ordered(name for names in outlined for name in names)
+    return dataclasses.replace(corpus, _lacks_labels=any(_from_all(corpus._lacks_labels)), _outlined=in_masks)
 
 
 def all_digests(data: Data) -> np.ndarray:

@@ -1,10 +1,13 @@
 """`fit`: a `Trainer`, driven to the end."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
 from jaxtyping import Array
 
 from mmjax._arguments import key_data
@@ -13,7 +16,9 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.vectors import most_bytes
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
+from mmjax._training.assembling import topic_names
 from mmjax._training.driver import drive
+from mmjax._training.objects import annotator_of, with_painting
 from mmjax._training.prepare import prepare
 from mmjax._training.stream import can_stream, fit_in_batches
 from mmjax._training.training_data import as_training_corpus
@@ -26,6 +31,33 @@ def is_streamed(model: TopicModel, corpus: Corpus, key: Any = None) -> bool:
     """Whether a fit with no further arguments takes the corpus in mini-batches."""
     is_large = corpus._data.blocks.bytes_on_disk() > 0 and not corpus.views
     return is_large and can_stream(model) and not is_traced((model, key))
+
+
+def learn_objects(fitted: Fitted, corpus: Corpus | Any) -> Fitted:
+    """Completes a fit under `jax.jit` or `jax.vmap` from its training corpus, so that it labels patches or regions.
+
+    An ordinary fit does this itself, on the host. A model of tags then also predicts those that it paints widely.
+    """
+    if is_traced(fitted) or np.ndim(fitted._result.status):
+        raise InputError("learn_objects takes one model, outside jit and vmap. Pick one with jax.tree.map.")
+    corpus, result, key = (
+        fitted._data_set(corpus, "training"),
+        jax.device_get(fitted._result),
+        key_data(fitted._result.key_data),
+    )
+    plan = prepare(fitted.model, corpus)
+    if plan.outputs.tag_names != fitted.tag_names:
+        raise InputError("This corpus has other tags than the model. Give the one that it was trained on.")
+    plan = plan.given(plan.guesses(key))
+    if (annotator := annotator_of(plan, result, key)) is None:
+        raise InputError("There are no objects to learn. They need a model of tags on patches, or regions with masks.")
+    # A topic that is still named after its tag loses that name if the tag cannot be located.
+    renamed = zip(fitted.topic_names, topic_names(plan, None), topic_names(plan, annotator), strict=False)
+    names = tuple(new if own == old else own for own, old, new in renamed)
+    names = names if names and not result.merged else fitted.topic_names
+    return dataclasses.replace(
+        fitted, _result=with_painting(plan, result, annotator), _annotator=annotator, topic_names=names
+    )
 
 
 def fit(

@@ -1,6 +1,7 @@
 """`programs`: a model and its guide as plain NumPyro callables."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ from mmjax._data.recoding import recoded, with_objects, with_response
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import inputs_for
 from mmjax._training.guessing import in_one_block, infers_labels, task_in_corpus_order
-from mmjax._training.training_data import as_training_corpus
+from mmjax._training.training_data import as_training_corpus, with_masks_as_tags
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
 from mmjax.inference._compiling import Stage
@@ -78,14 +79,17 @@ def _of_fitted(fitted: Fitted, corpus: Corpus) -> Programs:
     result, inputs = fitted._result, inputs_for(fitted._result, corpus)
     for response in fitted.model._responses()[: bool(corpus.classes)]:
         corpus = with_response(corpus, response)
-    given = recoded(corpus, fitted.classes, dict.fromkeys(fitted.tag_names, 1))._data
+    # None of the model's tags may be dropped for being rare in these documents.
+    labelled = recoded(
+        with_masks_as_tags(fitted.model, corpus), fitted.classes, dict.fromkeys(fitted.tag_names, sys.maxsize)
+    )
+    given = labelled._data
     responses = {name: values for name, values in given.responses.items() if name in fitted.model._responses()}
     data = inputs.replace(responses=responses, weights=corpus.weights)
     batch, inferred = _as_fitted(result, in_one_block(data, len(corpus)))
-    if infers_labels(fitted.model, corpus) and (corpus.classes or fitted.model.seed_words):
-        labelled = recoded(corpus, fitted.classes, dict.fromkeys(fitted.tag_names, 1))
-        guesses = task_in_corpus_order(fitted.model, labelled, key_data(result.key_data))[1]
-        batch = guesses._replace(objects=None).applied_to(batch)
+    lacks_labels = infers_labels(fitted.model, corpus) and (corpus.classes or fitted.model.seed_words)
+    if lacks_labels or (fitted.model._tied_views() and corpus.tag_names):
+        batch = task_in_corpus_order(fitted.model, labelled, key_data(result.key_data))[1].applied_to(batch)
     local = {name: inferred.guide[name] for name in result.recipe.local_params}
     if fitted.model.prior.has_categories:
         own = jnp.where(batch.labels >= 0, batch.labels, inferred.bounds.argmax(-1))
@@ -111,7 +115,8 @@ def programs(model: TopicModel | Fitted, corpus: Corpus | Any) -> Programs:
     which is inferred anew at the parameters' values.
 
     A missing label is the latent site "label", whose last value is no class, and seed words are the factor
-    "seed_words" on it. Its guide is found as in the fit, and "labels/guide" records the classes' probabilities.
+    "seed_words" on it. Its guide is found as in the fit, and "labels/guide" records the classes' probabilities. Where
+    topics are tied to tags, the object of a token without a mask is the latent site "object", under the factor "tags".
     """
     corpus = model._data_set(corpus) if isinstance(model, Fitted) else as_training_corpus(model, corpus)
     return _of_fitted(model, corpus) if isinstance(model, Fitted) else _of_model(model, corpus)

@@ -28,6 +28,7 @@ from mmjax._training.assembling import as_fitted
 from mmjax._training.guessing import guesses_for_vectors, infers_labels
 from mmjax._training.prepare import Plan, prepare
 from mmjax._training.resolve import MiniBatch
+from mmjax._training.training_data import with_masks_as_tags
 from mmjax.inference import SVI, CoordinateAscent, History, Status, _stages
 from mmjax.inference._em import Statistics
 from mmjax.inference._methods.interface import Loop
@@ -78,6 +79,7 @@ def _remembered(plan: Plan, state: State) -> Earlier:
 @dataclasses.dataclass
 class StreamedFit:
     """A fit in progress. `tag_counts`, `classes` and any `guesses` of missing labels are those of the whole stream.
+    `masked` has the rows of its documents that have a mask.
 
     Pickles up to version 2 kept no heads, so until its next batch such a fit is finished as it then would have been.
     """
@@ -92,6 +94,7 @@ class StreamedFit:
     diverged: bool = False
     is_of_version_2: bool = False
     guesses: Guesses | None = None
+    masked: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
 
     def __post_init__(self) -> None:
         if not can_stream(self.model):
@@ -195,16 +198,25 @@ class StreamedFit:
     ) -> Fitted:
         generator, per_epoch = np.random.default_rng(self.key_data), -(-size // batch_size)
         epochs = positive_integer("epochs", -(-_BATCHES_BY_DEFAULT // per_epoch) if epochs is None else epochs)
+
+        def with_masks(rows: np.ndarray) -> np.ndarray:
+            """Where masks are few, they take the place of some of a batch's documents, or it would go by tags alone."""
+            if not len(self.masked):
+                return rows
+            first = generator.permutation(self.masked)[: -(-len(rows) // 4)]
+            return np.r_[first, rows[~np.isin(rows, first)]][: len(rows)]
+
         with _progress.bar("Training", epochs * per_epoch) as advance, silenced("have no known words"):
             for _ in range(epochs):
-                for rows in np.array_split(generator.permutation(size), per_epoch):
+                for rows in map(with_masks, np.array_split(generator.permutation(size), per_epoch)):
                     self.update(fetch(rows), rows)
                     advance(1)
             rows = generator.permutation(size)
             if self.guesses is not None and self.guesses.latent is not None:
                 # The few true labels must be in the sample, or the head would have only guesses to learn from.
                 rows = rows[np.argsort(self.guesses.latent.is_latent[rows], kind="stable")]
-            return self.finish(fetch(rows[:sample]), rows[:sample])
+            rows = with_masks(rows[:sample])
+            return self.finish(fetch(rows), rows)
 
 
 def can_stream(model: TopicModel) -> bool:
@@ -215,10 +227,16 @@ def can_stream(model: TopicModel) -> bool:
 
 def fit_in_batches(model: TopicModel, corpus: Corpus, key: Array | int | None, most: int) -> Fitted:
     """For vectors that lie in a file, of which `most` documents fit in memory."""
+    corpus = with_masks_as_tags(model, corpus)
     tags = dict(zip(corpus.tag_names, corpus._tag_counts, strict=True))
     fit = StreamedFit(model, corpus.num_words, corpus.classes, tags, key_data(key))
     fit.guesses = guesses_for_vectors(model, corpus, fit.key_data) if infers_labels(model, corpus) else None
-    fitted = fit.run(corpus.__getitem__, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
+    fit.masked = np.flatnonzero(corpus._data.blocks.documents_with_objects() & bool(model._tied_views()))
+
+    def fetch(rows: np.ndarray) -> Corpus:
+        return dataclasses.replace(corpus[rows], _outlined=corpus._outlined)
+
+    fitted = fit.run(fetch, len(corpus), min(most, _BATCH_SIZE), None, min(most, HEAD_SAMPLE))
     return dataclasses.replace(fitted, _trained_on=counted(corpus._data.digests, corpus.weights))
 
 

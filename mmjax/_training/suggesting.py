@@ -1,4 +1,4 @@
-"""Which unlabelled documents are most worth a label."""
+"""Which unlabelled documents are most worth a label, and which photographs an outline."""
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -6,8 +6,12 @@ from jaxtyping import Bool, Float, Int
 from mmjax._data.arrays import ranks
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal
+from mmjax._data.labels import positions
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.topics import typical_shares
+from mmjax._training.training_data import with_masks_as_tags
+
+_MOST_TO_OUTLINE, _MOST_MASKS_TO_COMPARE = 10, 1_000
 
 Rows = Int[np.ndarray, "unlabelled"]
 
@@ -49,3 +53,28 @@ def worth_labelling(fitted: Fitted, corpus: Corpus, is_labelled: Bool[np.ndarray
         orders.append(_by_doubt(np.asarray(fitted.decision_function(corpus)), response == "tags", rows))
     in_turns = np.stack(orders, 1).ravel()
     return in_turns[np.sort(np.unique(in_turns, return_index=True)[1])]
+
+
+def worth_outlining(fitted: Fitted, corpus: Corpus) -> Int[np.ndarray, "photographs"]:
+    """Tagged photographs without a mask. Each in turn is the one that adds most of the tags which masks lack so far.
+
+    A tag counts by the root of its frequency, and half as much for each mask that has it. A photograph counts by
+    the distance of its topics from those of the nearest one with a mask, so that it is no near copy.
+    """
+    views = [name for name in fitted.model._tied_views() if not corpus._data.views[name].has_spellings()]
+    if not views:
+        return np.zeros(0, int)
+    corpus = with_masks_as_tags(fitted.model, corpus)
+    tags = np.asarray(corpus._data.responses["tags"])[:, positions(fitted.tag_names, corpus.tag_names)] > 0
+    has_mask = corpus._data.views[views[0]].documents_with_objects()
+    is_outlined = np.array([name in corpus._outlined for name in fitted.tag_names])
+    worth, rows = np.sqrt(tags.sum(0)) * 0.5 ** (tags[has_mask].sum(0) * is_outlined).clip(max=100), list[int]()
+    first = np.arange(len(corpus)) if corpus._data.digests is None else first_equal(corpus._data.digests)
+    is_open = tags.any(1) & (first == np.arange(len(corpus))) & ~np.isin(first, first[has_mask])
+    points = np.sqrt(np.asarray(fitted.transform(corpus)))
+    likeness = (points @ points[has_mask][-_MOST_MASKS_TO_COMPARE:].T).max(1, initial=0)
+    for _ in range(min(is_open.sum(), _MOST_TO_OUTLINE)):
+        rows.append(int(np.where(is_open, tags @ worth * (1 - likeness).clip(0), -1).argmax()))
+        likeness = np.maximum(likeness, points @ points[rows[-1]])
+        is_open[rows[-1]], worth = False, worth * 0.5 ** tags[rows[-1]]
+    return np.array(rows, int)

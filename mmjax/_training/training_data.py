@@ -9,7 +9,7 @@ from mmjax._data.columns import as_frame, other_than_numbers
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
 from mmjax._data.labels import BACKGROUND, Label, positions
-from mmjax._data.recoding import with_objects, with_response
+from mmjax._data.recoding import with_objects, with_outlined_tags, with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError, warn
 from mmjax._fitted.inputs import feature_blocks
@@ -47,15 +47,27 @@ def as_training_corpus(model: TopicModel, data: Any, like: Any = None) -> Corpus
 
 def _frequent_tags(model: TopicModel, corpus: Corpus) -> tuple[Label, ...]:
     least = max(getattr(head, "min_count", 1) for head in model.heads if head.predicts == "tags")
-    names = tuple(name for name, count in zip(corpus.tag_names, corpus._tag_counts, strict=True) if count >= least)
+    # An object that somebody outlined is kept, however rare.
+    kept, counts = corpus._outlined * bool(model._tied_views()), zip(corpus.tag_names, corpus._tag_counts, strict=True)
+    names = tuple(name for name, count in counts if count >= least or name in kept)
     if not names:
         raise InputError(f"No tag stands on {least} or more documents. Lower min_count, or annotate more.")
     return names
 
 
+def with_masks_as_tags(model: TopicModel, corpus: Corpus) -> Corpus:
+    """Where topics are tied to tags. Masks that share no name with the tags are taken to be of something else."""
+    for name in (name for name in model._tied_views() if corpus._outlined):
+        if corpus.tag_names and not set(corpus.object_names) & set(corpus.tag_names):
+            warn("No object of the masks has the name of a tag, so the masks are not used. Name them in objects.txt.")
+            return with_objects(corpus, ())
+        corpus = with_outlined_tags(corpus, name)
+    return corpus
+
+
 def with_responses(model: TopicModel, corpus: Corpus) -> tuple[Corpus, Outputs]:
     """The corpus with each response that the model predicts, and with the classes that only seed words name."""
-    responses = model._responses()
+    responses, corpus = model._responses(), with_masks_as_tags(model, corpus)
     if model.prior.has_categories and not any(head.predicts == "labels" for head in model.heads):
         raise InputError("A prior per category needs a head that predicts with it: SceneHinge or SceneLikelihood.")
     if {"labels", "tags"} <= set(responses) and "tags" not in corpus._data.responses:
@@ -70,15 +82,11 @@ def with_responses(model: TopicModel, corpus: Corpus) -> tuple[Corpus, Outputs]:
 
 
 def _with_usable_objects(model: TopicModel, corpus: Corpus, tag_names: tuple[Label, ...]) -> Corpus:
-    """Where topics can be named after tags, a mask's object counts only if it is one of the tags."""
+    """Masks confine only the topics that are tied to tags, which number the objects as those."""
     masked = [name for name, blocks in corpus._data.views.items() if blocks.has_objects()]
     if not masked or not hasattr(model._emissions[masked[0]], "named"):
         return corpus
-    is_tied = masked[0] in model._tied_views()
-    are_named = (positions(corpus.object_names, tag_names) < len(tag_names)).any()
-    if is_tied and not are_named:
-        warn("No object of the masks has the name of a tag, so the masks are not used. Name them in objects.txt.")
-    return with_objects(corpus, (*tag_names, BACKGROUND) if is_tied and are_named else ())
+    return with_objects(corpus, (*tag_names, BACKGROUND) if masked[0] in model._tied_views() else ())
 
 
 def training_data(model: TopicModel, corpus: Corpus, outputs: Outputs) -> Data:

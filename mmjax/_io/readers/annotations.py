@@ -143,7 +143,8 @@ def annotated(
     found = _respelled(found, [*(key.names if key else ()), *request.expected.tags])
     outlined = {each.name for own in found if own for each in own.objects if each.outline} - {IGNORED}
     outlined |= {BACKGROUND} if outlined and any(own and own.has_background for own in found) else set()
-    names = key.names[1:] if key else sorted(outlined, key=lambda name: (name != BACKGROUND, name))
+    painted = key.names[1:] if key else ()
+    names = [*painted, *sorted(outlined - set(painted), key=lambda name: (name != BACKGROUND, name))]
     check_limit("The number of objects", len(names), min(MAX_TAGS, 2**15 - 1), "Drop the rarest ones.")
     numbers = {name: number for number, name in enumerate(names, 1)} | {IGNORED: 0}
 
@@ -244,10 +245,13 @@ def _coco_object(name: str, entry: dict[str, Any]) -> Object:
     return Object(name, entry.get("segmentation") or None, box_between(left, top, left + width, top + height))
 
 
-def _coco_images(path: Path, tree: Any, skip_damaged: bool) -> Iterator[tuple[Item, Annotation | None]]:
+def _coco_images(
+    path: Path, tree: Any, skip_damaged: bool, by_name: Mapping[str, Path]
+) -> Iterator[tuple[Item, Annotation | None]]:
     """The images lie beside the file, in images/, or in a folder such as val2017/ for instances_val2017.json.
 
     A path that leads nowhere, as one into the labelling tool's own folders does, counts by its last part.
+    That may also be one of the images that are known `by_name`.
     """
     with as_format(path, "COCO JSON"):
         split = path.name.partition(".")[0].rpartition("_")[2]
@@ -267,25 +271,33 @@ def _coco_images(path: Path, tree: Any, skip_damaged: bool) -> Iterator[tuple[It
         short = [PurePosixPath(name).name for name in files]
         places = itertools.product([files, short] if len(set(short)) == len(short) else [files], folders)
         files, folder = max(places, key=lambda place: sum((place[1] / name).is_file() for name in place[0][:20]))
-        missing = [name for name in files if not (folder / name).is_file()]
+        paths = [
+            folder / name if (folder / name).is_file() else by_name.get(last, folder / name)
+            for name, last in zip(files, short, strict=True)
+        ]
+        missing = [name for name, image in zip(files, paths, strict=True) if not image.is_file()]
     if not files or (missing and not skip_damaged):
         fault = f"names {missing[0]!r}, which is not in {folder}" if files else "lists no images"
         raise InputError(f"{path} {fault}. Put the images beside it, or in images/; or use --skip-damaged.")
-    for name, own in zip(files, found, strict=True):
-        yield Item(name, folder / name), own if "annotations" in tree else None
+    for name, image, own in zip(files, paths, found, strict=True):
+        yield Item(name, image), own if "annotations" in tree else None
+
+
+def coco_images(
+    request: Request, trees: Mapping[Path, Any], by_name: Mapping[str, Path]
+) -> dict[Path, tuple[Item, Annotation | None]]:
+    """By their resolved paths. An image that stands in several files has the objects of them all."""
+    found: dict[Path, tuple[Item, Annotation | None]] = {}
+    for path, tree in trees.items():
+        for item, own in _coco_images(path, tree, request.skip_damaged, by_name):
+            first, earlier = found.get(image := Path(item.content).resolve(), (item, None))
+            both = earlier._replace(objects=earlier.objects + own.objects) if earlier and own else earlier or own
+            found[image] = first, both
+    return found
 
 
 def read_coco(request: Request, trees: Mapping[Path, Any]) -> Collection:
-    """An image that stands in several files has the objects of them all."""
-    items: dict[Path, Item] = {}
-    found: dict[Path, Annotation | None] = {}
-    for path, tree in trees.items():
-        for item, own in _coco_images(path, tree, request.skip_damaged):
-            items.setdefault(image := Path(item.content).resolve(), item)
-            earlier = found.get(image)
-            found[image] = (
-                earlier._replace(objects=earlier.objects + own.objects) if earlier and own else earlier or own
-            )
-    are_apart = len({item.name for item in items.values()}) == len(items)
-    named = [item if are_apart else Item(Path(item.content).as_posix(), item.content) for item in items.values()]
-    return annotated(request, named, list(found.values()))
+    items, found = zip(*coco_images(request, trees, {}).values(), strict=True)
+    are_apart = len({item.name for item in items}) == len(items)
+    named = [item if are_apart else Item(Path(item.content).as_posix(), item.content) for item in items]
+    return annotated(request, named, found)

@@ -132,9 +132,9 @@ def load_upright(path: Path, at_least: int | None = None) -> Image.Image:
         return _as_rgb(Image.fromarray(high))
 
 
-def load_picture(path: Path) -> Picture:
+def load_picture(path: Path, side: int = SIDE) -> Picture:
     """Every image is stretched to one square, so that one compiled program serves all sizes."""
-    return np.asarray(load_upright(path, 2 * SIDE).resize((SIDE, SIDE), Image.Resampling.BICUBIC))
+    return np.asarray(load_upright(path, 2 * side).resize((side, side), Image.Resampling.BICUBIC))
 
 
 def upright_size(path: Path) -> tuple[int, int]:

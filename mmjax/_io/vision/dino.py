@@ -16,7 +16,8 @@ from mmjax._io.transformer import Weights, attention, feed_forward, layer_norm, 
 
 DEFAULT_SOURCE = "facebook/dinov2-small"
 _DINO = Pretrained("DINOv2", "--dino", "dino", DEFAULT_SOURCE, "ed25f3a31f01632728cabb09d1542f84ab7b0056")
-GRID = 16
+# Patches a side. The published weights were trained on up to 37.
+GRID, FINEST_GRID = 16, 64
 _PATCH = 14
 _HEAD_WIDTH, _EPSILON = 64, 1e-6
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
@@ -44,19 +45,20 @@ def _bicubic_matrix(new: int, old: int) -> np.ndarray:
 
 
 @functools.lru_cache(1)
-def load_weights(source: str) -> Weights:
+def load_weights(source: str, side: int = GRID) -> Weights:
+    """With the embeddings of the positions resampled for so many patches a side."""
     try:
         stored = safetensors.numpy.load_file(weights_file(source))
         if "embeddings.register_tokens" in stored:
             raise InputError(f"{source} has register tokens, which mmjax does not run. Use {DEFAULT_SOURCE}.")
         positions = stored["embeddings.position_embeddings"][0]
-        side = math.isqrt(len(positions) - 1)
-        resample = _bicubic_matrix(GRID, side)
-        grid = np.einsum("iy,jx,yxc->ijc", resample, resample, positions[1:].reshape(side, side, -1), optimize=True)
+        trained = math.isqrt(len(positions) - 1)
+        resample, positions_of_patches = _bicubic_matrix(side, trained), positions[1:].reshape(trained, trained, -1)
+        grid = np.einsum("iy,jx,yxc->ijc", resample, resample, positions_of_patches, optimize=True)
         depth = sum(name.endswith(".mlp.fc1.weight") for name in stored)
         weights = {
             "projection": stored["embeddings.patch_embeddings.projection.weight"],
-            "patch_offsets": grid.reshape(GRID**2, -1) + stored["embeddings.patch_embeddings.projection.bias"],
+            "patch_offsets": grid.reshape(side**2, -1) + stored["embeddings.patch_embeddings.projection.bias"],
             "class_token": stored["embeddings.cls_token"][0] + positions[:1],
             "layers": jax.tree.map(lambda *each: np.stack(each), *layers_of(stored, depth)),
             "layernorm.weight": stored["layernorm.weight"],
@@ -76,14 +78,15 @@ def _layer(tokens: Float[Array, "tokens width"], weights: Weights) -> tuple[Arra
     return tokens + hidden * weights["layer_scale2.lambda1"], None
 
 
-def forward(weights: Weights, pixels: Float[Array, "224 224 3"]) -> Float[Array, "257 width"]:
+def forward(weights: Weights, pixels: Float[Array, "side side 3"]) -> Float[Array, "tokens width"]:
     """The class token and then the patches, from normalised pixels."""
-    patches = pixels.reshape(GRID, _PATCH, GRID, _PATCH, 3)
-    embedded = jnp.einsum("iyjxc,wcyx->ijw", patches, weights["projection"]).reshape(GRID**2, -1)
+    side = len(pixels) // _PATCH
+    patches = pixels.reshape(side, _PATCH, side, _PATCH, 3)
+    embedded = jnp.einsum("iyjxc,wcyx->ijw", patches, weights["projection"]).reshape(side**2, -1)
     tokens = jnp.concatenate([weights["class_token"], embedded + weights["patch_offsets"]])
     return layer_norm(jax.lax.scan(_layer, tokens, weights["layers"])[0], weights, "layernorm", _EPSILON)
 
 
-def dino_tokens(picture: UInt8[Array, "side side 3"], weights: Weights) -> Float[Array, "257 width"]:
-    pixels = jax.image.resize(picture / 255, (GRID * _PATCH, GRID * _PATCH, 3), "cubic")
-    return forward(weights, (pixels - _MEAN) / _DEVIATION)
+def dino_tokens(picture: UInt8[Array, "side side 3"], weights: Weights) -> Float[Array, "tokens width"]:
+    side = _PATCH * math.isqrt(len(weights["patch_offsets"]))
+    return forward(weights, (jax.image.resize(picture / 255, (side, side, 3), "cubic") - _MEAN) / _DEVIATION)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mmjax import _progress
 from mmjax._arguments import feature_names, positive_integer
 from mmjax._data.arrays import pad_axis
-from mmjax._data.collection import Collection
+from mmjax._data.collection import Collection, Item
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.encoder import Encoded, Encoder
 from mmjax._data.labels import encode_objects, positions
@@ -34,18 +34,23 @@ _IMAGES_FOR_CODEBOOK = 500
 _PATCHES_FOR_CODEBOOK = 60_000
 _CODEWORDS, _MOST_CODEWORDS = 250, 16_384
 _RESULTS_AT_ONCE = 256
+_EXTRACTING = "Extracting patches"
 # An image's codeword counts are scaled to this total before they are shared among its regions, so that
 # `patch_weight` means the same for any density of patches.
 _PATCHES_IN_REGIONS, _VECTORS_IN_REGIONS = 1_024, 256
 
 
 def each_photo(
-    description: str, function: Callable[[Photo], Any], collection: Collection, dino_source: str | None
+    description: str,
+    function: Callable[[Photo], Any],
+    collection: Collection,
+    dino_source: str | None,
+    grid: int | None = None,
 ) -> Iterator[Any]:
     """Only as many pictures as there are threads are in memory at a time, and a few hundred results."""
 
     def visit(item: Any) -> Any:
-        value = function(Photo(item, dino_source))
+        value = function(Photo(item, dino_source, grid))
         advance(1)
         return value
 
@@ -75,7 +80,8 @@ def _learn_codebook(sample: Collection, size: int, dino_source: str | None) -> n
 class ImageEncoder(Encoder, stored_as="images"):
     """`dino` names the weights whose patches give the codewords; without it they come from SIFT.
 
-    With `patches`, the tokens are vectors of that kind, and the codebook's one entry is their mean.
+    With `patches`, the tokens are vectors of that kind, and the codebook's one entry is their mean. `grid` is the
+    number of DINOv2's patches a side, if it is not the usual one.
     """
 
     codebook: Float[np.ndarray, "codewords width"]
@@ -84,6 +90,7 @@ class ImageEncoder(Encoder, stored_as="images"):
     dino: str | None
     dino_digest: str | None
     patches: str | None = None
+    grid: int | None = None
 
     kind = "images"
 
@@ -96,22 +103,24 @@ class ImageEncoder(Encoder, stored_as="images"):
         regions: bool = False,
         dino: Any = None,
         patches: str | None = None,
+        grid: int | None = None,
     ) -> "ImageEncoder":
         names = (() if patches else ("words", "gist")) if features is None else feature_names(features)
         names = tuple(name for name in names if name != TABLE_BLOCK)
         _check_options(names, codewords, patches, dino)
+        grid = None if grid is None else _checked_grid(grid, patches)
         if regions or patches:
             check_masks(collection)
         source = str(dino or dinov2.DEFAULT_SOURCE) if dino or "dino" in (*names, patches) else None
         rows = np.unique(np.linspace(0, len(collection) - 1, _IMAGES_FOR_CODEBOOK).astype(int))
         sample = collection.subset(rows)
         if patches:
-            means = each_photo("Mean patch", lambda photo: photo.patches(patches).mean(0), sample, source)
+            means = each_photo(_EXTRACTING, lambda photo: photo.patches(patches).mean(0), sample, source, grid)
             codebook = np.mean(list(means), 0)[None]
         else:
             codebook = _learn_codebook(sample, codewords or _CODEWORDS, source)
         quantiser = Quantiser.learn(list(each_photo("Segmenting", Photo.regions, sample, None))) if regions else None
-        return cls(codebook, names, quantiser, source, source and dinov2.weights_digest(source), patches)
+        return cls(codebook, names, quantiser, source, source and dinov2.weights_digest(source), patches, grid)
 
     def features(self) -> tuple[str, ...]:
         return self.default_features
@@ -136,7 +145,13 @@ class ImageEncoder(Encoder, stored_as="images"):
     @property
     def side(self) -> int | None:
         """Of the grid of patch vectors."""
-        return GRID_SIDES.get(self.patches or "")
+        return self.grid or GRID_SIDES.get(self.patches or "")
+
+    def photo(self, item: Item) -> Photo:
+        return Photo(item, self.dino, self.grid)
+
+    def as_given(self, vectors: np.ndarray) -> np.ndarray:
+        return directions(vectors.astype(np.float32), np.zeros(1, np.float32))
 
     def with_weights(self, source: Any) -> "ImageEncoder":
         """The same encoder with DINOv2's weights at another place."""
@@ -171,7 +186,8 @@ class ImageEncoder(Encoder, stored_as="images"):
             return tokens_of(photo, collection.object_names), whole
 
         def tokens() -> Iterator[Any]:
-            for own, whole in each_photo("Features", visit, collection, self.dino):
+            description = _EXTRACTING if self.patches else "Features"
+            for own, whole in each_photo(description, visit, collection, self.dino, self.grid):
                 for rows, row in zip(blocks.values(), whole, strict=True):
                     rows.append(row)
                 yield own
@@ -190,7 +206,7 @@ class ImageEncoder(Encoder, stored_as="images"):
         objects, size, centres = None, 0, self.centres()
         if photo.item.mask is not None:
             pixels = object_pixels(np.arange(len(centres)).reshape(self.side or 1, -1), photo.item, object_names)
-            objects, size = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1), pixels.shape[1]
+            objects, size = _patch_objects(pixels), pixels.shape[1]
         return Bag.placed(in_bytes(self.directions(photo)), centres, objects), size
 
     def _of_vectors(self, images: Iterator[Any], collection: Collection) -> Encoded:
@@ -257,6 +273,23 @@ def _check_options(features: tuple[str, ...], codewords: int | None, patches: st
         raise InputError("Nothing would read DINOv2's weights. Use the patches or the feature 'dino'.")
     if codewords is not None:
         check_limit("codewords", positive_integer("codewords", codewords), _MOST_CODEWORDS, "Use fewer.")
+
+
+def _checked_grid(grid: int, patches: str | None) -> int | None:
+    if patches != "dino":
+        raise InputError("grid is the number of DINOv2's patches a side. Give it with patches='dino' (--patches dino).")
+    check_limit("grid", positive_integer("grid", grid), dinov2.FINEST_GRID, "Use fewer patches.")
+    return None if grid == dinov2.GRID else int(grid)
+
+
+def _patch_objects(pixels: Int[np.ndarray, "patches objects"]) -> Int[np.ndarray, "patches"]:
+    """Each patch's commonest object, or -1. An object that is too small for any takes the patch that has most of it."""
+    objects = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1)
+    for small in np.setdiff1d(np.flatnonzero(pixels.any(0)), objects):
+        is_spare = np.bincount(objects + 1)[objects + 1] > 1
+        if (candidates := pixels[:, small] * is_spare).any():
+            objects[candidates.argmax()] = small
+    return objects
 
 
 def _object_name(column: int, names: tuple[str, ...]) -> Any:

@@ -35,10 +35,10 @@ def patch_geometry(uses_dino: bool) -> tuple[Float[np.ndarray, "patches 2"], Flo
 
 
 class Photo:
-    """`dino_source` names DINOv2's weights if its patches stand in for SIFT."""
+    """`dino_source` names DINOv2's weights if its patches stand in for SIFT. `grid` is their number a side."""
 
-    def __init__(self, item: Item, dino_source: str | None) -> None:
-        self.item, self.dino_source = item, dino_source
+    def __init__(self, item: Item, dino_source: str | None, grid: int | None = None) -> None:
+        self.item, self.dino_source, self.grid = item, dino_source, grid or dino.GRID
         # Caches may hold features of deep images that were scaled by their type alone.
         self.digest = content_digest(Path(item.content)) + " by range" * is_deep(Path(item.content))
         self._picture: Picture | None = None
@@ -53,13 +53,16 @@ class Photo:
     def gist(self) -> Float[np.ndarray, "608"]:
         return cached(("colour gist", self.digest), lambda: {"gist": _gist(self.picture)})["gist"]
 
-    def dino(self) -> Float[np.ndarray, "257 width"]:
+    def dino(self) -> Float[np.ndarray, "tokens width"]:
         source = self.dino_source or dino.DEFAULT_SOURCE
 
         def compute() -> dict[str, np.ndarray]:
-            return {"tokens": extract_dino(self.picture, dino.load_weights(source)).astype(np.float16)}
+            side = SIDE * self.grid // dino.GRID
+            picture = self.picture if side == SIDE else load_picture(Path(self.item.content), side)
+            return {"tokens": extract_dino(picture, dino.load_weights(source, self.grid)).astype(np.float16)}
 
-        return cached(("dino", dino.weights_digest(source), self.digest), compute)["tokens"].astype(np.float32)
+        key = "dino", dino.weights_digest(source), self.digest, *{self.grid} - {dino.GRID}
+        return cached(key, compute)["tokens"].astype(np.float32)
 
     def descriptors(self) -> Float[np.ndarray, "patches width"]:
         if self.dino_source is None:

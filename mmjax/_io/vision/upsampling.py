@@ -12,7 +12,7 @@ _PIXELS_AT_ONCE = 2**18
 _PIXELS_PER_PATCH, _MOST_NAMES = 8, 12
 _REACH = 2
 # In patches, and in colour channels from 0 to 1.
-_SPACE_DEVIATION, _COLOUR_DEVIATION = 1.0, 0.15
+DEVIATION, _COLOUR_DEVIATION = 0.7, 0.15
 _LEVELS, _WEIGHT_OF_COLOUR = 16, 0.4
 
 
@@ -49,7 +49,9 @@ def _with_colour_model(scores: Grid, pixels: np.ndarray) -> Grid:
     return scores + _WEIGHT_OF_COLOUR * (counts / (counts.sum(1, keepdims=True) + 1e-9))[bins].reshape(scores.shape)
 
 
-def best_along_edges(scores: Grid, picture: Image.Image, shape: tuple[int, ...]) -> Int[np.ndarray, "_ _"]:
+def best_along_edges(
+    scores: Grid, picture: Image.Image, shape: tuple[int, ...], deviation: float = DEVIATION
+) -> Int[np.ndarray, "_ _"]:
     """By joint bilateral upsampling (Kopf et al. 2007): a pixel takes the scores of the near patches of its colour."""
     side, fine, leaders = len(scores), _PIXELS_PER_PATCH, np.bincount(scores.argmax(-1).ravel())
     names = np.argsort(-leaders, kind="stable")[: min(np.count_nonzero(leaders), _MOST_NAMES)].astype(np.int16)
@@ -60,7 +62,7 @@ def best_along_edges(scores: Grid, picture: Image.Image, shape: tuple[int, ...])
     in_space = (offsets[:, None, :, None] ** 2 + offsets[None, :, None, :] ** 2).reshape(fine**2, -1)
     in_colour = (colours**2).sum(-1, keepdims=True) - 2 * colours @ near + (near**2).sum(-2, keepdims=True)
     # The heavy tail leaves a pixel that is like no patch to its nearest ones.
-    weights = np.exp(np.float32(-in_space / (2 * _SPACE_DEVIATION**2))) / (1 + in_colour / _COLOUR_DEVIATION**2) ** 2
+    weights = np.exp(np.float32(-in_space / (2 * deviation**2))) / (1 + in_colour / _COLOUR_DEVIATION**2) ** 2
     found = weights @ _around(scores[..., names].astype(np.float32)).swapaxes(-1, -2) / weights.sum(-1, keepdims=True)
     found = found.reshape(side, side, fine, fine, -1).swapaxes(1, 2).reshape(side * fine, side * fine, -1)
     return names[best_at_size(ndimage.uniform_filter(_with_colour_model(found, pixels), (3, 3, 1)), shape)]
