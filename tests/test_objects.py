@@ -109,7 +109,8 @@ def test_the_object_is_a_latent_site_that_masks_observe_and_tags_restrict(mixed)
     def factors(objects):
         trace = handlers.trace(handlers.substitute(handlers.seed(model, 0), {"object": objects})).get_trace()
         return [
-            np.asarray(trace[name]["fn"].log_prob(trace[name]["value"]))[:60].reshape(60, -1).sum(1) for name in ("tags", "confinement")
+            np.asarray(trace[name]["fn"].log_prob(trace[name]["value"]))[:60].reshape(60, -1).sum(1)
+            for name in ("tags", "confinement")
         ]
 
     tags, confinement = factors(objects)
@@ -197,7 +198,9 @@ def test_the_round_from_tags_through_corrected_outlines(cli, photos, monkeypatch
     assert "not painted: photo." in said
     assert "One mask" in said
     cli("audit", "p/tags.csv", *options, "--top", 3, "--out", "work.csv")
-    chosen = [row["input"] for row in csv.DictReader(Path("work.csv").read_text().splitlines()) if row["task"] == "outline"]
+    chosen = [
+        row["input"] for row in csv.DictReader(Path("work.csv").read_text().splitlines()) if row["task"] == "outline"
+    ]
     assert set(" ".join(table.set_index("image").tags[chosen]).split()) == set(made.OBJECTS[1:])
 
     listed = []

@@ -22,9 +22,12 @@ _LEAST_EVIDENCE = 7.0
 
 
 def _expected_labels(probabilities: Float[Array, "documents classes"], batch: Batch) -> Float[Array, "documents"]:
-    """Each document's chance of having got a label. Users often label as many of each class, whatever its size."""
+    """Each document's chance of having got a label. Users often label as many of each class, whatever its size.
+
+    In an arithmetic mean of the classes' rates, a small doubt in favour of a small class would multiply the chance.
+    """
     labelled, sizes = batch.total((batch.weights("labels") @ probabilities, batch.weight @ probabilities))
-    return batch.weight * (probabilities @ (labelled / (sizes + 1e-30)))
+    return batch.weight / (probabilities @ (sizes / labelled.clip(0.5)) + 1e-30)
 
 
 def themes(
@@ -47,16 +50,19 @@ def themes(
         return is_free & ~inside, inside
 
     regions = jax.lax.scan(take, graph.sizes > 0, length=count)[1]
-    found = regions.T[nearest] & (is_linked & (batch.labels < 0))[:, None]
-    return _completed(found, views, probabilities.argmax(-1), batch)
+    found = _reassigned(
+        regions.T[nearest] & (is_linked & (batch.labels < 0))[:, None], views, probabilities.argmax(-1), batch
+    )
+    return found & (batch.total(by_document[:, 1] @ found) > _LEAST_EVIDENCE)
 
 
-def _completed(
+def _reassigned(
     found: Bool[Array, "documents themes"], views: Sequence[Centred], guess: Int[Array, "documents"], batch: Batch
 ) -> Bool[Array, "documents themes"]:
-    """Adds the unlabelled documents that lie nearer to a theme's centroid than to any of the labelled documents'.
+    """One step of k-means: an unlabelled document goes to the nearest centroid, of a theme or of labelled documents.
 
     A region ends where labels begin, and so leaves out the theme's documents that share an anchor with a labelled one.
+    And a large class with few labels has wide regions without any, whose documents go back to it.
     """
     is_labelled = batch.weights("labels")[:, None] > 0
     classes = jax.nn.one_hot(batch.labels, batch.num_classes, dtype=bool) & is_labelled
@@ -68,13 +74,17 @@ def _completed(
     squares = (batch.total((products * members).sum(0)) - 1) / (sizes - 1).clip(1)
     nearest = jnp.where(sizes > 0, products - squares / 2, -jnp.inf).argmax(-1)
     # A class that has only seed words has no centroid to hold its documents by.
-    is_free = (batch.labels < 0) & (batch.lengths > 0) & ~found.any(-1) & (sizes[found.shape[1] + guess] > 0)
-    return found | (jax.nn.one_hot(nearest, found.shape[1], dtype=bool) & is_free[:, None])
+    is_free = (batch.labels < 0) & (batch.lengths > 0) & (found.any(-1) | (sizes[found.shape[1] + guess] > 0))
+    return jax.nn.one_hot(nearest, found.shape[1], dtype=bool) & is_free[:, None]
 
 
 def uncovered_topics(topics: Float[Array, "documents topics"], batch: Batch) -> Bool[Array, "topics"]:
     """Those that lead mostly in the documents of such themes, and in a larger share of them than of the others."""
     assert batch.latent is not None
-    leads = jax.nn.one_hot(topics.argmax(-1), topics.shape[1]) * batch.weight[:, None]
+    # In dense counts, a topic of what all documents share would lead in every one.
+    leads = (
+        jax.nn.one_hot((topics / (batch.mean(topics) + 1e-30) ** 0.5).argmax(-1), topics.shape[1])
+        * batch.weight[:, None]
+    )
     in_themes, in_all = batch.total((batch.latent.themes.any(-1).astype(float) @ leads, leads.sum(0)))
     return in_themes > in_all * jnp.maximum(0.5, in_themes.sum() / (in_all.sum() + 1e-30))
