@@ -21,7 +21,8 @@ class LatentLabels(eqx.Module):
     """The guide q(y): a document has the likeliest of its `probabilities` with the chance `belief`, and else no class.
 
     That is the class's probability, or 0 for a document of one of the `themes` that no class covers. The topics start
-    from the same `coordinates` as the guide did.
+    from the same `coordinates` as the guide did. `cross_validated` is the class that it gives a labelled document
+    without seeing that label.
     """
 
     is_latent: Bool[Array, "documents"]
@@ -29,6 +30,7 @@ class LatentLabels(eqx.Module):
     belief: Float[Array, "documents"]
     themes: Bool[Array, "documents themes"]
     coordinates: Float[Array, "documents rank"]
+    cross_validated: Int[Array, "documents"]
 
 
 class LatentObjects(eqx.Module):

@@ -12,7 +12,7 @@ from mmjax._data.blocks import Blocks
 from mmjax._data.views import main_view, site_name
 from mmjax._loops import select
 from mmjax.inference._tokens.interface import ViewPreparation
-from mmjax.models import Head, TopicModel
+from mmjax.models import Dirichlet, Head, TopicModel
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._parts import field_names, overrides, updated
 from mmjax.models._weighting import WordTotals
@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     alpha: ArrayLike = 0.5
     variance: ArrayLike = 1.5
     shrinkage: ArrayLike = 40.0
+    ridge: ArrayLike = 5.0
     smoothing: ArrayLike = 0.05
     patch_weight: ArrayLike = 0.5
     concentration: ArrayLike = 10.0
@@ -137,6 +138,12 @@ def _topics_for_words(num_classes: int, num_tags: int) -> int:
     return max(_FEWEST_TOPICS, 2 * num_classes) + num_tags
 
 
+def _has_fixed_prior(model: TopicModel) -> bool:
+    """A prior that is learned takes many iterations, in which strong smoothing would starve topics."""
+    prior = model.prior
+    return isinstance(prior, Dirichlet) and not prior.learn_alpha and not overrides(prior, "model")
+
+
 def _row_for_words(model: TopicModel, view: View) -> Settings:
     totals, preparation, row = view.totals, view.preparation, general_row(model)
     tokens = totals.documents * preparation.length
@@ -144,7 +151,7 @@ def _row_for_words(model: TopicModel, view: View) -> Settings:
     if model._responses():
         sparse = _SPARSE._replace(smoothing=_SPARSE_SMOOTHING * tokens_per_entry)
         row = either(preparation.is_tfidf, sparse, _DENSE._replace(alpha=_DENSE_ALPHA * preparation.length))
-    else:
+    elif _has_fixed_prior(model):
         row = either(
             preparation.is_tfidf, _SPARSE_WITHOUT_LABELS._replace(smoothing=_SPARSE_SMOOTHING * tokens_per_entry), row
         )

@@ -186,7 +186,7 @@ def e_steps(
         posterior = eqx.tree_at(lambda p: p.bounds, posterior, bounds)
         if how.weights is None:
             return posterior, None
-        on_prior = mix.statistics(posterior.guide, how.weights) if program.recipe.prior_params else {}
+        on_prior = program.prior_statistics(mix, posterior.guide, how.weights, batch.covariates)
         summed, kept = (on_prior, {}) if program.recipe.closed_prior else ({}, on_prior)
         on_views = {name: view.statistics(totals[name]) for name, view in views.items()}
         return posterior, (Statistics(summed, on_views), Expectations(kept, assignments, weighted_e))

@@ -29,6 +29,7 @@ _TAG_FOLDS, _TAG_FOLD_GAP = 3, 0.02
 _OPEN_GAP = 0.05
 # A larger C lowers the held-out loss a little just by its larger scores, and fits noise. So it must win by this factor.
 CLEAR_GAIN = 1.05
+MOST_CLASSES_TO_CONFUSE = 300
 
 ClassScores = Float[Array, "documents classes"]
 
@@ -125,14 +126,34 @@ def calibration(
         new_scores *= growth(partial_scores, final_scores, batch.keeping(~is_held))
     familiar, covered_shares = _familiar_shares(task)
     is_ordinary = (batch.lengths > 0) & (True if batch.latent is None else batch.latent.belief > 0)
-    found = signals(familiar, bounds, batch.lengths, new_scores)
-    novelty = NoveltyScale.learn(found, task.novelty_weights, batch.keeping(is_held & is_ordinary))
+    signs = signals(familiar, bounds, batch.lengths, new_scores)
+    novelty = NoveltyScale.learn(signs, task.novelty_weights, batch.keeping(is_held & is_ordinary))
     novelty = dataclasses.replace(novelty, covered_shares=covered_shares)
     if new_scores is None or not has_labels:
         return {"novelty": novelty}
     factor, power = fit_temperature(new_scores, batch, is_held)
     shares = batch.mean(jax.nn.one_hot(batch.labels, batch.num_classes), "labels")
-    return {"novelty": novelty, "inverse_temperature": factor, "spread_power": power, "class_shares": shares}
+    found = {"novelty": novelty, "inverse_temperature": factor, "spread_power": power, "class_shares": shares}
+    return found | (
+        {"confusion": _confusion(new_scores, batch, is_held)} if batch.num_classes <= MOST_CLASSES_TO_CONFUSE else {}
+    )
+
+
+def _confusion(scores: ClassScores, batch: Batch, is_held: Array) -> Float[Array, "true predicted"]:
+    """Unequal weights count as fewer documents, by Kish's formula.
+
+    Held-out labels have shaped the guesses of missing ones, and those teach them back to the head. So there the
+    guide's cross-validation stands in.
+    """
+    best, is_counted = (
+        (scores.argmax(-1), is_held)
+        if batch.latent is None
+        else (batch.latent.cross_validated, ~batch.latent.is_latent)
+    )
+    weights = batch.weights("labels") * is_counted
+    truth, predicted = (jax.nn.one_hot(codes, batch.num_classes) for codes in (batch.labels, best))
+    counts, squares = batch.total(((truth.T * weights) @ predicted, weights**2 @ truth))
+    return counts * (counts.sum(1) / (squares + 1e-30))[:, None]
 
 
 def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Sites:

@@ -96,6 +96,7 @@ class Result(Module):
         chosen: The values that were not given.
         transform_steps: Those behind the mixes that users read, as `inference_steps` are behind what heads see.
         inverse_temperature: With `spread_power`, what turns the classes' scores into logits, if they were calibrated.
+        confusion: The held-out documents by their true and their predicted class.
         tag_cut: The log-odds of a tag whose score is 0.
         usual_coverage: The share of a new document's tokens that are known, if it is like the training documents.
         uncovered: With latent labels, the topics of themes that no class covers.
@@ -126,6 +127,7 @@ class Result(Module):
     inverse_temperature: Float[Array, ""] | None = None
     spread_power: Float[Array, ""] | None = None
     tag_cut: Float[Array, ""] | None = None
+    confusion: Float[Array, "true predicted"] | None = None
     class_shares: Float[Array, "classes"] | None = None
     usual_coverage: Float[Array, ""] | None = None
     novelty: NoveltyScale | None = None

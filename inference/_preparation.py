@@ -13,6 +13,7 @@ from mmjax._data.views import Views, main_view
 from mmjax.inference._batch import Batch
 from mmjax.inference._reading.program import Known, Program
 from mmjax.inference._tokens.interface import ViewPreparation
+from mmjax.models import CovariateNormal
 from mmjax.models._heads.documents import Scaling, WordFeatures
 from mmjax.models._weighting import WordTotals, unit_histogram
 
@@ -24,13 +25,15 @@ Totals = dict[str, WordTotals]
 class Preparation(Module):
     """Feature blocks are centred and share a mean squared norm of 2 equally, so that C has no units.
 
-    `idf` is that of the feature "words", which is the main view's histogram.
+    `idf` is that of the feature "words", which is the main view's histogram. `covariates` is for a prior that
+    takes them standardised.
     """
 
     views: dict[str, ViewPreparation]
     features: dict[str, Scaling]
     idf: Float[Array, "words"] | None
     targets: Scaling
+    covariates: Scaling | None = None
 
     @property
     def main(self) -> ViewPreparation:
@@ -42,6 +45,9 @@ class Preparation(Module):
 
     def with_view(self, name: str, **fields: Any) -> "Preparation":
         return dataclasses.replace(self, views=self.views | {name: dataclasses.replace(self.views[name], **fields)})
+
+    def for_the_prior(self, covariates: Array | None) -> Array | None:
+        return covariates if self.covariates is None or covariates is None else self.covariates(covariates)
 
     def apply(self, batch: Batch) -> Batch:
         """The batch may lack some views."""
@@ -59,6 +65,7 @@ class Preparation(Module):
             # The leading axis lets each device's shard of the batch carry its own copy.
             scaling = jax.tree.map(lambda array: array[None], self.features["words"])
             features["words"] = WordFeatures(unit_histogram(plain[main_view(self.views)], self.idf), scaling)
+        batch = dataclasses.replace(batch, covariates=self.for_the_prior(batch.covariates))
         views, responses = Views(weighted), batch.responses | {"targets": self.targets(batch.responses["targets"])}
         return dataclasses.replace(
             batch, views=views, lengths=views.lengths(), features=features, responses=responses, raw_counts=raw_counts
@@ -90,7 +97,8 @@ def prepared(
     mean, deviation = _moments(batch.responses["targets"], batch, "targets")
     is_scaled = not any(head.raw_targets for head in model.heads)
     targets = Scaling(mean * is_scaled, 1 / jnp.where(is_scaled & (deviation > 0), deviation, 1))
-    preparation, lead = Preparation(views, features, idf, targets), program.leading_view.recipe.name
+    covariates = _covariate_scaling(batch) if isinstance(model.prior, CovariateNormal) else None
+    preparation, lead = Preparation(views, features, idf, targets, covariates), program.leading_view.recipe.name
     batch = preparation.apply(batch)
     if not batch.features:
         topic_scale = jnp.ones(())
@@ -121,3 +129,11 @@ def _block_scaling(block: Float[Array, "documents width"], batch: Batch) -> Scal
     mean, deviation = _moments(block, batch)
     varies = deviation > 1e-7 * jnp.abs(mean)
     return Scaling(mean, jnp.where(varies, 1 / (jnp.where(varies, deviation, 1) * jnp.sqrt(varies.sum())), 0))
+
+
+def _covariate_scaling(batch: Batch) -> Scaling:
+    """Twice the deviation puts a number on the scale of a flag (Gelman 2008). A rare flag must not be blown up."""
+    assert batch.covariates is not None
+    mean, deviation = _moments(batch.covariates, batch)
+    is_flag = batch.mean(jnp.abs(batch.covariates * (1 - batch.covariates))) == 0
+    return Scaling(mean, jnp.where(is_flag | (deviation <= 1e-7 * jnp.abs(mean)), 1, 0.5 / (deviation + 1e-30)))

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from mmjax._cores import use_cpu_cores
     from mmjax._data.corpus import Corpus
     from mmjax._errors import InputError, MmjaxWarning
+    from mmjax._findings.effects import Effects
+    from mmjax._findings.shares import Shares
     from mmjax._fitted.explain import Explanation
     from mmjax._fitted.fitted import Fitted, load
     from mmjax._io.read import read, stream
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
         MMCTM,
         MMLDA,
         SLDA,
+        STM,
         MedLDA,
         MedLDARegression,
         MMLDAJoint,
@@ -43,8 +46,10 @@ __all__ = [
     "MMCTM",
     "MMLDA",
     "SLDA",
+    "STM",
     "Audit",
     "Corpus",
+    "Effects",
     "Explanation",
     "Fitted",
     "InputError",
@@ -56,6 +61,7 @@ __all__ = [
     "SLDARegression",
     "Scene",
     "SceneMLE",
+    "Shares",
     "Status",
     "Sweep",
     "TopicModel",
@@ -78,6 +84,8 @@ _HOMES = {
     "_cores": ("use_cpu_cores",),
     "_data.corpus": ("Corpus",),
     "_errors": ("InputError", "MmjaxWarning"),
+    "_findings.effects": ("Effects",),
+    "_findings.shares": ("Shares",),
     "_fitted.explain": ("Explanation",),
     "_fitted.fitted": ("Fitted", "load"),
     "_io.read": ("read", "stream"),

@@ -5,7 +5,7 @@ from mmjax.models._heads.documents import Documents
 from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, SceneHinge, TagHinge
 from mmjax.models._heads.interface import Head, Penalty
 from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
-from mmjax.models._priors import Dirichlet, LogisticNormal, Prior
+from mmjax.models._priors import CovariateNormal, Dirichlet, LogisticNormal, Prior
 from mmjax.models._program import TopicModel
 from mmjax.models._variants import (
     CTM,
@@ -13,6 +13,7 @@ from mmjax.models._variants import (
     MMCTM,
     MMLDA,
     SLDA,
+    STM,
     MedLDA,
     MedLDARegression,
     MMLDAJoint,
@@ -28,6 +29,8 @@ __all__ = [
     "MMCTM",
     "MMLDA",
     "SLDA",
+    "STM",
+    "CovariateNormal",
     "Dirichlet",
     "Documents",
     "Emission",

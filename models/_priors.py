@@ -106,14 +106,17 @@ class LogisticNormal(Prior):
         return self.per_category
 
     def model(self, category: Int[Array, "documents"], num_categories: int) -> Any:
+        return self._sample(category, num_categories, 0.0)
+
+    def _sample(self, category: Int[Array, "documents"], num_categories: int, shift: Array | float) -> Any:
         mean = jnp.asarray(numpyro.param("mean", jnp.zeros((num_categories, self.num_topics))))
         start = jnp.tile(self.variance * jnp.eye(self.num_topics), (num_categories, 1, 1))
         covariance = numpyro.param("covariance", start, constraint=constraints.positive_definite)
         own = category if self.per_category else 0
         factor = cholesky(covariance)[own]
         # Checking the factor, which is our own, would compile a program at every trace.
-        logits = numpyro.sample("logits", dist.MultivariateNormal(mean[own], scale_tril=factor, validate_args=False))
-        return jax.nn.softmax(logits)
+        normal = dist.MultivariateNormal(mean[own] + shift, scale_tril=factor, validate_args=False)
+        return jax.nn.softmax(numpyro.sample("logits", normal))
 
     def factors(self, params: dict[str, Any]) -> None:
         """The penalty whose optimum is the shrunk Σ. A subclass may have no such parameter."""
@@ -127,3 +130,35 @@ class LogisticNormal(Prior):
         location = numpyro.param("nu", jnp.zeros(shape))
         variance = numpyro.param("tau2", jnp.full(shape, 0.1), constraint=constraints.positive)
         numpyro.sample("logits", dist.Normal(location, jnp.sqrt(variance)).to_event(1))
+
+
+class CovariateNormal(LogisticNormal):
+    """A logistic normal whose mean is linear in the covariates, as in the structural topic model (Roberts et al. 2016).
+
+    A fit centres the covariates, and divides those that are not 0 or 1 by twice their standard deviation.
+
+    Args:
+        ridge: Each covariate's `effects` have the prior Normal(0, Σ / `ridge`), as if so many documents showed none.
+    """
+
+    ridge: Float[Array, ""]
+
+    def __init__(
+        self,
+        num_topics: int | None = None,
+        ridge: ArrayLike | None = None,
+        shrinkage: ArrayLike | None = None,
+        variance: ArrayLike | None = None,
+        solver: str = "newton",
+    ) -> None:
+        super().__init__(num_topics, False, shrinkage, variance, solver)
+        self.ridge = hyperparameter("ridge", ridge)
+
+    def model(self, category: Int[Array, "documents"], num_categories: int, covariates: Array) -> Any:  # type: ignore[override]
+        effects = numpyro.param("effects", jnp.zeros((covariates.shape[1], self.num_topics)))
+        return self._sample(category, num_categories, covariates @ effects)
+
+    def factors(self, params: dict[str, Any]) -> None:
+        super().factors(params)
+        whitened = invert_lower(cholesky(params["covariance"]))[0] @ params["effects"].T
+        numpyro.factor("ridge", -self.ridge / 2 * (whitened**2).sum())

@@ -7,7 +7,7 @@ from mmjax.models._heads.hinges import EpsilonInsensitive, MulticlassHinge, Scen
 from mmjax.models._heads.interface import Head
 from mmjax.models._heads.likelihoods import GaussianResponse, SceneLikelihood, SoftmaxResponse
 from mmjax.models._parts import updated
-from mmjax.models._priors import Dirichlet, LogisticNormal
+from mmjax.models._priors import CovariateNormal, Dirichlet, LogisticNormal
 from mmjax.models._program import TopicModel
 
 
@@ -36,6 +36,13 @@ class CTM(_Named):
 
     def __init__(self, num_topics: int | None = None, **options: Any) -> None:
         self._compose(TopicModel(LogisticNormal(num_topics)), options)
+
+
+class STM(_Named):
+    """The structural topic model: a correlated one whose topics' prevalence follows the corpus's covariates."""
+
+    def __init__(self, num_topics: int | None = None, **options: Any) -> None:
+        self._compose(TopicModel(CovariateNormal(num_topics)), options)
 
 
 class MMLDA(_Named):

@@ -38,7 +38,9 @@ def guessed_labels(
     count = np.clip((program.model.num_topics - batch.num_classes) // 2, 1, MOST_THEMES)
     found = themes(evidence.graph, evidence.views, evidence.first_guess(batch), count, batch)
     is_latent, is_covered = batch.labels < 0, ~found.any(-1)
-    probabilities, mixture_weight = label_guide(evidence, batch.keeping(is_covered))
+    probabilities, cross_validated, mixture_weight = label_guide(evidence, batch.keeping(is_covered))
     belief = jnp.where(is_latent, probabilities.max(-1) * is_covered * (batch.lengths > 0), 1)
     labels = jnp.where(is_latent, probabilities.argmax(-1).astype(jnp.int32), batch.labels)
-    return Guesses(labels, LatentLabels(is_latent, probabilities, belief, found, points), matches, mixture_weight)
+    return Guesses(
+        labels, LatentLabels(is_latent, probabilities, belief, found, points, cross_validated), matches, mixture_weight
+    )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mmjax.inference._batch import Batch
 from mmjax.inference._heads.calibration import fit_temperature, tempered
@@ -87,8 +87,8 @@ def _mixed(views: Sequence[Summaries], start: Scores, truth: Scores, known: Arra
     return jax.lax.fori_loop(0, _ROUNDS, em_round, start)
 
 
-def label_guide(evidence: Evidence, batch: Batch) -> tuple[Float[Array, "documents classes"], Float[Array, ""]]:
-    """Each document's probabilities, and the mixture's weight in them."""
+def label_guide(evidence: Evidence, batch: Batch) -> tuple[Scores, Int[Array, "documents"], Float[Array, ""]]:
+    """Each document's probabilities, its class as predicted without its fold's labels, and the mixture's weight."""
     truth, weights = jax.nn.one_hot(batch.labels, batch.num_classes), batch.weights("labels")
     # Stratified folds each hold out few of a class's labels.
     folds = batch.places_by(jnp.where(weights > 0, batch.labels, batch.num_classes)) % _FOLDS
@@ -112,4 +112,4 @@ def label_guide(evidence: Evidence, batch: Batch) -> tuple[Float[Array, "documen
     shares = jax.nn.softmax(jnp.array(_PRIOR_LOG_WEIGHTS) + _LOG_WEIGHT_PER_LABEL * hits)
     blend = jnp.tensordot(shares, scores, 1)
     logits = jnp.where(size > 0, tempered(blend, *fit_temperature(blend, batch, is_judged)), blend / _TEMPERATURE)
-    return _with_truth(jax.nn.softmax(logits), batch), shares[-1]
+    return _with_truth(jax.nn.softmax(logits), batch), blend.argmax(-1), shares[-1]

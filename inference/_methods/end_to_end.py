@@ -139,6 +139,7 @@ class EndToEnd(Method):
         gradient = batch.total(pull_back((tilt * (batch.weight * batch.lengths)[:, None], jnp.ones(())))[0])
         rate = self.learning_rate * cosine(shared.iteration, self.iterations, 0.1)
         ascent = shared.kept.step(gradient, shared.iteration, rate)
-        prior = program.best_prior(shared.params, batch.total(mix.statistics(posterior.guide, batch.weight[:, None])))
+        statistics = program.prior_statistics(mix, posterior.guide, batch.weight[:, None], batch.covariates)
+        prior = program.best_prior(shared.params, batch.total(statistics))
         state = state.with_shared(params=prior | topics_at(ascent.free), kept=ascent)
         return state, Info(batch.total(bound) / batch.num_tokens(), loss)

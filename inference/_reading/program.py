@@ -16,8 +16,8 @@ from mmjax.inference._tokens import TokenKind
 from mmjax.inference._tracing import Sites, Trace
 from mmjax.inference._updates.dirichlet import DirichletUpdates, best_alpha
 from mmjax.inference._updates.mix import MixUpdates
-from mmjax.inference._updates.normal import NormalUpdates, best_moments
-from mmjax.models import TopicModel
+from mmjax.inference._updates.normal import NormalUpdates, best_moments, best_regression, regression_statistics
+from mmjax.models import CovariateNormal, TopicModel
 from mmjax.models._confinement import Confinement, owners, tag_owners
 from mmjax.models._program import in_view
 
@@ -121,11 +121,17 @@ class Program(eqx.Module):
 
         return sum((term.sum() for term in tracing.factors_of(tracing.run(factors, params)[1]).values()), jnp.zeros(()))
 
+    def prior_statistics(self, mix: MixUpdates, guide: Sites, weights: Array, covariates: Array | None) -> Sites:
+        if self.recipe.closed_prior and isinstance(self.model.prior, CovariateNormal):
+            assert covariates is not None
+            return regression_statistics(guide, weights, covariates)
+        return mix.statistics(guide, weights) if self.recipe.prior_params else {}
+
     def best_prior(self, params: Sites, statistics: Sites) -> Sites:
         """The closed-form updates, which hold only for our own priors."""
         prior: Any = self.model.prior
         if not (self.recipe.closed_prior and self.recipe.prior_params):
             return {}
         if self.recipe.mix == "normal":
-            return best_moments(prior, statistics)
+            return (best_regression if isinstance(prior, CovariateNormal) else best_moments)(prior, statistics)
         return {"alpha": best_alpha(params["alpha"], statistics)}

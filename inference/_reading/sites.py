@@ -234,7 +234,8 @@ def _check_inputs(model: TopicModel, sizes: Sizes) -> None:
         wanted = keyword(method, "covariates")
         if wanted and wanted.default is wanted.empty and not sizes.num_covariates:
             raise InputError(
-                f"{type(method.__self__).__name__} reads covariates, and the data has none. Give `covariates=`."
+                f"{type(method.__self__).__name__} reads covariates, and the data has none. Give `covariates=`, or "
+                "a table's --covariate-columns."
             )
     for path, leaf in jax.tree.leaves_with_path(model):
         if not eqx.is_array_like(leaf):

@@ -11,8 +11,8 @@ from jaxtyping import Array, Float
 from mmjax._cpu_forms import apart
 from mmjax.inference._tracing import Sites
 from mmjax.inference._updates.mix import MixUpdates, Weights
-from mmjax.models import LogisticNormal
-from mmjax.models._linalg import Matrices, invert_lower
+from mmjax.models import CovariateNormal, LogisticNormal
+from mmjax.models._linalg import Matrices, cholesky, invert_lower
 
 _CONJUGATE_GRADIENT_STEPS = 2
 _LONGEST_STEP = 2.0
@@ -46,6 +46,24 @@ def best_moments(prior: LogisticNormal, statistics: Sites) -> Sites:
     target = prior.variance * jnp.eye(prior.num_topics)
     shrunk = (scatter + prior.shrinkage * target) / (size[..., None] + prior.shrinkage)
     return {"mean": mean, "covariance": jax.lax.map(_clip_spectrum, shrunk)}
+
+
+def regression_statistics(guide: Sites, weights: Weights, covariates: Float[Array, "documents covariates"]) -> Sites:
+    """The products of (1, covariates, ψ) with each other, in expectation."""
+    rows = jnp.concatenate([jnp.ones((len(covariates), 1)), covariates, guide["nu"][:, 0]], -1)
+    variances = jnp.pad(weights[:, 0] @ guide["tau2"][:, 0], (1 + covariates.shape[1], 0))
+    return {"products": (rows * weights).T @ rows + jnp.diag(variances)}
+
+
+def best_regression(prior: CovariateNormal, statistics: Sites) -> Sites:
+    """A ridge regression of ψ on the covariates. What it leaves gives Σ."""
+    products, size = statistics["products"], prior.num_topics
+    penalty = jnp.full(len(products) - size, prior.ridge).at[0].set(0) + 1e-6 * products[0, 0] + 1e-12
+    inverse = invert_lower(cholesky((products[:-size, :-size] + jnp.diag(penalty))[None]))[0]
+    explained = inverse @ products[:-size, -size:]
+    solved, scatter = inverse.T @ explained, products[-size:, -size:] - explained.T @ explained
+    shrunk = (scatter + prior.shrinkage * prior.variance * jnp.eye(size)) / (products[0, 0] + prior.shrinkage + 1e-6)
+    return {"mean": solved[:1], "effects": solved[1:], "covariance": _clip_spectrum(shrunk)[None]}
 
 
 class NormalUpdates(MixUpdates):

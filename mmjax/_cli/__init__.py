@@ -3,7 +3,7 @@
 import click
 
 from mmjax import __version__
-from mmjax._cli import auditing, check, demo, options, reading, training, using
+from mmjax._cli import auditing, check, demo, findings, options, reading, training, using
 from mmjax._cli.process import Commands
 
 
@@ -29,6 +29,8 @@ for command in (
     reading.explain,
     reading.report,
     reading.name,
+    findings.effects,
+    findings.shares,
     check.check,
 ):
     main.add_command(options.cores(command))

@@ -19,6 +19,7 @@ from mmjax._io.locating import locate
 from mmjax._io.read import encode
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.request import Purpose
+from mmjax._io.tables.columns import kept_columns
 
 _DOCUMENTS_PER_PART = 32_768
 
@@ -61,6 +62,19 @@ def read_parts(fitted: Fitted, given: dict[str, Any], claim: Callable[[Any], Any
         return map(fitted._corpus, itertools.chain([first], parts))
     guard.check(source)
     return [fitted._corpus(encode(source.without_masks(), fitted._encoder))]
+
+
+def with_kept(rows: Iterable[dict[str, Any]], corpus: Corpus, names: list[str] | None) -> Iterator[dict[str, Any]]:
+    """The data's columns follow "input". One that has the name of an output, such as "label", becomes "input_label"."""
+    kept = kept_columns(corpus, names)
+    for place, row in enumerate(rows):
+        cells = {f"input_{name}" if name in row else name: column[place] for name, column in kept.items()}
+        yield {"input": row["input"]} | cells | row
+
+
+def mix_rows(fitted: Fitted, corpus: Corpus) -> Iterator[dict[str, Any]]:
+    columns, mixes = ["input", *fitted._topic_columns()], np.asarray(fitted.transform(corpus)).tolist()
+    return (dict(zip(columns, [name, *mix], strict=True)) for name, mix in zip(corpus.names, mixes, strict=True))
 
 
 def prediction_rows(

@@ -73,7 +73,7 @@ class Job:
         # A column that a flag chose wins over one that only has the name.
         order = [response for response, flag in _FLAGS.items() if self.given[flag]] + list(_DEFAULT_MODELS)
         suited = (_DEFAULT_MODELS[response] for response in order if responses.get(response) is not None)
-        return self._model(self.given["name"] or next(suited, "mmlda"))
+        return self._model(self.given["name"] or next(suited, "stm" if self.given["covariate_columns"] else "mmlda"))
 
     def _locate(self, labels: Path | None) -> Any:
         given: dict[str, Any] = self.given | {"labels": labels}

@@ -16,6 +16,7 @@ MODELS = {
     "slda-regression": "SLDARegression",
     "lda": "LDA",
     "ctm": "CTM",
+    "stm": "STM",
     "mmctm": "MMCTM",
     "scene": "Scene",
     "scene-mle": "SceneMLE",
@@ -56,10 +57,11 @@ _COLUMNS = {
     "tag_columns": "Its column that lists tags, or a 0/1 column for each tag, as in a,b,c or 2-9.",
     "target_column": "Its column of numbers to predict.",
     "feature_columns": "Its numeric columns for the head to see.",
+    "covariate_columns": "Its numbers, dates or categories that the topics' prevalence follows, for --model stm.",
 }
 # The options of `data` and `responses` that go to the readers as they are.
 READING: tuple[str, ...] = (*_COLUMNS, "header", "documents", "encoding", "decimal", "tag_separator", "labels", "tags")
-READING += ("split", "sheet", "format", "skip_damaged")
+READING += ("columns", "split", "sheet", "format", "skip_damaged")
 
 
 def _columns(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
@@ -70,6 +72,12 @@ def _columns(context: click.Context, parameter: click.Parameter, value: str | No
     )
 
 
+columns = click.option(
+    "--columns", type=PATH, help="A table with a row for each document, in order, where the data has no columns."
+)
+keep_columns = click.option(
+    "--keep-columns", metavar="COLUMNS", callback=_columns, help="Show these columns of the table beside each document."
+)
 data = combined(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option(
@@ -86,6 +94,7 @@ data = combined(
         click.option(f"--{name.replace('_', '-')}", metavar="COLUMN", callback=_columns, help=text)
         for name, text in _COLUMNS.items()
     ),
+    columns,
     click.option("--header/--no-header", default=None, help="Whether a table's first row names its columns."),
     click.option(
         "--documents", type=click.Choice(["rows", "columns"]), help="The side of a count table that they are on."

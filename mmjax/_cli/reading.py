@@ -39,6 +39,8 @@ from mmjax._errors import InputError
 @click.option(
     "--stability", is_flag=True, help="Fit three times more on --data, and add how surely each topic returns."
 )
+@options.columns
+@options.keep_columns
 @options.as_json
 def topics(
     model: Path, top: int, ranking: str, typical: int, stability: bool, plot: Path | None, as_json: bool, **given: Any
@@ -46,9 +48,12 @@ def topics(
     """List each topic's top words, and what it speaks for."""
     if stability and not given["data"]:
         raise InputError("--stability fits the model again. Give its training data with --data.")
+    if (given["keep_columns"] or given["columns"]) and not given["data"]:
+        raise InputError("Columns are shown beside typical documents. Give some with --data.")
     start_jax()
     from mmjax._cli import applying
     from mmjax._data.texts import TYPICAL_LENGTH, excerpt
+    from mmjax._io.tables.columns import captions, kept_columns
 
     guard.claim(picture=plot)
     fitted = applying.load_model(model, given)
@@ -72,7 +77,10 @@ def topics(
         columns["words"] = fitted.top_words(top, ranking)
     if corpus is not None and typical:
         shown = [excerpt(text, TYPICAL_LENGTH) for text in corpus.texts] if corpus.texts else corpus.names
-        columns["typical"] = [[shown[row] for row in rows] for rows in fitted.typical_documents(corpus, typical)]
+        before = captions(kept_columns(corpus, given["keep_columns"]), len(corpus))
+        columns["typical"] = [
+            [before[row] + shown[row] for row in rows] for rows in fitted.typical_documents(corpus, typical)
+        ]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if not as_json:
         rows = [rows[topic] for topic in fitted.topic_order()]
@@ -136,6 +144,7 @@ def explain(model: Path, top: int, words: int, overlays: Path | None, as_json: b
 @options.data
 @options.responses
 @click.option("--out", type=PATH, required=True, help="The HTML file to write.")
+@options.keep_columns
 def report(model: Path, out: Path, **given: Any) -> None:
     """Write one self-contained HTML page about the model on DATA."""
     start_jax()
@@ -145,7 +154,10 @@ def report(model: Path, out: Path, **given: Any) -> None:
     guard.claim(out)
     fitted = applying.load_model(model, given)
     page = report_page(
-        fitted, applying.read_whole(fitted, given, "scoring"), f"{model.name} on {given['data'][0].name}"
+        fitted,
+        applying.read_whole(fitted, given, "scoring"),
+        f"{model.name} on {given['data'][0].name}",
+        given["keep_columns"],
     )
     with guard.outputs().writing(out) as file:
         file.write(page)

@@ -32,11 +32,14 @@ def _collections(main: Collection, more: Collection) -> Collection:
 def _counts(main: Corpus, more: Corpus) -> Corpus:
     if main.features.keys() - more.features.keys():
         raise InputError(_OTHER_COLUMNS.format("features"))
+    if main.covariates is not None and more.covariates is None:
+        raise InputError(_OTHER_COLUMNS.format("covariates"))
     more = in_terms_of(more, dict(main._codings()), main._columns)
     width = max(main.num_words, 0 if main.vocabulary else more.num_words)
     counts = sp.vstack([with_columns(part.counts, width) for part in (main, more)], "csr")
     features = {name: np.vstack([own, more.features[name]]) for name, own in main.features.items()}
-    both = Corpus.from_counts(counts, features=features, vocabulary=main.vocabulary)
+    covariates = None if main.covariates is None else np.vstack([main.covariates, np.asarray(more.covariates)])
+    both = Corpus.from_counts(counts, features=features, covariates=covariates, vocabulary=main.vocabulary)
     for name, values in main._data.responses.items():
         absent = np.broadcast_to(RESPONSES[name].absent(len(more)), (len(more), *values.shape[1:]))
         both = both._with_response(name, np.concatenate([values, absent]), RESPONSES[name].names_in(main))

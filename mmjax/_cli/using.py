@@ -28,6 +28,7 @@ from mmjax._errors import InputError
 )
 @click.option("--overlays", type=PATH, metavar="FOLDER", help="Likewise, write each image tinted by its objects.")
 @click.option("--coco", type=PATH, metavar="FILE", help="Likewise, write the objects' masks and boxes as COCO's JSON.")
+@options.keep_columns
 def predict(
     model: Path,
     top: int | None,
@@ -52,10 +53,17 @@ def predict(
     if masks or overlays or coco:
         parts = list(parts)
         mask_files.write(fitted, parts[0], masks, overlays, coco)
-    rows = (row for part in parts for row in applying.prediction_rows(fitted, part, top, proba, abstain))
+    kept = given["keep_columns"]
+    rows = (
+        row
+        for part in parts
+        for row in applying.with_kept(applying.prediction_rows(fitted, part, top, proba, abstain), part, kept)
+    )
     if out is not None and out.suffix.lower() == ".npy":
-        if top or abstain is not None:
-            raise InputError("A .npy file holds the predictions alone. Write a .csv file for --top and --abstain.")
+        if top or abstain is not None or kept:
+            raise InputError(
+                "A .npy file holds the predictions alone. Write a .csv file for --top, --abstain and --keep-columns."
+            )
         _save_array(
             [[row[name] for name in row if name[:2] == "p_"] if proba else list(row.values())[1] for row in rows], out
         )
@@ -74,6 +82,7 @@ def _save_array(rows: list[Any], path: Path) -> None:
 @options.model_file
 @options.data
 @click.option("--out", type=PATH, help="Write to this .csv or .npy file instead of standard output.")
+@options.keep_columns
 def transform(model: Path, out: Path | None, **given: Any) -> None:
     """Write the topic mix of each document of DATA."""
     start_jax()
@@ -81,16 +90,15 @@ def transform(model: Path, out: Path | None, **given: Any) -> None:
 
     guard.claim(out)
     fitted = applying.load_model(model, given)
-    mixes = (
-        pair
-        for part in applying.read_parts(fitted, given)
-        for pair in zip(part.names, fitted.transform(part), strict=True)
-    )
+    parts, kept = applying.read_parts(fitted, given), given["keep_columns"]
     if out is not None and out.suffix.lower() == ".npy":
-        _save_array([mix for _, mix in mixes], out)
+        if kept:
+            raise InputError("A .npy file holds the mixes alone. Write a .csv file for --keep-columns.")
+        _save_array([mix for part in parts for mix in fitted.transform(part)], out)
     else:
-        columns = ["input", *fitted._topic_columns()]
-        output.write_csv((dict(zip(columns, [name, *mix.tolist()], strict=True)) for name, mix in mixes), out)
+        output.write_csv(
+            (row for part in parts for row in applying.with_kept(applying.mix_rows(fitted, part), part, kept)), out
+        )
 
 
 @click.command()

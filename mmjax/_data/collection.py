@@ -33,7 +33,7 @@ class Collection:
 
     `are_named` says that the items' names are more than their positions. `files` has further files that were read.
     `values` has a list for any of "labels", "tags", "targets", "features" and "covariates", with None for what an
-    item lacks.
+    item lacks. Under "rows" it has each item's table and its row there.
     """
 
     kind: Literal["images", "texts"]
@@ -81,5 +81,6 @@ class Collection:
     def responses(self) -> dict[str, Any]:
         """The values that any item has, as the arguments of a corpus."""
         found = {name: each for name, each in self.values.items() if any(cell is not None for cell in each)}
+        found.pop("rows", None)
         found |= {"labels": SettledLabels(found["labels"])} if "labels" in found else {}
         return found | ({"features": {TABLE_BLOCK: found["features"]}} if "features" in found else {})

@@ -79,7 +79,10 @@ class Columns:
         return named + [name for name in ("header", "documents") if getattr(self, name) is not None]
 
     def with_frames(self, frames: dict[Any, Any]) -> Self:
-        blocks = dict(self.blocks) | {block: column_names(frame) for block, frame in frames.items()}
+        return self.with_names({block: column_names(frame) for block, frame in frames.items()})
+
+    def with_names(self, names: dict[Any, tuple[str, ...]]) -> Self:
+        blocks = dict(self.blocks) | names
         return dataclasses.replace(self, blocks=tuple((block, names) for block, names in blocks.items() if names))
 
 

@@ -14,6 +14,7 @@ from mmjax._data.arrays import is_traced
 from mmjax._data.blocks import Blocks
 from mmjax._data.collection import Collection
 from mmjax._data.columns import Columns, column_names
+from mmjax._data.covariates import coded
 from mmjax._data.data import Data
 from mmjax._data.digests import Digests
 from mmjax._data.encoder import Encoder
@@ -338,9 +339,10 @@ class Corpus(Module):
         return replaced(corpus, _columns=self._columns.with_frames({**blocks}))
 
     def with_covariates(self, covariates: Any) -> "Corpus":
-        """The same corpus with these covariates: an array with a row for each document."""
-        corpus = self._with_data(covariates=checks.checked_rows(covariates, "covariates", len(self)))
-        return replaced(corpus, _columns=self._columns.with_frames({None: covariates}))
+        """The same corpus with these covariates: an array, or a frame in which columns may be categories or dates."""
+        values, names = coded(covariates)
+        corpus = self._with_data(covariates=checks.checked_rows(values, "covariates", len(self)))
+        return replaced(corpus, _columns=self._columns.with_names({None: names or column_names(covariates)}))
 
     def with_weights(self, weights: Any) -> "Corpus":
         """The same corpus with a weight for each document. They may be traced."""

@@ -1,7 +1,8 @@
 """What a corpus knows of a view beside its arrays."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Origin:
     Attributes:
         object_pixels: Counts the mask's pixels by (image, region, object).
         coverage: The share of each text's tokens that the encoder knows.
+        rows: For counts, each document's table and its row there.
     """
 
     names: tuple[str, ...] | None = None
@@ -23,6 +25,10 @@ class Origin:
     encoder: Encoder | None = None
     object_pixels: np.ndarray | None = None
     coverage: np.ndarray | None = None
+    rows: Sequence[Any] | None = None
+
+    def table_rows(self) -> Sequence[Any] | None:
+        return self.collection.values.get("rows") if self.collection else self.rows
 
     def subset(self, rows: np.ndarray, size: int) -> "Origin":
         return Origin(
@@ -31,6 +37,7 @@ class Origin:
             encoder=self.encoder,
             object_pixels=None if self.object_pixels is None else self.object_pixels[rows],
             coverage=None if self.coverage is None else self.coverage[rows],
+            rows=self.rows and [self.rows[row] for row in rows],
         )
 
 

@@ -13,6 +13,7 @@ from mmjax._data.arrays import is_traced, pad_axis
 from mmjax._data.blocks import Blocks
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
+from mmjax._data.covariates import in_order_of
 from mmjax._data.digests import of_counts
 from mmjax._data.encoder import Encoder
 from mmjax._data.origin import Coding
@@ -27,14 +28,15 @@ def in_terms_of(corpus: Corpus, codings: Mapping[str, Coding], columns: Columns)
     """Words, and the columns of features and covariates, are matched by name where both sides have names."""
     own = dict(corpus._columns.blocks)
     for block, names in columns.blocks:
-        if own.get(block, names) != names:
-            if missing := [name for name in names if name not in own[block]]:
-                raise InputError(
-                    f"The {block or 'covariates'} lack the columns {missing[:10]}, which training had. Add them."
-                )
-            values: Any = corpus.covariates if block is None else corpus.features[block]
-            ordered = values[:, np.array([own[block].index(name) for name in names])]
-            corpus = corpus.with_covariates(ordered) if block is None else corpus.with_features(**{block: ordered})
+        if own.get(block, names) == names:
+            continue
+        if block is None:
+            corpus = corpus.with_covariates(in_order_of(names, own[block], corpus.covariates))
+        elif missing := [name for name in names if name not in own[block]]:
+            raise InputError(f"The {block} lack the columns {missing[:10]}, which training had. Add them.")
+        else:
+            places = np.array([own[block].index(name) for name in names])
+            corpus = corpus.with_features(**{block: corpus.features[block][:, places]})
     if not corpus.views:
         return _in_words_of(corpus, *codings.get(ONLY, Coding()))
     given = {name: corpus.view(name) for name in corpus.views}

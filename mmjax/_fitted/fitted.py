@@ -16,8 +16,9 @@ import mmjax
 from mmjax._arguments import as_key, key_data, positive_integer
 from mmjax._data.arrays import is_traced
 from mmjax._data.collection import Collection
-from mmjax._data.columns import Columns, as_frame, is_missing, other_than_numbers
+from mmjax._data.columns import Columns, as_array, as_frame, column_names, is_missing, other_than_numbers
 from mmjax._data.corpus import Corpus
+from mmjax._data.covariates import coded, in_order_of
 from mmjax._data.digests import Digests, distinct
 from mmjax._data.encoder import Encoder
 from mmjax._data.labels import Label, positions
@@ -29,6 +30,9 @@ from mmjax._data.responses import RESPONSES
 from mmjax._data.texts import as_texts
 from mmjax._data.views import ONLY, main_view, site_name
 from mmjax._errors import InputError, silenced
+from mmjax._findings import asking
+from mmjax._findings.effects import Effects
+from mmjax._findings.shares import Shares
 from mmjax._fitted import inferring, merging, scoring, stability, word_lists
 from mmjax._fitted import novelty as _novelty
 from mmjax._fitted import topics as _topics
@@ -472,10 +476,46 @@ class Fitted(Module):
         found = explain(self._result.unmerged(), self._scoring(response), dict(self._codings), corpus, self._measure)
         return [why._merged(self._result) for why in found] if self._result.merged else found
 
+    def effects(
+        self,
+        data: Any,
+        formula: str,
+        *,
+        columns: Any = None,
+        cluster: str | None = None,
+        weights: Any = None,
+        level: float = 0.95,
+        held_out: bool = False,
+    ) -> Effects:
+        """Regresses each topic's share of a document on a formula. It needs the extra `effects`.
+
+        Args:
+            formula: In formulaic's notation, such as "party * bs(year, df=5)". It is Python code, so use only your own.
+            columns: A frame or a table with a row for each document. Default: the table that `data` was read from.
+            cluster: A column, such as the author, whose documents are not independent of each other.
+            weights: A column, or a weight for each document.
+            level: That of the intervals.
+            held_out: Says that a model of labels was not trained on `data`, where the model cannot tell.
+        """
+        return asking.effects(self, data, formula, columns, cluster, weights, level, held_out)
+
+    def shares(
+        self, data: Any, *, by: Any = None, columns: Any = None, level: float = 0.95, key: Array | int | None = None
+    ) -> Shares:
+        """Each class's share of `data`, corrected for the mistakes that the model made on held-out documents.
+
+        Args:
+            by: The name of a column of `data` or of `columns`, or a value for each document. Dates count by month.
+        """
+        return asking.shares(self, data, by, columns, level, key)
+
     def sample(
         self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
     ) -> Corpus:
         """New documents of `length` tokens, drawn from the NumPyro model. Its prior may need their `covariates`."""
+        values, names = coded(covariates)
+        if (own := names or column_names(covariates)) and (known := dict(self._columns.blocks).get(None)):
+            covariates = in_order_of(known, own, np.asarray(as_array(values, "covariates")))
         return sample_corpus(
             self._result, self.classes, dict(self._codings), num_documents, length, as_key(key), covariates
         )

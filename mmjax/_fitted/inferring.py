@@ -71,6 +71,7 @@ def _for_inference(result: Result, settled: bool) -> Result:
         history=jax.tree.map(lambda _: None, result.history),
         model=loop_model(result.model, result.preparation.views),
         **for_the_host,
+        confusion=None,
         chosen={},
         merged=(),
         real_topics={},

@@ -87,7 +87,10 @@ def covariates_for(result: Result, covariates: Any) -> Any:
     width = result.recipe.num_covariates
     if width and (covariates is None or covariates.shape[1] != width):
         found = "none" if covariates is None else covariates.shape[1]
-        raise InputError(f"The model reads {width} covariates, and the data has {found}. Give them with `covariates=`.")
+        raise InputError(
+            f"The model reads {width} covariates, and the data has {found}. Give them with `covariates=`, "
+            "or for a count file as a table with --columns."
+        )
     return covariates if width else None
 
 

@@ -72,7 +72,16 @@ def sample_corpus(
         )
     covariates = covariates_for(result, None if covariates is None else checked_rows(covariates, "covariates", size))
     known = result.preparation.known_words
-    sites = jax.device_get(_draw(result.program, result.params, known, (categories, covariates), key, length=length))
+    sites = jax.device_get(
+        _draw(
+            result.program,
+            result.params,
+            known,
+            (categories, result.preparation.for_the_prior(covariates)),
+            key,
+            length=length,
+        )
+    )
     columns = {
         "labels": SettledLabels(classes[each] for each in categories.tolist()) if by_category else None,
         "covariates": covariates,

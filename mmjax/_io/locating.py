@@ -16,6 +16,7 @@ from mmjax._errors import InputError
 from mmjax._io.formats import DATA_SUFFIXES, Source, format_of
 from mmjax._io.readers import folders
 from mmjax._io.request import Expected, Purpose, Request
+from mmjax._io.tables.columns import columns_beside
 from mmjax._io.tables.label_files import Documents, responses_beside
 from mmjax._io.tables.worksheet import read_worksheet
 from mmjax._io.text import plain_suffix
@@ -88,10 +89,12 @@ def _completed(collection: Collection, request: Request) -> Collection:
         raise InputError(f"{request.path} holds {collection.kind}, so documents would change nothing. Leave that out.")
     names = collection.names() if collection.are_named else None
     no_order = folders.doubtful_order(names) if names and request.path.is_dir() else None
-    found = responses_beside(Documents(request.path, len(collection), names, no_order), request)
+    documents = Documents(request.path, len(collection), names, no_order)
+    beside, kept = columns_beside(documents, request)
+    found = responses_beside(documents, request) | beside
     if request.worksheet:
         found |= request.worksheet.joined(collection.values | found.values, collection.names(), collection.texts())
-    columns = collection.columns
+    columns = collection.columns.replace(**kept)
     columns = columns.replace(
         encoding=request.given.encoding, sources=columns.sources | found.sources | request.encoding_note()
     )
@@ -118,7 +121,7 @@ def locate(
         raise InputError(f"response is {options['response']!r}. Use 'labels', 'tags' or 'targets'.")
     files = {"labels": labels, "tags": tags, "vocabulary": vocabulary}
     plain: dict[str, Any] = {name: Path(path) for name, path in files.items() if path is not None}
-    plain |= {name: options.get(name) for name in ("split", "sheet", "format", "response", "skip_damaged")}
+    plain |= {name: options.get(name) for name in ("split", "sheet", "format", "response", "skip_damaged", "columns")}
     if worksheet := read_worksheet(plain.get("labels"), options.get("encoding")):
         plain |= {"labels": None, "worksheet": worksheet}
     request = Request(

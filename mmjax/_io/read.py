@@ -43,7 +43,8 @@ def encode(source: Collection | CountFiles, encoder: Encoder | None) -> Corpus:
     if encoder is None or encoder.kind != source.kind:
         trained = "counts" if encoder is None else encoder.kind
         raise InputError(f"These are {source.kind}, but the training data were {trained}. Give {trained}.")
-    return replaced(Corpus._encoded(source, encoder, **source.responses()), _columns=source.columns)
+    corpus = Corpus._encoded(source, encoder, **source.responses())
+    return replaced(corpus, _columns=source.columns.with_names(dict(corpus._columns.blocks)))
 
 
 def read(
@@ -51,6 +52,7 @@ def read(
     labels: PathLike | None = None,
     *,
     tags: PathLike | None = None,
+    columns: PathLike | Any = None,
     split: str | None = None,
     like: Any = None,
     vocabulary: PathLike | None = None,
@@ -91,6 +93,7 @@ def read(
     Args:
         labels: A file with one label on each line, or a table of them.
         tags: A file with each document's tags on a line.
+        columns: A table or a frame with a row for each document, in order, where the data has no columns of its own.
         split: A value of the `split` column, a sub-folder, or "all". Default: the training split; with `like`, all.
         like: The training corpus or a fitted model, whose codebook or vocabulary is used instead of a new one.
         vocabulary: For a count file, a file with one word on each line.
@@ -109,6 +112,7 @@ def read(
         text_column: A table's column, by name or by position from 1. Several are joined. The others are likewise.
         tag_columns: One column that lists tags, or a 0/1 column for each tag.
         feature_columns: Numeric columns, which become the feature block "columns".
+        covariate_columns: Numbers, dates or categories that the topics' prevalence follows, as in `STM`.
         header: False if a table's first row is a document.
         documents: "rows" or "columns": the side of a table of counts that they are on, where labels do not tell.
         encoding: That of the text files, if it is not UTF-8, UTF-16 or Windows-1252.
@@ -130,6 +134,7 @@ def read(
         path,
         labels,
         tags=tags,
+        columns=columns,
         split=split,
         vocabulary=vocabulary,
         format=format,

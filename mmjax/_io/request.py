@@ -39,6 +39,7 @@ class Request:
     labels: Path | None = None
     tags: Path | None = None
     worksheet: Any = None
+    columns: Any = None
     vocabulary: Path | None = None
     split: str | None = None
     sheet: str | None = None
@@ -78,10 +79,11 @@ class Request:
         return dataclasses.replace(self, given=given, expected=dataclasses.replace(self.expected, columns=stored))
 
     def for_the_data(self) -> "Request":
-        """Beside a file of labels, the columns of the responses are that file's."""
-        if self.labels is None:
+        """Beside a file of labels or of columns, the columns of the responses or the covariates are that file's."""
+        roles = ("label", "target") * (self.labels is not None) + ("covariates",) * (self.columns is not None)
+        if not roles:
             return self
-        return self.with_columns(*(each.replace(label=(), target=()) for each in (self.given, self.stored)))
+        return self.with_columns(*(each.replace(**dict.fromkeys(roles, ())) for each in (self.given, self.stored)))
 
     def refuse(self, what: str, *options: str) -> None:
         """Nothing that was given is ignored. "columns" stands for all options of a table."""

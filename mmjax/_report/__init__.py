@@ -64,11 +64,11 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
     }
 
 
-def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
+def _contents(fitted: Fitted, corpus: Corpus, kept: list[str] | None) -> dict[str, Any]:
     measured = fitted._measure(corpus, with_bounds)
     mixes, model, collection = np.asarray(fitted.transform(corpus)), fitted.model, corpus._origin.collection
     has_photographs = collection is not None and collection.kind == "images"
-    cards = topics.topic_cards(fitted, corpus, mixes, has_photographs)
+    cards = topics.topic_cards(fitted, corpus, mixes, has_photographs, kept)
     has_correlations = "covariance" in fitted.params and model.num_topics <= _MOST_CORRELATED_TOPICS
     return {
         "model": type(model).__name__,
@@ -88,7 +88,7 @@ def _contents(fitted: Fitted, corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def report_page(fitted: Fitted, corpus: Corpus, title: str) -> bytes:
+def report_page(fitted: Fitted, corpus: Corpus, title: str, keep_columns: list[str] | None = None) -> bytes:
     folder = Path(__file__).parent
     loader = jinja2.FileSystemLoader(folder)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -98,5 +98,5 @@ def report_page(fitted: Fitted, corpus: Corpus, title: str) -> bytes:
     script = (folder / "filter.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = environment.get_template("report.html")
-    page = template.render(title=title, script=script, digest=digest, **_contents(fitted, corpus))
+    page = template.render(title=title, script=script, digest=digest, **_contents(fitted, corpus, keep_columns))
     return page.encode(errors="replace")

@@ -9,6 +9,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.texts import TYPICAL_LENGTH, excerpt
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.topics import typical_rows
+from mmjax._io.tables.columns import captions, kept_columns
 
 _TYPICAL_TEXTS = 2
 _SAMPLE_PHOTOGRAPHS = 8
@@ -26,16 +27,18 @@ def _speaks_for(fitted: Fitted) -> list[list[str]]:
     return [["a high target" if w > 0 else "a low target"] * int(s) for w, s in zip(weights, strong, strict=True)]
 
 
-def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool) -> list[dict[str, Any]]:
+def topic_cards(
+    fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photographs: bool, kept: list[str] | None
+) -> list[dict[str, Any]]:
     """The used topics: those of no class first, then the largest, but repeats and function words last."""
     shares, words, speaks_for = mixes.mean(0), fitted._words_shown(10), _speaks_for(fitted)
     is_last, uncovered = fitted._are_shown_last(), fitted.uncovered_topics
     topics = sorted(fitted.topic_order(), key=lambda topic: (topic not in uncovered, is_last[topic], -shares[topic]))
     topics = topics[:_MOST_TOPICS]
-    texts, typical = corpus.texts, typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
+    shown, typical = corpus.texts or (kept and corpus.names), typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     has_lists = fitted._has_words and not has_photographs and min(len(words[topic]) for topic in topics) > 1
     coherences = fitted.coherence(corpus, ranking="distinctive") if has_lists else None
-    photographs = {}
+    photographs, before = {}, captions(kept_columns(corpus, kept), len(corpus))
     if has_photographs:
         count = min(3, _MOST_PHOTOGRAPHS // len(topics))
         photographs = _pictures.typical_photographs(fitted, corpus, mixes, topics, count, _PHOTOGRAPH_SIDE)
@@ -49,7 +52,7 @@ def topic_cards(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, has_photograp
             "photographs": photographs.get(topic, []),
             "speaks_for": speaks_for[topic],
             "is_uncovered": topic in uncovered,
-            "typical": [excerpt(texts[row], TYPICAL_LENGTH) for row in typical[topic]] if texts else [],
+            "typical": [before[row] + excerpt(shown[row], TYPICAL_LENGTH) for row in typical[topic]] if shown else [],
         }
         for topic in topics
     ]

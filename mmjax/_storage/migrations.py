@@ -198,6 +198,8 @@ def _from_version_3(stored: Description) -> Description:
         "merged": (),
         "key": None,
         "painting": None,
+        "scalings": stored["scalings"] | {"covariates": None},
+        "probabilities": stored["probabilities"] | {"confusion": None},
         "novelty": novelty,
         "columns": stored["columns"] | {"reads_raw": False},
     }

@@ -105,6 +105,7 @@ class HeadSample:
         growth = _mean_lead(fitted, self.rows.counts) / _mean_lead(self.earlier, self.rows.counts)
         scales: dict[str, Any] = {"usual_coverage": old.usual_coverage, "spread_power": old.spread_power}
         scales["novelty"] = old.novelty and old.novelty.with_scores_times(growth)
+        scales["confusion"] = old.confusion if fitted.classes == self.earlier.classes else None
         power = 0 if old.spread_power is None else old.spread_power
         scales["inverse_temperature"] = old.inverse_temperature and old.inverse_temperature * growth ** (power - 1)
         return dataclasses.replace(fitted, _result=dataclasses.replace(fitted._result, **scales))

@@ -157,5 +157,8 @@ class Padding(eqx.Module):
         if self.class_places is None:
             return result
         heads, index = list(result.heads), result.head_index("labels")
-        heads[index] = jax.tree.map(lambda weights: weights[:, np.array(self.class_places)], heads[index])
-        return dataclasses.replace(result, heads=tuple(heads))
+        places = np.array(self.class_places)
+        heads[index] = jax.tree.map(lambda weights: weights[:, places], heads[index])
+        shares, confusion = jax.tree.map(lambda by_class: by_class[places], (result.class_shares, result.confusion))
+        confusion = None if confusion is None else confusion[:, places]
+        return dataclasses.replace(result, heads=tuple(heads), class_shares=shares, confusion=confusion)

@@ -15,6 +15,7 @@ from mmjax._data.origin import Origin
 from mmjax._errors import InputError, warn
 from mmjax._io.readers import counts
 from mmjax._io.request import Request
+from mmjax._io.tables.columns import columns_beside
 from mmjax._io.tables.counts import Matrix
 from mmjax._io.tables.label_files import Documents, listed_responses, responses_beside
 from mmjax._io.tables.responses import Responses
@@ -57,6 +58,7 @@ class CountFiles:
         documents = Documents(self.path, whole.counts.shape[0] if whole else len(leads), whole and whole.documents)
         found |= whole.responses if whole else Responses({}, {})
         found = found | responses_beside(documents, request) if documents.size else found
+        found |= columns_beside(documents, request)[0]
         if request.worksheet:
             found |= request.worksheet.joined(found.values, documents.names or list(map(str, range(documents.size))))
         return found
@@ -66,9 +68,13 @@ class CountFiles:
         given |= {"labels": SettledLabels(given["labels"])} if "labels" in given else {}
         given |= {"features": {TABLE_BLOCK: given["features"]}} if "features" in given else {}
         columns = self.whole.columns if self.whole else Columns()
+        table_rows = given.pop("rows", None)
         corpus = Corpus.from_counts(matrix, vocabulary=words, **given)
-        corpus = corpus._with_source(origin=Origin(tuple(names))) if names else corpus
-        columns = columns.replace(
+        if names or table_rows:
+            corpus = corpus._with_source(origin=Origin(tuple(names) if names else None, rows=table_rows))
+        if "covariates" in given and self.request.columns is not None:
+            columns = columns.replace(covariates=self.request.given.covariates or self.request.stored.covariates)
+        columns = columns.with_names(dict(corpus._columns.blocks)).replace(
             encoding=self.request.given.encoding, sources=responses.sources | self.request.encoding_note()
         )
         return dataclasses.replace(corpus, _columns=columns)

@@ -1,5 +1,6 @@
 """The labels, tags, targets and further numbers that a table's columns hold."""
 
+import dataclasses
 import itertools
 import math
 import re
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmjax._data import covariates
 from mmjax._data.columns import Columns
 from mmjax._data.labels import Label, are_flags, canonical, identity, labels_as_written, settled_labels
 from mmjax._data.summary import about_missing
@@ -29,7 +31,7 @@ _MOST_CLASSES, _FEW_VALUES = 100, 20
 
 
 class Responses(NamedTuple):
-    """A list for each of "labels", "tags", "targets", "features" and "covariates" that there is, and its source."""
+    """A list for each of "labels", "tags", "targets", "features", "covariates" and "rows", and its source."""
 
     values: dict[str, list[Any]]
     sources: dict[str, str]
@@ -244,13 +246,43 @@ def responses_of(table: Table, roles: Roles, request: Request, by_value: bool = 
     return Responses(found, {name: table.title(columns[name]) for name in found} | about_missing(found.get("labels")))
 
 
+def covariates_of(table: Table, columns: list[int], request: Request) -> list[dict[str, float]]:
+    """Each row's by name. A date counts in years, and other texts are categories, as is what training took for some."""
+    found, stored = {}, dict(request.stored.blocks).get(None, ())
+    for index, name in zip(columns, map(str, table.kept(columns)), strict=True):
+        texts, is_category = table.columns[index].texts(), covariates.has_categories(name, stored)
+        if not is_category and (table.columns[index].kind != "texts" or {*map(str.lower, texts)} <= _FLAGS.keys()):
+            found[name] = np.ravel(further_numbers(table, [index], request))
+        elif "" in texts:
+            raise InputError(f"{table.where(texts.index(''))}: column {name!r} has no value. Fill it in.")
+        elif not is_category and all(re.match(r"\d{4}-\d\d-\d\d(\D|$)", text) for text in texts):
+            try:
+                found[name] = covariates.years([text[:10] for text in texts])
+            except ValueError as error:
+                raise InputError(f"The column {name!r} of {table.source} has a day that is none: {error}.") from None
+        else:
+            found |= covariates.indicators(name, texts)
+    return [dict(zip(found, row, strict=True)) for row in np.column_stack(list(found.values())).tolist()]
+
+
+def rows_of(table: Table, without: Sequence[int] = ()) -> list[tuple[Table, int]]:
+    """What each document keeps of its table, for the columns that are asked for later."""
+    dropped = set(without)
+    kept = dataclasses.replace(
+        table, columns=[each for index, each in enumerate(table.columns) if index not in dropped]
+    )
+    return [(kept, row) for row in range(len(table))]
+
+
 def with_further_numbers(
     responses: Responses, table: Table, roles: Roles, rows: list[int], request: Request
 ) -> Responses:
     """The responses of these rows, with their features and covariates, which other rows may lack."""
     wanted = [role for role in ("features", "covariates") if roles[role]]
     part = table.at(rows) if wanted and len(rows) < len(table) else table
-    values = {role: further_numbers(part, roles[role], request) for role in wanted}
+    read: dict[str, Any] = {"features": further_numbers, "covariates": covariates_of}
+    values = {role: read[role](part, roles[role], request) for role in wanted}
+    responses |= Responses({"rows": rows_of(table, roles["counts"])}, {})
     return responses.at(rows) | Responses(values, {role: table.title(roles[role]) for role in wanted})
 
 

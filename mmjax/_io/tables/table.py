@@ -261,5 +261,4 @@ class Table:
 
 
 def flag(role: str) -> str:
-    """Covariates are for parts of one's own, which the commands cannot take."""
-    return f"{ROLES[role]}=" if role == "covariates" else f"--{ROLES[role].replace('_', '-')} ({ROLES[role]}=)"
+    return f"--{ROLES[role].replace('_', '-')} ({ROLES[role]}=)"
