@@ -24,7 +24,7 @@ _PREVALENCE = {"sotu": ["party", "year"], "poliblog": ["rating", "day"]}
 def _population(
     size: int, effects: np.ndarray, clusters: int, generator: np.random.Generator
 ) -> tuple[Any, np.ndarray]:
-    """Covariates and mixes. In clusters, which differ in size, documents share their group and a third of their variance."""
+    """Covariates and mixes. Clusters differ in size. Their documents share a group and a third of the variance."""
     cluster = (
         generator.choice(clusters, size, p=generator.dirichlet(np.full(clusters, 3.0))) if clusters else np.arange(size)
     )

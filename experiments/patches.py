@@ -1,4 +1,4 @@
-"""Topics on patch vectors, with default settings, beside tuned linear probes: classes, tags and pixels."""
+"""Topics on patch vectors, with default settings, beside tuned linear probes: classes and tags."""
 
 from pathlib import Path
 from typing import Any
@@ -34,20 +34,12 @@ def _classes(results: common.Results, name: str, split: Split) -> None:
             results.add(row, f"{name} classes", svm_accuracy(with_features, features))
 
 
-def _tags(results: common.Results, pixels: common.Results, name: str, root: Path, seeds: int, patches: str) -> None:
-    def record(row: str, scores: dict[str, Any]) -> None:
-        pixels.add(row, f"{name} pixels", scores["pixel_accuracy"])
-        pixels.add(row, f"{name} mean IoU", scores["mean_iou"])
-
-    for with_masks in (False, True):
-        split = make_split(root, 0, with_masks, patches=patches)
-        for seed in range(seeds):
-            scores = mmjax.fit(mmjax.MMLDATags(), split.train, seed).evaluate(split.test)
-            record("Topics, from masks" if with_masks else "Topics, from tags alone", scores)
-            if not with_masks:
-                results.add("Topics alone", f"{name} tags, F1", scores["micro_f1"])
-    record("A linear classifier's activation maps, from tags", probes.activation_maps(split.train, split.test))
-    record("Ridge probe on the patches, from masks", probes.patch_probe(split.train, split.test))
+def _tags(results: common.Results, name: str, root: Path, seeds: int) -> None:
+    split = make_split(root, 0, patches="dino")
+    for seed in range(seeds):
+        results.add(
+            "Topics alone", f"{name} tags, F1", mmjax.fit(mmjax.MMLDATags(), split.train, seed).score(split.test)
+        )
     with_features = probes.with_probe_features(split)
     for row, features in _PROBES.items():
         results.add(row, f"{name} tags, F1", svm_tag_scores(with_features, features)["calibrated"]["micro_f1"])
@@ -60,14 +52,13 @@ def _tags(results: common.Results, pixels: common.Results, name: str, root: Path
 @click.option("--tags", default="msrc,siftflow", show_default=True)
 def main(data: Path, seeds: int, classes: str, tags: str) -> None:
     common.start()
-    results, pixels = common.Results(), common.Results()
+    results = common.Results()
     for name in filter(None, classes.split(",")):
         for seed in range(seeds):
             _classes(results, name, make_split(data / name, seed, patches="dino"))
     for name in filter(None, tags.split(",")):
-        _tags(results, pixels, name, data / name, seeds, "dino")
+        _tags(results, name, data / name, seeds)
     results.print("DINOv2 patches (%)")
-    pixels.print("New photographs (%)")
 
 
 if __name__ == "__main__":

@@ -25,15 +25,17 @@ def batches(truth: np.ndarray, generator: np.random.Generator) -> Iterator[np.nd
         ]
 
 
-def fits(train: data_sets.Part, seeds: int) -> Iterator[tuple[str, int, mmjax.Fitted]]:
+def fits(train: data_sets.Part, seeds: int) -> Iterator[tuple[str, int, mmjax.Fitted, mmjax.Corpus | None]]:
+    """The first seed's model is also given its training corpus, to measure its confusion by further fits."""
     corpus = train.corpus()
     for seed in range(seeds):
-        yield "all labels", seed, mmjax.fit(mmjax.MMLDA(), corpus, seed)
-        labels = np.where(
-            np.random.default_rng(seed).permutation(len(corpus)) < _FEW_LABELS, train.truth, np.array(None)
-        )
-        if len((some := with_truth(corpus, "labels", labels)).classes) > 1:
-            yield f"{_FEW_LABELS} labels", seed, mmjax.fit(mmjax.MMLDA(), some, seed)
+        yield "all labels", seed, (fitted := mmjax.fit(mmjax.MMLDA(), corpus, seed)), None
+        if not seed:
+            yield "all labels, with `training`", seed, fitted, corpus
+        is_labelled = np.random.default_rng(seed).permutation(len(corpus)) < _FEW_LABELS
+        some = with_truth(corpus, "labels", np.where(is_labelled, train.truth, np.array(None)))
+        if len(some.classes) > 1:
+            yield f"{_FEW_LABELS} labels", seed, mmjax.fit(mmjax.MMLDA(), some, seed), None
 
 
 @click.command(help=__doc__)
@@ -48,9 +50,11 @@ def main(data: Path, sets: str, test: bool, seeds: int) -> None:
     tables: dict[str, common.Results] = {}
     for name in sets.split(","):
         train, scored = data_sets.parts(data, name, test)
-        for title, seed, fitted in fits(train, seeds):
+        for title, seed, fitted, training in fits(train, seeds):
             rows, corpus = list(batches(scored.truth, np.random.default_rng(seed))), fitted._corpus(scored.documents)
-            found = fitted.shares(corpus[np.concatenate(rows)], by=np.arange(_BATCHES).repeat(list(map(len, rows))))
+            found = fitted.shares(
+                corpus[np.concatenate(rows)], by=np.arange(_BATCHES).repeat(list(map(len, rows))), training=training
+            )
             truth = np.stack([(scored.truth[own, None] == np.array(fitted.classes, object)).mean(0) for own in rows])
             results, lacking = tables.setdefault(title, common.Results()), 1 - truth.sum(1)
             for column, estimate in (("error of counting", found.counted), ("error, corrected", found.estimate)):

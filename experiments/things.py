@@ -1,4 +1,4 @@
-"""Things on a background, from tags alone: pixels, tags, and the classes of the photographs that have one tag."""
+"""Things on a background, from tags alone: the tags, and the classes of the photographs that have one tag."""
 
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,6 @@ from mmjax._training.splits import held_out
 _PROBE, _FOLDS = "Linear probe: class token and mean patch", 3
 
 
-def _pixels(results: common.Results, row: str, scores: dict[str, Any]) -> None:
-    f1 = scores["per_object_pixels"]["aeroplane"]["f1"]
-    results.add(row, "pixels", scores["pixel_accuracy"])
-    results.add(row, "mean IoU", scores["mean_iou"])
-    results.add(row, "aeroplane's IoU", f1 / (2 - f1))
-
-
 @click.command(help=__doc__)
 @click.argument("index", type=common.PATH)
 @common.seeds_option(3)
@@ -31,9 +24,7 @@ def main(index: Path, seeds: int) -> None:
     results, train = common.Results(), mmjax.read(index, split="train", patches="dino")
     test = mmjax.read(index, split="test", like=train)
     for seed in range(seeds):
-        _pixels(results, "Topics", scores := mmjax.fit(mmjax.MMLDATags(), train, seed).evaluate(test))
-        results.add("Topics", "tags, F1", scores["micro_f1"])
-    _pixels(results, "A linear classifier's activation maps", probes.activation_maps(train, test))
+        results.add("Topics", "tags, F1", mmjax.fit(mmjax.MMLDATags(), train, seed).score(test))
     split = probes.with_probe_features(Split(train, None, test, 0))
     results.add(_PROBE, "tags, F1", svm_tag_scores(split, "token,mean")["calibrated"]["micro_f1"])
 

@@ -180,6 +180,7 @@ def test_given_values_stay_and_are_in_raw_tokens(weighted):
 
 COMPOSITIONS = {
     "LDA": lambda K: m.TopicModel(m.Dirichlet(K)),
+    "STM": lambda size: m.TopicModel(m.CovariateNormal(size)),
     "CTM": lambda K: m.TopicModel(m.LogisticNormal(K)),
     "MMLDA": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.MulticlassHinge()]),
     "MedLDA": lambda K: m.TopicModel(m.Dirichlet(K), m.Words(), [m.MulticlassHinge()], features=()),
@@ -197,6 +198,7 @@ COMPOSITIONS = {
 @pytest.mark.parametrize("name", MODELS.values())
 def test_a_named_model_and_its_composition_give_the_same_fit(name, corpus):
     corpus, size = (made.regions(), 4) if "Scene" in name else (corpus, made.TOPICS)
+    corpus = corpus.with_covariates(corpus.targets) if name == "STM" else corpus
     named, composed = (mmjax.fit(make(size), corpus) for make in (getattr(mmjax, name), COMPOSITIONS[name]))
     assert named.chosen == composed.chosen
     assert eqx.tree_equal(named.params, composed.params)

@@ -14,6 +14,7 @@ from mmjax._cli.process import say, start_jax
 # The model, the kind of data and the method.
 _CASES: dict[str, tuple[str, str, str | None]] = {
     **{name: (model, "regions" if "scene" in name else "words", None) for name, model in MODELS.items()},
+    "stm": ("STM", "with_covariates", None),
     "dense": ("MMLDA", "dense", None),
     "vectors": ("MMLDA", "vectors", None),
     "few-labels": ("MMLDA", "few_labels", None),

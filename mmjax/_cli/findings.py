@@ -74,16 +74,20 @@ def effects(
 @options.model_file
 @options.data
 @click.option("--by", metavar="COLUMN", help="Give the shares for each of its values, or for dates each month.")
+@click.option(
+    "--training", type=PATH, metavar="DATA", help="The model's own data, to measure its mistakes by four more fits."
+)
 @_level
 @_out
-def shares(model: Path, by: str | None, level: float, out: Path | None, **given: Any) -> None:
+def shares(model: Path, by: str | None, training: Path | None, level: float, out: Path | None, **given: Any) -> None:
     """Estimate each class's share of DATA, corrected for the model's mistakes, as CSV."""
     start_jax()
     from mmjax._cli import applying
 
     guard.claim(out)
     fitted = applying.load_model(model, given)
-    rows = fitted.shares(applying.read_whole(fitted, given), by=by, level=level).table
+    known = training and applying.read_whole(fitted, {"data": (training,)}, "training")
+    rows = fitted.shares(applying.read_whole(fitted, given), by=by, level=level, training=known).table
     if fitted.class_names:
         rows = [row | {"class_name": fitted._class_title(row["class"])} for row in rows]
     output.write_csv(rows, out)

@@ -9,7 +9,7 @@ from mmjax._errors import InputError
 from mmjax._storage.outputs import Outputs
 
 _PICTURE_FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff", "webp")
-_INPUTS = ("model", "labels", "tags", "columns", "vocabulary", "stop_words", "seed_words")
+_INPUTS = ("model", "labels", "tags", "columns", "training", "vocabulary", "stop_words", "seed_words")
 
 
 def picture_format(path: Path) -> str:

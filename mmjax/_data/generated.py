@@ -82,3 +82,9 @@ def vectors(tokens: int, seed: int = 0, length: int = _LENGTH) -> Corpus:
         noise = generator.integers(-60, 61, (len(part), length, _DIMENSIONS), np.int8)
         bags += list(directions[_topics(part, length, generator)] + noise)
     return Corpus.from_vectors(bags, **_responses(labels, CLASSES))
+
+
+def with_covariates(tokens: int, seed: int = 0) -> Corpus:
+    """Words, whose documents' classes are the covariates."""
+    corpus = words(tokens, seed)
+    return corpus.with_covariates(np.asarray(corpus.labels)[:, None] == np.array(corpus.classes))

@@ -11,8 +11,9 @@ from numpyro import handlers
 import mmjax
 from mmjax._arguments import key_data
 from mmjax._data.corpus import Corpus
+from mmjax._data.digests import first_equal
 from mmjax._data.views import main_view
-from mmjax._errors import InputError, warn
+from mmjax._errors import InputError, silenced, warn
 from mmjax._findings.circularity import refuse_circular
 from mmjax._findings.effects import Effects, regressed
 from mmjax._findings.shares import Shares, shares_of
@@ -24,6 +25,9 @@ from mmjax.models._tokens import Tokens
 
 _DRAWS = 16
 _FEW_CLUSTERS = 5
+_FOLDS = 4
+
+Confusion = Float[np.ndarray, "true predicted"]
 
 
 def _checked_level(level: Any) -> float:
@@ -127,18 +131,33 @@ def groups_of(corpus: Corpus, by: Any, columns: Any) -> list[str] | None:
     return months(list(map(str, by)))
 
 
-def confusion_of(fitted: "mmjax.Fitted") -> Float[np.ndarray, "true predicted"]:
+def _cross_validated(fitted: "mmjax.Fitted", corpus: Corpus, generator: np.random.Generator) -> Confusion:
+    """From fits that each lack a fold of the labelled documents altogether. Duplicates share a fold."""
+    size, weights, digests = len(fitted.classes), _weights(corpus), corpus._data.digests
+    if corpus.classes != fitted.classes:
+        raise InputError("The training data has other classes than the model. Give the data that it was fitted on.")
+    truth, confusion = np.asarray(corpus._data.responses["labels"]), np.zeros((size, size))
+    folds = np.lexsort((generator.random(len(corpus)), truth)).argsort() % _FOLDS
+    folds = np.where(truth < 0, -1, folds if digests is None else folds[first_equal(digests)])
+    for is_held in folds == np.arange(_FOLDS)[:, None]:
+        with silenced():
+            rest = corpus.with_weights(weights * ~is_held)
+            other = mmjax.fit(fitted.model.replace(calibrate=False), rest, int(generator.integers(2**31)))
+            predicted = np.asarray(other.decision_function(corpus, "labels")).argmax(1)
+        np.add.at(confusion, (truth[is_held], predicted[is_held]), weights[is_held])
+    return confusion * (confusion.sum(1) / (np.bincount(truth + 1, weights**2, size + 1)[1:] + 1e-300))[:, None]
+
+
+def shares(fitted: "mmjax.Fitted", data: Any, by: Any, columns: Any, level: float, training: Any, key: Any) -> Shares:
+    level, generator, confusion = _checked_level(level), np.random.default_rng(key_data(key)), fitted._result.confusion
     fitted._response("labels")
-    if fitted._result.confusion is None:
+    if confusion is None and training is None:
         raise InputError(
             "This model has no held-out confusion to correct by: it was fitted with calibrate=False, without labels, "
-            f"on over {MOST_CLASSES_TO_CONFUSE} classes, or by an earlier release. Fit it again with some labels."
+            f"on over {MOST_CLASSES_TO_CONFUSE} classes, or by an earlier release. Give its labelled data as "
+            "--training (training=)."
         )
-    return np.asarray(fitted._result.confusion)
-
-
-def shares(fitted: "mmjax.Fitted", data: Any, by: Any, columns: Any, level: float, key: Any) -> Shares:
-    level, confusion, corpus = _checked_level(level), confusion_of(fitted), fitted._data_set(data)
+    corpus = fitted._data_set(data)
     groups, predicted = groups_of(corpus, by, columns), np.asarray(fitted.decision_function(corpus, "labels")).argmax(1)
-    generator = np.random.default_rng(key_data(key))
-    return shares_of(fitted.classes, confusion, predicted, _weights(corpus), groups, level, generator)
+    own = confusion if training is None else _cross_validated(fitted, fitted._data_set(training, "training"), generator)
+    return shares_of(fitted.classes, np.asarray(own), predicted, _weights(corpus), groups, level, generator)

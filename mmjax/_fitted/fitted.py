@@ -500,14 +500,23 @@ class Fitted(Module):
         return asking.effects(self, data, formula, columns, cluster, weights, level, held_out)
 
     def shares(
-        self, data: Any, *, by: Any = None, columns: Any = None, level: float = 0.95, key: Array | int | None = None
+        self,
+        data: Any,
+        *,
+        by: Any = None,
+        columns: Any = None,
+        level: float = 0.95,
+        training: Any = None,
+        key: Array | int | None = None,
     ) -> Shares:
         """Each class's share of `data`, corrected for the mistakes that the model made on held-out documents.
 
         Args:
             by: The name of a column of `data` or of `columns`, or a value for each document. Dates count by month.
+            training: The data that the model was fitted on. Four more fits then measure its mistakes afresh, which
+                is more exact for a weak model.
         """
-        return asking.shares(self, data, by, columns, level, key)
+        return asking.shares(self, data, by, columns, level, training, key)
 
     def sample(
         self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
