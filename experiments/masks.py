@@ -52,11 +52,11 @@ def _scores(row: str, train: mmjax.Corpus, scored: mmjax.Corpus, seed: int) -> I
         yield "Tags alone", ours(_with_masks(train, []))
         if not seed:
             yield "Tags alone, activation maps", probes.activation_maps(train, scored)
-    elif row == "all" and len(masked) == len(train):
+    elif row == "all" and 2 * len(masked) > len(train):
         yield "All masks", ours(train)
         if not seed:
             yield "All masks, ridge probe", probes.patch_probe(train, scored)
-    elif row == "suggested" and len(masked) == len(train):
+    elif row == "suggested" and 2 * len(masked) > len(train):
         plain = _with_masks(train, [])
         rows = worth_outlining(mmjax.fit(mmjax.MMLDATags(), plain, seed), plain)[:10]
         yield "10 suggested masks and tags", ours(_with_masks(train, rows))

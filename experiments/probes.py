@@ -77,7 +77,7 @@ def _halves(corpus: Corpus) -> tuple[Corpus, Corpus]:
 def activation_maps(train: Corpus, test: Corpus) -> dict[str, Any]:
     """An SVM for each tag on the mean patch, applied to each patch. Training masks only choose C.
 
-    Where some have none, the test masks choose C and the background's threshold, which favours this baseline.
+    Where most have none, the test masks choose C and the background's threshold, which favours this baseline.
     """
 
     def fit(corpus: Corpus, C: float) -> tuple[Any, ...]:
@@ -90,7 +90,7 @@ def activation_maps(train: Corpus, test: Corpus) -> dict[str, Any]:
         weights, offsets = np.vstack([svm.coef_ for svm in svms]).T, np.hstack([svm.intercept_ for svm in svms])
         return scale * weights, offsets, [corpus.tag_names[tag] for tag in kept]
 
-    if not train._data.blocks.documents_with_objects().all():
+    if train._data.blocks.documents_with_objects().mean() < 0.5:
         tried = (pixel_scores(own, test, cut) for own in (fit(train, C) for C in _C_VALUES) for cut in _THRESHOLDS)
         return max(tried, key=lambda scores: scores["mean_iou"])
     rest, held = _halves(train)

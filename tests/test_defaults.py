@@ -49,7 +49,7 @@ def documented(row):
 
 ROWS = {
     "Sparse words": lambda: (MODEL, TRAIN),
-    "Sparse words, no labels": lambda: (mmjax.LDA(made.TOPICS), TRAIN),
+    "Sparse words, plain LDA": lambda: (mmjax.LDA(made.TOPICS), TRAIN),
     "Dense words": lambda: (MODEL, made.corpus()),
     "Word vectors": lambda: (MODEL, Corpus.from_texts(*made.themed(), encoder=made.spelt)),
     "Other vectors": lambda: (MODEL, made.vectors()),

@@ -175,7 +175,7 @@ def test_lists_of_columns_as_the_flags_take_them(write):
     corpus = mmjax.read(path, tag_columns="a,b", covariate_columns="a, b", feature_columns="c,d")
     assert (corpus.tags, corpus.covariates.tolist()) == ([["a"], ["b"]], [[1, 0], [0, 1]])
     assert corpus.features["columns"].tolist() == [[5], [6]]
-    with pytest.raises(InputError, match="Give covariate_columns= a name"):
+    with pytest.raises(InputError, match="Give --covariate-columns"):
         mmjax.read(path, covariate_columns="a,z")
 
 

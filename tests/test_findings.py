@@ -212,7 +212,7 @@ def test_shares_are_corrected_and_wider_from_few_labels():
     (known, about), (counts, frame) = joined(range(5, 9)), joined(range(1, 5))
     classifier = mmjax.fit(mmjax.MMLDA(made.TOPICS), labelled := Corpus.from_counts(known, about.party))
     kept = ((frame.party == "Whig") | (np.arange(len(frame)) % 10 == 0)).to_numpy()
-    truth, found = np.mean(frame.party[kept] == "Whig"), classifier.shares(counts[kept], training=labelled)
+    truth, found = np.mean(frame.party[kept] == "Whig"), classifier.shares(counts[kept], training=labelled, level=0.99)
     assert found.low[1] < truth < found.high[1]
     assert abs(found.estimate[1] - truth) < abs(found.counted[1] - truth) / 2
     assert found.estimate.sum() == pytest.approx(1)

@@ -167,6 +167,10 @@ class Blocks(Module):
         """What a plain linear model sees: sparse counts, or the sum of each document's vectors."""
         return self.histogram().to_csr()
 
+    def bags(self) -> Iterator[Any]:
+        """Each document's vectors, with what else is known of them."""
+        raise InputError(f"The tokens of this corpus are {self.kind}. See `counts`, or a `view` that has vectors.")
+
     def bytes_on_disk(self) -> int:
         return 0
 

@@ -26,7 +26,7 @@ from mmjax._data.packing import pack_counts, pack_dense, pack_regions, repacked
 from mmjax._data.responses import RESPONSES, Names
 from mmjax._data.summary import about_missing, summary
 from mmjax._data.texts import as_texts
-from mmjax._data.vectors import Bag, VectorBlocks, pack_vectors
+from mmjax._data.vectors import Bag, pack_vectors
 from mmjax._data.views import ONLY, Views, main_view
 from mmjax._errors import InputError
 
@@ -373,20 +373,13 @@ class Corpus(Module):
     def vectors(self) -> list[Float[np.ndarray, "tokens dimensions"]]:
         """Each document's tokens, if they are vectors. A photograph's patches are centred and of unit length."""
         as_given = self._origin.encoder.as_given if self._origin.encoder else np.array
-        return [as_given(bag.vectors) for bag in self._vector_blocks().bags()]
+        return [as_given(bag.vectors) for bag in self._data.blocks.bags()]
 
     @property
     def positions(self) -> list[Float[np.ndarray, "tokens 2"]] | None:
         """The row and column of each of `vectors`: as they were given, or for photographs as shares of the picture."""
-        blocks = self._vector_blocks()
-        return None if blocks.positions is None else [np.array(bag.positions) for bag in blocks.bags()]
-
-    def _vector_blocks(self) -> VectorBlocks:
-        if not isinstance(blocks := self._data.blocks, VectorBlocks):
-            raise InputError(
-                f"The tokens of this corpus are {blocks.kind}. See `counts`, or a `view` that has vectors."
-            )
-        return blocks
+        bags = list(self._data.blocks.bags())
+        return None if bags[0].positions is None else [np.array(bag.positions) for bag in bags]
 
     @property
     def features(self) -> dict[str, Float[Array, "documents _"]]:

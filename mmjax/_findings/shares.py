@@ -1,7 +1,7 @@
 """Each class's share of a batch, corrected by the model's held-out confusion.
 
 A document of class c is predicted as p with the probability M[c, p], which the held-out documents observe. Gibbs
-sampling draws the batch's true classes, its shares and M in turn, as in Datta, Fiksel, Amouzou and Zeger (2021).
+sampling draws the batch's true classes, its shares and M in turn.
 """
 
 import dataclasses

@@ -72,9 +72,8 @@ def known_shares(corpus: Corpus, known: Any) -> Any:
     sums: Any
     if is_traced((blocks, known)):
         blocks = jax.tree.map(jnp.asarray, blocks)
-        kept_tokens = (
-            blocks.dot(jnp.asarray(known, float)[:, None])[:, 0] if blocks.kind == "words" else blocks.lengths()
-        )
+        known = jnp.asarray(known)
+        kept_tokens = blocks.restricted(known).lengths() if known.dtype == bool else blocks.dot(known[:, None])[:, 0]
         sums = jnp.stack([kept_tokens, blocks.lengths()], 1)
         sums = in_corpus_order(sums, blocks.document.ravel(), len(corpus))
     elif np.all(known == 1):

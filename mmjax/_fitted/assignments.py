@@ -1,5 +1,6 @@
 """Each token's assignment φ to the topics, for a model and a corpus of one view."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from jaxtyping import Array, Float
 from scipy import special
 
 from mmjax._data.arrays import pad_axis, standard_size
+from mmjax._data.blocks import Blocks, RegionBlocks
 from mmjax._data.corpus import Corpus
 from mmjax._data.vectors import Bag, VectorBlocks
 from mmjax._fitted.annotation import region_latents
@@ -61,8 +63,9 @@ def of_vectors(
         yield bag, special.softmax(logs + inferred["log_mix"][row], 1) if len(logs) else logs, inferred["topics"][row]
 
 
-def _of_words(result: Result, corpus: Corpus) -> list[Phi]:
-    """A word that training never saw has no topic."""
+@functools.singledispatch
+def _by_token(blocks: Blocks, result: Result, corpus: Corpus) -> list[Phi]:
+    """Of words. One that training never saw has no topic."""
     plain, counts = result.without_heads(), corpus.counts
     log_mix = measure_documents(_mixes, plain, inputs_for(plain, corpus), len(corpus), True)["log_mix"]
     topics = as_weighted(result.unmerged()) * np.asarray(result.preparation.main.known_words)
@@ -75,13 +78,16 @@ def _of_words(result: Result, corpus: Corpus) -> list[Phi]:
     return [(each / (each.sum(1, keepdims=True) + 1e-300)).astype(np.float32) for each in joint]
 
 
+@_by_token.register
+def _(blocks: VectorBlocks, result: Result, corpus: Corpus) -> list[Phi]:
+    return [phi for _, phi, _ in of_vectors(result, corpus, settled=True)]
+
+
+@_by_token.register
+def _(blocks: RegionBlocks, result: Result, corpus: Corpus) -> list[Phi]:
+    latents, occupied = region_latents(result, corpus)
+    return np.split(np.exp(latents.log_phi), occupied.sum(1).cumsum()[:-1])
+
+
 def assignments(result: Result, corpus: Corpus) -> list[Phi]:
-    blocks = corpus._data.blocks
-    if isinstance(blocks, VectorBlocks):
-        found = [phi for _, phi, _ in of_vectors(result, corpus, settled=True)]
-    elif blocks.kind == "words":
-        found = _of_words(result, corpus)
-    else:
-        latents, occupied = region_latents(result, corpus)
-        found = np.split(np.exp(latents.log_phi), occupied.sum(1).cumsum()[:-1])
-    return list(map(result.summed, found))
+    return list(map(result.summed, _by_token(corpus._data.blocks, result, corpus)))
