@@ -284,3 +284,20 @@ def test_the_commands_on_counts_beside_a_table(cli, stm):
     assert [row["party"] for row in table(cli("predict", "m", *data, "--keep-columns", "party"))] == list(FRAME.party)
     assert "--columns" in cli("predict", "m", "c.ldac", code=2).stderr
     cli("effects", "m", *data, "party", "--out", "about.csv", code=2)
+
+
+@pytest.mark.parametrize("day", ["2024-07-02", "2024/7/2", "2024-07-02 00:30:00", "2024-07-02T02:00:00+02:00"])
+def test_a_date_counts_in_years_and_an_accent_is_one_category(write, day):
+    path = write("t.csv", f"text,day,party\nab,{day},Verd\u00e9\nab,2020-01-01,Verde\u0301\n")
+    covariates = mmjax.read(path, covariate_columns="day,party").covariates
+    np.testing.assert_allclose(covariates, [[2024.5, 1], [2020, 1]], atol=3e-3)
+
+
+@pytest.mark.parametrize("day", ["01/02/2024", "1.2.24", "1 Feb 2024", "February 1, 2024", "2024-02-30"])
+def test_other_dates_are_not_taken_for_categories(write, lda, classifier, day):
+    with pytest.raises(InputError, match=r"line 2: .* year first"):
+        mmjax.read(write("t.csv", f'text,day\nab,"{day}"\nab,"{day}"\n'), covariate_columns="day")
+    with pytest.raises(InputError, match="year first"):
+        lda.effects(CORPUS, "day", columns=FRAME.assign(day=day))
+    with pytest.raises(InputError, match="year first"):
+        classifier.shares(CORPUS, by=[day] * SIZE)

@@ -17,7 +17,8 @@ from mmjax._errors import InputError, silenced, warn
 from mmjax._findings.circularity import refuse_circular
 from mmjax._findings.effects import Effects, regressed
 from mmjax._findings.shares import Shares, shares_of
-from mmjax._io.tables.columns import months, one_column, table_of
+from mmjax._io.tables.columns import groups_in, one_column, table_of
+from mmjax._io.tables.table import Column, Table, as_cell
 from mmjax.inference._batch import Batch
 from mmjax.inference._finish import MOST_CLASSES_TO_CONFUSE
 from mmjax.inference._predict import Inferred, Result
@@ -123,12 +124,12 @@ def groups_of(corpus: Corpus, by: Any, columns: Any) -> list[str] | None:
         return None
     if isinstance(by, str):
         table = table_of(corpus, columns)
-        return months(table.columns[one_column(table, by)].texts())
+        return groups_in(table, one_column(table, by))
     if len(by) != len(corpus):
         raise InputError(
             f"by has {len(by):,} values for {len(corpus):,} documents. Give one for each, or a column's name."
         )
-    return months(list(map(str, by)))
+    return groups_in(Table("by", [Column("by", list(map(as_cell, by)))], range(1, len(by) + 1), "value"), 0)
 
 
 def _cross_validated(fitted: "mmjax.Fitted", corpus: Corpus, generator: np.random.Generator) -> Confusion:

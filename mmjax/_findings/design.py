@@ -12,6 +12,8 @@ from mmjax._data.columns import Columns
 from mmjax._data.covariates import years
 from mmjax._errors import InputError, missing_extra
 from mmjax._io.tables.columns import one_column
+from mmjax._io.tables.dates import dates_in
+from mmjax._io.tables.responses import categories_in
 from mmjax._io.tables.table import Table
 
 try:
@@ -20,7 +22,6 @@ try:
 except ImportError:
     raise missing_extra("A regression on a formula", "effects") from None
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(\D.*)?")
 _MOST_ROWS_TO_AVERAGE = 2_000
 
 
@@ -40,15 +41,12 @@ def variables(formula: str, table: Table) -> list[str]:
 def _values(table: Table, name: str, known: Columns) -> tuple[Any, bool]:
     """A column's numbers, or its categories, with NaN or None for what is missing; and whether they were dates."""
     index = one_column(table, name)
-    column, texts = table.columns[index], table.columns[index].texts()
+    column = table.columns[index]
     if column.kind == "numbers" and not (table.has_types and any(isinstance(cell, str) for cell in column.values)):
         return table.numbers([index], known, known)[:, 0], False
-    if column.values and all(_DATE.fullmatch(text) for text in texts if text):
-        dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        if bad := [cell for cell, text, date in zip(column.cells, texts, dates, strict=True) if text and pd.isna(date)]:
-            table.refuse_cell([index], bad, "is no date. Write it as 2024-03-31.")
-        return years(dates.tz_localize(None).to_numpy()), True
-    return np.array([text or None for text in texts], object), False
+    if (dates := dates_in(table, index)) is not None:
+        return years(dates), True
+    return np.array([text or None for text in categories_in(table, index)], object), False
 
 
 def frame_of(table: Table, names: Iterable[str], known: Columns, given: Any) -> tuple[pd.DataFrame, set[str]]:

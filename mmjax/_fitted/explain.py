@@ -188,7 +188,7 @@ def explain(
         if isinstance(view, WordKind) and view.recipe.likelihood != "density"
     }
     of_vectors: dict[str, Any] = {
-        name: (VectorShares(result, name), list(blocks.bags()), dict(corpus._codings())[name].vocabulary)  # type: ignore[attr-defined]
+        name: (VectorShares(result, name), list(blocks.bags()), dict(corpus._codings())[name].vocabulary)
         for name, (view, blocks) in views.items()
         if blocks.has_spellings() and view.recipe.likelihood == "closed" and view.recipe.closed_topics
     }

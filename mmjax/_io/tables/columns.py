@@ -1,7 +1,6 @@
 """The columns that describe a corpus's documents: of the table that they came from, or of one beside them."""
 
 import dataclasses
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,9 @@ from mmjax._data.columns import Columns, as_frame
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._io.request import Request
+from mmjax._io.tables.dates import dates_in
 from mmjax._io.tables.label_files import Documents, as_table
-from mmjax._io.tables.responses import Responses, covariates_of, rows_of
+from mmjax._io.tables.responses import Responses, categories_in, covariates_of, rows_of
 from mmjax._io.tables.table import Table
 from mmjax._io.tables.typed import frame_table
 
@@ -77,7 +77,8 @@ def captions(kept: dict[str, list[str]], size: int) -> list[str]:
     return [f"[{', '.join(each)}] " * bool(kept) for each in pairs]
 
 
-def months(texts: list[str]) -> list[str]:
+def groups_in(table: Table, column: int) -> list[str]:
     """Dates count by their month, and anything else as it is."""
-    are_dates = all(re.match(r"\d{4}-\d\d-\d\d(\D|$)", text) for text in np.unique(texts) if text)
-    return [text[:7] for text in texts] if are_dates else texts
+    if (dates := dates_in(table, column)) is None:
+        return categories_in(table, column)
+    return np.where(np.isnat(dates), "", dates.astype("datetime64[M]").astype(str)).tolist()

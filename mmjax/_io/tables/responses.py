@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from mmjax._data.summary import about_missing
 from mmjax._errors import InputError, warn
 from mmjax._io.request import Request
 from mmjax._io.splits import keyword
+from mmjax._io.tables.dates import dates_in
 from mmjax._io.tables.numbers import is_amount, is_no_number, readings
 from mmjax._io.tables.roles import NAMES, Roles
 from mmjax._io.tables.table import Cell, Column, Marker, Table, flag, is_number, spelled
@@ -246,6 +248,13 @@ def responses_of(table: Table, roles: Roles, request: Request, by_value: bool = 
     return Responses(found, {name: table.title(columns[name]) for name in found} | about_missing(found.get("labels")))
 
 
+def categories_in(table: Table, column: int) -> list[str]:
+    """As they are written, but for the encoding of accents."""
+    texts = [unicodedata.normalize("NFC", text) for text in table.columns[column].texts()]
+    _warn_of_doubtful(set(texts) - {""}, f"categories of {table.title([column])}")
+    return texts
+
+
 def covariates_of(table: Table, columns: list[int], request: Request) -> list[dict[str, float]]:
     """Each row's by name. A date counts in years, and other texts are categories, as is what training took for some."""
     found, stored = {}, dict(request.stored.blocks).get(None, ())
@@ -255,13 +264,10 @@ def covariates_of(table: Table, columns: list[int], request: Request) -> list[di
             found[name] = np.ravel(further_numbers(table, [index], request))
         elif "" in texts:
             raise InputError(f"{table.where(texts.index(''))}: column {name!r} has no value. Fill it in.")
-        elif not is_category and all(re.match(r"\d{4}-\d\d-\d\d(\D|$)", text) for text in texts):
-            try:
-                found[name] = covariates.years([text[:10] for text in texts])
-            except ValueError as error:
-                raise InputError(f"The column {name!r} of {table.source} has a day that is none: {error}.") from None
+        elif not is_category and (dates := dates_in(table, index)) is not None:
+            found[name] = covariates.years(dates)
         else:
-            found |= covariates.indicators(name, texts)
+            found |= covariates.indicators(name, categories_in(table, index))
     return [dict(zip(found, row, strict=True)) for row in np.column_stack(list(found.values())).tolist()]
 
 
