@@ -204,6 +204,19 @@ def test_a_theme_without_labels_gets_a_topic_and_is_not_forced_into_a_class():
     assert np.median(fitted.novelty(corpus)[labels == "dew"]) > 0.9
 
 
+@pytest.mark.parametrize("labelled", [0, 2])
+def test_many_seeded_classes_miss_no_labels_where_next_to_none_were_given(labelled):
+    theme = np.arange(600) % 24
+    shares = np.where(np.arange(len(WORDS)) // 10 == theme[:, None], 1.0, 0.004)
+    matrix = np.random.default_rng(0).multinomial(10, shares / shares.sum(1, keepdims=True))
+    model = mmjax.MMLDA(48, weighting="tfidf", seed_words={each: [WORDS[10 * each]] for each in range(24)})
+    guesses = task_in_corpus_order(
+        model, corpus_of(matrix, with_few(theme, labelled) if labelled else None), key_data(0)
+    )[1]
+    assert not guesses.latent.themes.any()
+    assert np.mean(guesses.labels == theme) > 0.9
+
+
 def test_unlabelled_documents_of_another_kind_alone_do_not_become_ordinary():
     matrix, labels = counts(4_000, themes=4)
     rows = np.r_[np.flatnonzero(labels != "dew")[:84], np.flatnonzero(labels == "dew")[:516]]

@@ -27,7 +27,9 @@ def _expected_labels(probabilities: Float[Array, "documents classes"], batch: Ba
     In an arithmetic mean of the classes' rates, a small doubt in favour of a small class would multiply the chance.
     """
     labelled, sizes = batch.total((batch.weights("labels") @ probabilities, batch.weight @ probabilities))
-    return batch.weight / (probabilities @ (sizes / labelled.clip(0.5)) + 1e-30)
+    # A class that has only seed words gets a small part of the labels that there are, and none where there are none.
+    shares = labelled.clip(0.5) / labelled.clip(0.5).sum()
+    return batch.weight * labelled.sum() / (probabilities @ (sizes / shares) + 1e-30)
 
 
 def themes(
