@@ -204,6 +204,7 @@ def test_a_theme_without_labels_gets_a_topic_and_is_not_forced_into_a_class():
     assert np.median(fitted.novelty(corpus)[labels == "dew"]) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:No label is")
 @pytest.mark.parametrize("labelled", [0, 2])
 def test_many_seeded_classes_miss_no_labels_where_next_to_none_were_given(labelled):
     theme = np.arange(600) % 24
