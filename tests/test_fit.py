@@ -32,7 +32,10 @@ def test_prediction_inside_jit(fitted, corpus):
 
 
 def test_same_seed_same_model(fitted, corpus):
-    np.testing.assert_array_equal(mmjax.fit(MODEL, corpus, jax.random.key(0)).topic_word, fitted.topic_word)
+    one, other = (mmjax.fit(MODEL, corpus, key).topic_word for key in (jax.random.key(0), None))
+    np.testing.assert_array_equal(one, other)
+    # The shared fit may stem from programs that another test had compiled with optimisations, which round otherwise.
+    np.testing.assert_allclose(one, fitted.topic_word, 1e-3)
     assert np.abs(mmjax.fit(MODEL, corpus, 1).topic_word - fitted.topic_word).max() > 1e-3
 
 
