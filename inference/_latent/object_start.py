@@ -65,14 +65,14 @@ def _foreground_probabilities(
     shares, places = sizes / (sizes.sum() + 1e-30), places / (places.sum(0) + 1e-30)
     evidence, strength = _SLOPE * (relative - _EVEN_LIFT), _WEIGHT_OF_PLACE * shares @ (lift < _EVEN_LIFT)
 
-    def em_round(is_foreground: Array) -> Array:
+    def em_round(_: int, is_foreground: Array) -> Array:
         things, others = (places @ (shares * (own + 0.01)) + 1e-9 for own in (is_foreground, 1 - is_foreground))
         by_place = jnp.log(things / things.sum() * others.sum() / others) @ places
         prior = (shares @ is_foreground + 0.01) / 1.02
         return jax.nn.sigmoid(evidence + logit(prior) + strength * by_place)
 
     # These rounds read no tokens, so many cost nothing.
-    return jax.lax.fori_loop(0, _ROUNDS**2, lambda _, old: em_round(old), jax.nn.sigmoid(evidence))
+    return jax.lax.fori_loop(0, _ROUNDS**2, em_round, jax.nn.sigmoid(evidence))
 
 
 def _foreground(

@@ -10,6 +10,7 @@ from mmjax._data.columns import as_array, as_frame, is_missing, other_than_numbe
 from mmjax._errors import InputError, check_limit, warn
 
 _MOST_CATEGORIES = 1_000
+_SECONDS_A_YEAR = 31_556_952
 
 Named = dict[str, Float[np.ndarray, "documents"]]
 
@@ -47,7 +48,12 @@ def coded(covariates: Any) -> tuple[Any, tuple[str, ...] | None]:
 
 def years(dates: Any) -> Float[np.ndarray, "documents"]:
     """Dates as years with a fraction, such as 2008.5, and NaN for none."""
-    return 1970 + (np.asarray(dates, "datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(31_556_952, "s")
+    return 1970 + (np.asarray(dates, "datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(_SECONDS_A_YEAR, "s")
+
+
+def as_dates(values: Float[np.ndarray, "documents"]) -> np.ndarray:
+    """The inverse of `years`."""
+    return np.datetime64(0, "s") + ((values - 1970) * _SECONDS_A_YEAR).astype("timedelta64[s]")
 
 
 def in_order_of(names: Sequence[str], own: Sequence[str], values: Any) -> Any:

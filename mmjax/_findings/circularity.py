@@ -35,14 +35,15 @@ def _is_response(fitted: "mmjax.Fitted", corpus: Corpus, table: Table, name: str
     if "labels" in responses:
         names = {identity(spelled(label)) for label in fitted.classes}
         are_classes = {identity(text) for text in texts if text} <= names
-        yield corpus.labels is not None and _says_the_same(texts, corpus.labels.tolist())
-        if are_classes and corpus.labels is None:
+        if (labels := corpus.labels) is not None:
+            yield _says_the_same(texts, labels.tolist())
+        elif are_classes:
             # Any column of 0 and 1 has the names of two numbered classes.
             predicted = [identity(spelled(label)) for label in fitted.predict(corpus).tolist()]
             is_alike = np.mean([identity(text) == own for text, own in zip(texts, predicted, strict=True) if text])
             yield isinstance(fitted.classes[0], str) or is_alike > (1 + 1 / len(names)) / 2
-    if "tags" in responses and corpus.tags is not None:
-        yield any(_says_the_same(texts, [row and tag in row for row in corpus.tags]) for tag in fitted.tag_names[:200])
+    if "tags" in responses and (tags := corpus.tags) is not None:
+        yield any(_says_the_same(texts, [row and tag in row for row in tags]) for tag in fitted.tag_names[:200])
     if "targets" in responses:
         yield name in (*kept.target, *kept.label)
         targets = np.ravel(fitted.predict(corpus) if corpus.targets is None else corpus.targets)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy import stats
 
 from mmjax._errors import InputError, missing_extra
 
@@ -50,7 +50,10 @@ class Effects:
     def _combined(self, contrasts: Float[np.ndarray, "contrasts terms"]) -> tuple[ByTopic, ByTopic, ByTopic]:
         """The estimates of these linear combinations, with their intervals."""
         errors = np.sqrt(np.einsum("ci,kij,cj->kc", contrasts, self.covariance, contrasts).clip(0))
-        centre, half = self.estimate @ contrasts.T, stats.t.ppf((1 + self.level) / 2, self._degrees_of_freedom) * errors
+        centre, half = (
+            self.estimate @ contrasts.T,
+            scipy.stats.t.ppf((1 + self.level) / 2, self._degrees_of_freedom) * errors,
+        )
         return centre, centre - half, centre + half
 
     @property
@@ -65,7 +68,7 @@ class Effects:
     def table(self) -> list[dict[str, Any]]:
         """A row for each term of each topic, as `pandas.DataFrame` takes them."""
         errors = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
-        p_values = 2 * stats.t.sf(np.abs(self.estimate) / (errors + 1e-300), self._degrees_of_freedom)
+        p_values = 2 * scipy.stats.t.sf(np.abs(self.estimate) / (errors + 1e-300), self._degrees_of_freedom)
         columns = {"estimate": self.estimate, "low": self.low, "high": self.high, "error": errors, "p": p_values}
         return [
             {"topic": topic, "name": title.partition(" ")[2], "term": term}

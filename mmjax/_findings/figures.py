@@ -8,6 +8,7 @@ from jaxtyping import Float
 from matplotlib import dates, ticker
 from matplotlib.figure import Figure
 
+from mmjax._data.covariates import as_dates
 from mmjax._figures import BLUE, GREY, panels, plain
 
 Intervals = Float[np.ndarray, "3 topics values"]
@@ -38,7 +39,7 @@ def differences(found: Intervals, titles: list[str], name: str, levels: Sequence
 def curves(found: Intervals, titles: list[str], name: str, values: np.ndarray, are_dates: bool, level: float) -> Figure:
     columns = min(_COLUMNS, len(titles))
     figure, axes = panels(-(-len(titles) // columns), columns, 3.2, 2.1 + 0.6 * (len(titles) <= columns))
-    along = np.datetime64(0, "s") + ((values - 1970) * 31_556_952).astype("timedelta64[s]") if are_dates else values
+    along = as_dates(values) if are_dates else values
     for axis, title, (centre, low, high) in zip(axes.flat, titles, 100 * found.swapaxes(0, 1), strict=False):
         axis.fill_between(along, low, high, color=BLUE, alpha=0.2, linewidth=0)
         axis.plot(along, centre, color=BLUE)

@@ -342,7 +342,7 @@ class Fitted(Module):
             compared = self._scoring("labels").compare(measured["labels"], corpus)
             scores["abstention"] = _novelty.abstention(_novelty.novelty(self._result, corpus, measured), compared)
         if has_masks:
-            scores |= self._trained_annotator(corpus).evaluate(*self._to_annotate(corpus))
+            scores |= self._trained_annotator(corpus, measured).evaluate(*self._to_annotate(corpus))
         main = self._result.program.view()
         if not responses and has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
             scores["perplexity"] = self.perplexity(corpus)
@@ -658,7 +658,9 @@ class Fitted(Module):
                 found += [name for name in best if name not in found]
         return [[] if topic in self.uncovered_topics else found for topic, found in enumerate(names)]
 
-    def _trained_annotator(self, corpus: Corpus | None = None) -> Annotator | Painter:
+    def _trained_annotator(
+        self, corpus: Corpus | None = None, measured: dict[str, Any] | None = None
+    ) -> Annotator | Painter:
         """For these documents, whose predicted tags are all that may be painted."""
         if (painter := self._painter) is None:
             raise InputError(
@@ -668,7 +670,7 @@ class Fitted(Module):
             )
         if corpus is None or not isinstance(painter, Segmenter) or self._result.painting is None:
             return painter
-        return painter.given_tags(self.tag_names, self._measure(corpus)["tags"])
+        return painter.given_tags(self.tag_names, (measured or self._measure(corpus))["tags"])
 
     def _data_set(self, data: Any, purpose: Purpose = "applying") -> Corpus:
         """For what needs many documents or their truth, so that a bare string may name a file."""
