@@ -15,6 +15,7 @@ from mmjax._data.data import Data
 from mmjax._data.digests import counted, first_equal
 from mmjax._data.responses import RESPONSES
 from mmjax._data.views import Views
+from mmjax._keys import uniform_rows
 
 
 class LatentLabels(eqx.Module):
@@ -151,7 +152,7 @@ class Batch(eqx.Module):
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Float[Array, "documents ..."]:
         """Random numbers for each document that do not depend on layout, sharding or precision."""
-        return jax.vmap(lambda rank: jax.random.uniform(jax.random.fold_in(key, rank), shape, jnp.float32))(self.rank)
+        return uniform_rows(key, self.rank, shape)
 
     def by_block(self, tree: Any) -> Any:
         return jax.tree.map(lambda array: array.reshape(*self.views.document.shape, *array.shape[1:]), tree)

@@ -16,14 +16,15 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from mmjax import _xla
+from mmjax._collector import collector_paused
 from mmjax._cores import available_cores, in_this_context
 from mmjax._data.arrays import is_traced
 from mmjax.inference._batch import Batch
 from mmjax.inference._tracing import LOCK
 
-AXIS = "documents"
+_AXIS = "documents"
 WHOLE: Any = P()
-SPLIT: Any = P(AXIS)
+SPLIT: Any = P(_AXIS)
 # JAX keeps every program for good, and a fit's take about 40 MB and 1,100 of the 65,530 memory mappings that Linux
 # allows. This is enough for the fits and predictions of about ten shapes.
 _PROGRAMS_KEPT = 64
@@ -33,7 +34,7 @@ _compilers: contextvars.ContextVar[ThreadPoolExecutor | None] = contextvars.Cont
 
 
 def mesh_of(devices: tuple[Any, ...]) -> Mesh:
-    return Mesh(np.array(devices), (AXIS,))
+    return Mesh(np.array(devices), (_AXIS,))
 
 
 def _with_axis(tree: Any, axis: str | None) -> Any:
@@ -121,7 +122,8 @@ def planning() -> Iterator[None]:
     compilers = ThreadPoolExecutor(available_cores())
     token = _compilers.set(compilers)
     try:
-        yield
+        with collector_paused():
+            yield
     finally:
         _compilers.reset(token)
         compilers.shutdown(wait=False)
@@ -140,7 +142,7 @@ def _executable(
     """JAX's caches hold a function weakly, so its programs go when this entry does."""
 
     def call(*args: Any) -> Any:
-        args = _with_axis(jax.tree.map(_in_working_precision, args), AXIS if devices else None)
+        args = _with_axis(jax.tree.map(_in_working_precision, args), _AXIS if devices else None)
         # GPUs and TPUs would otherwise round the factors of matrix products, which changes results.
         with LOCK, jax.default_matmul_precision("highest"):
             return _with_axis(stage.function(*args, **dict(static)), None)

@@ -120,7 +120,7 @@ def general_row(model: TopicModel) -> Settings:
 _FEWEST_TOPICS = 40
 # A strong tilt converges in a few iterations. Heads are most accurate after one step of inference, in which each word
 # is assigned by its own likelihood. Further steps make the mix sparser, which suits a reader.
-_SPARSE = Settings(alpha=2.0, tau=150.0, iterations=3, inner_steps=1, dual_steps=10, damping=0.3, gap=0.04)._replace(
+_SPARSE = Settings(alpha=2.0, tau=150.0, iterations=3, inner_steps=1, dual_steps=10, damping=0.3, gap=0.1)._replace(
     inference_steps=1, transform_steps=4, C_factors=(0.5, 4.0)
 )
 # The start has found the themes. Further iterations hardly lower the perplexity, and blur the lists of words.

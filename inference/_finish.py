@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._cpu_forms import place_of_largest
 from mmjax._data.views import main_view
 from mmjax.inference._batch import Batch
 from mmjax.inference._display import display_of
@@ -60,7 +61,7 @@ class Solved(NamedTuple):
 
 def label_free(task: Task, method: Method, state: State) -> Seen:
     """Infers the training documents without their labels, as a prediction does."""
-    how = Pass(adjustments=method.adjustments(task, state))
+    how = Pass(adjustments=method._adjustments(task, state))
     return infer(task.program, state.shared.params, task.batch, method.inference_steps, how=how).seen()
 
 
@@ -146,7 +147,7 @@ def _confusion(scores: ClassScores, batch: Batch, is_held: Array) -> Float[Array
     guide's cross-validation stands in.
     """
     best, is_counted = (
-        (scores.argmax(-1), is_held)
+        (place_of_largest(scores), is_held)
         if batch.latent is None
         else (batch.latent.cross_validated, ~batch.latent.is_latent)
     )
@@ -162,13 +163,13 @@ def _widened(documents: Documents, batch: Batch, head: Head, sites: Sites) -> Si
     return sites | {name: value | sites[name] for name, value in fresh.items() if isinstance(value, dict)}
 
 
-def _status(state: State, fits: list[heads.HeadFit], scores: ClassScores | None, batch: Batch) -> Array:
+def _status(state: State, fits: list[heads.HeadFit], scores: ClassScores | None, batch: Batch, gap: ArrayLike) -> Array:
     one_class: Array | bool = False
     if scores is not None:
-        one_class = (batch.mean(jax.nn.one_hot(scores.argmax(-1), batch.num_classes), "labels") > 0).sum() == 1
+        one_class = (batch.mean(jax.nn.one_hot(place_of_largest(scores), batch.num_classes), "labels") > 0).sum() == 1
     conditions = {
         Status.ITERATION_LIMIT: ~state.shared.converged,
-        Status.GAP_OPEN: ~(jnp.array([fit.gap for fit in fits] + [0.0]) <= _OPEN_GAP).all(),
+        Status.GAP_OPEN: ~(jnp.array([fit.gap for fit in fits] + [0.0]) <= jnp.maximum(gap, _OPEN_GAP)).all(),
         Status.ONE_CLASS: one_class,
         Status.DIVERGED: state.shared.diverged | ~all_finite([jnp.asarray(fit.loss) for fit in fits] + [jnp.zeros(())]),
     }
@@ -240,7 +241,7 @@ def solve_heads(
     as_new = documents if new is None else result.documents(batch, new)
     scores, new_scores = (result.scores(each).get("labels") for each in (documents, as_new))
     return Solved(
-        dataclasses.replace(result, status=_status(state, fits, scores, batch)),
+        dataclasses.replace(result, status=_status(state, fits, scores, batch, method.gap)),
         scores,
         new_scores,
         _hinge_loss(result, as_new, whole.batch.keeping(weights == 0)),

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, UInt
 
-from mmjax._arguments import from_key_data
+from mmjax._keys import from_key_data
 from mmjax._loops import select
 from mmjax.inference import _tracing as tracing
 from mmjax.inference._batch import Batch
@@ -33,10 +33,11 @@ def continued(task: Task, earlier: Earlier) -> Task:
 def init(task: Task, method: Method, key_data: UInt[Array, "2"], earlier: Earlier | None, *, capacity: int) -> State:
     """The state before the first iteration. Its history has room for `capacity` of them."""
     program, model, batch = task.program, task.model, task.batch
-    seed_key, param_key, *head_keys = jax.random.split(from_key_data(key_data, "start"), 2 + len(model.heads))
+    seed_key, param_key = from_key_data(key_data, "start"), from_key_data(key_data, "parameters")
+    head_keys = [from_key_data(key_data, f"head {index}") for index in range(len(model.heads))]
     params = tracing.params_of(program.trace({}, param_key))
     params = (
-        method.warmed_up(task, first_params(task, params, seed_key)) if earlier is None else params | earlier.params
+        method._warmed_up(task, first_params(task, params, seed_key)) if earlier is None else params | earlier.params
     )
     guide = {} if program.recipe.mix == "other" else program.mix(params, batch.covariates).start(batch.lengths)
     topics, bounds = jnp.zeros((len(batch), model.num_topics)), jnp.zeros((len(batch), program.num_categories))
@@ -58,7 +59,7 @@ def init(task: Task, method: Method, key_data: UInt[Array, "2"], earlier: Earlie
     )
     without_held = batch.keeping(_folds(batch, jax.random.key_data(seed_key)[1]) != 0).weight
     local = Local(guide, topics, bounds, topics, bounds, tuple(fit.duals for fit in fits), without_held, None)
-    return method.start(task, State(shared, local))
+    return method._start(task, State(shared, local))
 
 
 def _folds(batch: Batch, shift: Array) -> Array:
@@ -83,7 +84,7 @@ def run(task: Task, method: Method, state: State, steps: ArrayLike) -> State:
     until = state.shared.iteration + steps
 
     def iterate(state: State) -> State:
-        new, info = method.step(task, state)
+        new, info = method._step(task, state)
         movement = task.batch.mean(jnp.abs(new.local.topics - state.local.topics).sum(-1) / 2)
         record = History(*(jnp.asarray(value, float) for value in (info.bound, movement, info.head_loss)))
         broken = ~all_finite((record, new.shared.params, new.shared.heads, new.local.tilt, new.local.dual_weights))

@@ -35,7 +35,7 @@ def _few_numbers(*arguments: object, most: int = _FEW_NUMBERS) -> bool:
 
 def _starts_briefly(task: Task, method: Method, *_: object) -> bool:
     is_small = len(task.batch) * task.model.num_topics <= _FEW_NUMBERS_TO_START
-    return is_small and _few_numbers(task, most=_FEW_NUMBERS_TO_START) and not method.iterates_to_start(task)
+    return is_small and _few_numbers(task, most=_FEW_NUMBERS_TO_START) and not method._iterates_to_start(task)
 
 
 prepared = Stage(
@@ -124,7 +124,7 @@ class CompiledLoop:
         model, devices, weights = task.model, self.devices, state.local.weight_without_held
         factors = np.array(ending.C_factors, task.share.dtype).reshape(len(ending.C_factors), len(model.heads))
         holds_out = ending.calibrates or len(factors) > 1
-        held_out = method.held_out(self, task, state, task.weighted(weights) if holds_out else None)
+        held_out = method._held_out(self, task, state, task.weighted(weights) if holds_out else None)
         start, chosen = state, factors[0]
         if holds_out:
             best, chosen = _best(self._candidates(task, method, held_out, weights, factors), factors)

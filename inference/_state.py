@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt
 
-from mmjax._arguments import from_key_data
 from mmjax._data.module import replaced
 from mmjax._data.views import Views
+from mmjax._keys import from_key_data
 from mmjax.inference._batch import Batch, LatentLabels, LatentObjects
 from mmjax.inference._compiling import SPLIT, WHOLE
 from mmjax.inference._em import Statistics

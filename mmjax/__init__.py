@@ -1,9 +1,9 @@
 """Max-margin topic models for classifying and annotating images, and any bag of words, on JAX."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from mmjax import _old_pickles
+from mmjax._collector import imported
 
 if TYPE_CHECKING:
     from mmjax._cores import use_cpu_cores
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mmjax._training.audit import Audit, audit
     from mmjax._training.fit import fit, learn_objects
     from mmjax._training.programs import programs
-    from mmjax._training.stream import fit_stream
+    from mmjax._training.stream_sources import fit_stream
     from mmjax._training.sweep import Sweep, sweep
     from mmjax._training.trainer import Trainer
     from mmjax.inference import Status
@@ -93,7 +93,7 @@ _HOMES = {
     "_training.audit": ("Audit", "audit"),
     "_training.fit": ("fit", "learn_objects"),
     "_training.programs": ("programs",),
-    "_training.stream": ("fit_stream",),
+    "_training.stream_sources": ("fit_stream",),
     "_training.sweep": ("Sweep", "sweep"),
     "_training.trainer": ("Trainer",),
     "inference": ("Status",),
@@ -104,11 +104,11 @@ _old_pickles.install()
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return importlib.import_module(f"mmjax.{name}")
+        return imported(f"mmjax.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'mmjax' has no attribute {name!r}")
     home = next((module for module, names in _HOMES.items() if name in names), "models")
-    return getattr(importlib.import_module(f"mmjax.{home}"), name)
+    return getattr(imported(f"mmjax.{home}"), name)
 
 
 def __dir__() -> list[str]:

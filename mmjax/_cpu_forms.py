@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 _TERMS_OF_A_PARTIAL_SUM = 256
 
@@ -13,6 +13,11 @@ def column_sums(values: Float[Array, "rows columns"]) -> Float[Array, "columns"]
     whole = len(values) - len(values) % terms
     partial = jax.lax.optimization_barrier(jnp.ones(terms, values.dtype) @ values[:whole].reshape(terms, -1))
     return partial.reshape(-1, values.shape[1]).sum(0) + values[whole:].sum(0)
+
+
+def row_sums(one: Float[Array, "rows columns"], other: Float[Array, "rows columns"]) -> tuple[Array, Array]:
+    """Of two arrays in one pass."""
+    return jax.lax.reduce((one, other), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
 
 
 def weighted_sums(
@@ -38,6 +43,12 @@ def largest(values: Float[Array, "... size"]) -> Float[Array, "... 1"]:
 
     bits = jax.lax.stop_gradient(values).view(f"int{8 * values.dtype.itemsize}")
     return in_order(in_order(bits).max(-1, keepdims=True)).view(values.dtype)
+
+
+def place_of_largest(values: Float[Array, "... size"]) -> Int[Array, "..."]:
+    """`argmax` along the last axis, which a CPU would run one number at a time."""
+    last = values.shape[-1] - 1
+    return jnp.where(values == largest(values), jnp.arange(last + 1, dtype=jnp.int32), last).min(-1)
 
 
 def apart(values: Array) -> Array:

@@ -18,6 +18,7 @@ from mmjax._errors import InputError
 from mmjax._fitted.assignments import token_likelihoods
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.painters import painted_maps
 from mmjax._fitted.topics import word_probabilities
 from mmjax._io.vision.decode import SIDE, in_parallel, load_picture, load_upright
 from mmjax._io.vision.encoder import ImageEncoder
@@ -26,7 +27,7 @@ from mmjax._io.vision.region_features import resample
 from mmjax._io.vision.upsampling import best_at_size
 
 Rgb = UInt8[np.ndarray, "height width 3"]
-PATCH_SIDE = 56
+_PATCH_SIDE = 56
 _MAP_CELLS, _TOPICS_IN_A_MAP = 16, 6
 _IMAGES_TO_SEARCH = 300
 # The scene model has no φ for one patch, so its maps take this times the patch's cosines as logits.
@@ -78,7 +79,7 @@ def _on_grid(encoder: ImageEncoder, values: Float[np.ndarray, "patches _"]) -> F
     return sums[..., :-1] / sums[..., -1:]
 
 
-def topic_map(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarray, "cells cells topics"]:
+def _topic_map(fitted: Fitted, item: Item, mix: np.ndarray) -> Float[np.ndarray, "cells cells topics"]:
     encoder: Any = fitted._encoder
     return _on_grid(encoder, patch_topics(fitted, item, mix))
 
@@ -115,17 +116,17 @@ def typical_patches(fitted: Fitted, corpus: Corpus, mixes: np.ndarray, count: in
     """For each topic, a strip of the patches where it is strongest, each from another photograph."""
     items, topics = photographs(fitted, corpus)[1], range(mixes.shape[1])
     rows = np.unique(np.argsort(-mixes, axis=0)[: max(count, _IMAGES_TO_SEARCH // len(topics))])
-    maps = np.stack(in_parallel(lambda row: topic_map(fitted, items[row], mixes[row]), rows))
+    maps = np.stack(in_parallel(lambda row: _topic_map(fitted, items[row], mixes[row]), rows))
     maps = maps.reshape(len(rows), -1, len(topics))
     chosen = np.argsort(-maps.max(1), axis=0)[:count]
-    strips = np.zeros((len(topics), PATCH_SIDE, len(chosen), PATCH_SIDE + 2, 3), np.uint8) + 255
+    strips = np.zeros((len(topics), _PATCH_SIDE, len(chosen), _PATCH_SIDE + 2, 3), np.uint8) + 255
     for image in np.unique(chosen):
         picture = load_picture(Path(items[rows[image]].content))
         for rank, topic in np.argwhere(chosen == image):
             centre = (np.array(divmod(maps[image, :, topic].argmax(), _MAP_CELLS)) + 0.5) * SIDE / _MAP_CELLS
-            top, left = (centre - PATCH_SIDE / 2).clip(0, SIDE - PATCH_SIDE).astype(int)
-            strips[topic, :, rank, :PATCH_SIDE] = picture[top : top + PATCH_SIDE, left : left + PATCH_SIDE]
-    return list(strips.reshape(len(topics), PATCH_SIDE, -1, 3)[:, :, :-2])
+            top, left = (centre - _PATCH_SIDE / 2).clip(0, SIDE - _PATCH_SIDE).astype(int)
+            strips[topic, :, rank, :_PATCH_SIDE] = picture[top : top + _PATCH_SIDE, left : left + _PATCH_SIDE]
+    return list(strips.reshape(len(topics), _PATCH_SIDE, -1, 3)[:, :, :-2])
 
 
 def typical_photographs(
@@ -135,7 +136,7 @@ def typical_photographs(
     items, best = photographs(fitted, corpus)[1], np.argsort(-mixes[:, topics], axis=0, kind="stable")[:count]
 
     def lit_for_each(row: int) -> dict[int, Rgb]:
-        image, strengths = thumbnail(items[row], side), topic_map(fitted, items[row], mixes[row])
+        image, strengths = thumbnail(items[row], side), _topic_map(fitted, items[row], mixes[row])
         return {topics[column]: lit(image, strengths[..., topics[column]]) for column in np.nonzero(best == row)[1]}
 
     shown = dict(zip(np.unique(best), in_parallel(lit_for_each, np.unique(best)), strict=True))
@@ -154,7 +155,7 @@ def overlay(image: Image.Image, indices: Int[np.ndarray, "_ _"], palette: np.nda
 
 def main_topic_map(fitted: Fitted, corpus: Corpus, row: int, mix: np.ndarray) -> Int[np.ndarray, "_ _"]:
     """Of the few topics that lead in most places, so that a legend can list them."""
-    strengths = topic_map(fitted, photographs(fitted, corpus)[1][row], mix)
+    strengths = _topic_map(fitted, photographs(fitted, corpus)[1][row], mix)
     leading = np.array(painted(strengths.argmax(-1))[:_TOPICS_IN_A_MAP])
     return leading[best_at_size(strengths[..., leading], (SIDE, SIDE))]
 
@@ -166,7 +167,7 @@ def without_background(fitted: Fitted, indices: np.ndarray) -> np.ndarray:
 def object_maps(fitted: Fitted, corpus: Corpus) -> Iterator[tuple[Item, np.ndarray]]:
     """Each photograph's item, and a map of indices into the model's objects, with -1 for the background."""
     items = photographs(fitted, corpus)[1]
-    for item, at_size in zip(items, fitted._object_maps(corpus), strict=True):
+    for item, at_size in zip(items, painted_maps(fitted, corpus), strict=True):
         yield item, without_background(fitted, at_size((SIDE, SIDE)))
 
 

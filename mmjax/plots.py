@@ -10,6 +10,7 @@ from mmjax import _pictures
 from mmjax._errors import InputError
 from mmjax._figures import BLUE, heat_map, panels, picture_grid, plain
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.titles import class_title, output_titles, spoken_for, topic_title
 from mmjax._fitted.topics import word_probabilities
 from mmjax._fitted.word_lists import top_word_ids
 
@@ -49,22 +50,20 @@ def words(fitted: Fitted, count: int = 8, ranking: str = "plain") -> Figure:
         if topic < len(top):
             labels = [plain(word, 16) for word in top[topic]]
             axis.barh(-np.arange(len(labels)), probabilities[topic, : len(labels)], color=BLUE, tick_label=labels)
-            axis.set(title=plain(f"topic {fitted._topic_title(topic)}", 24), xticks=[])
+            axis.set(title=plain(f"topic {topic_title(fitted, topic)}", 24), xticks=[])
         else:
             axis.set_axis_off()
     return figure
 
 
 def _names(fitted: Fitted) -> list[str]:
-    return list(map(fitted._topic_title, range(fitted.num_topics)))
+    return [topic_title(fitted, each) for each in range(fitted.num_topics)]
 
 
 def _titles(fitted: Fitted) -> list[str]:
     """Each topic's number, and the class that it speaks for most."""
     titles = (f"topic {name}" for name in _names(fitted))
-    return [
-        f"{title}: {names[0]}" if names else title for title, names in zip(titles, fitted._speaks_for(), strict=True)
-    ]
+    return [f"{title}: {names[0]}" if names else title for title, names in zip(titles, spoken_for(fitted), strict=True)]
 
 
 def topic_images(fitted: Fitted, shape: tuple[int, int]) -> Figure:
@@ -86,7 +85,7 @@ def topic_weights(fitted: Fitted, response: str | None = None) -> Figure:
     """Which topics speak for (red) and against (blue) which class or tag."""
     response = fitted._response(response)
     weights, rows = fitted.topic_weights(response), fitted._scoring(response).noun
-    return heat_map(weights, fitted._shown(response), _names(fitted), (rows, "topic", "weight"), signed=True)
+    return heat_map(weights, output_titles(fitted, response), _names(fitted), (rows, "topic", "weight"), signed=True)
 
 
 def confusion(fitted: Fitted, data: Any) -> Figure:
@@ -95,7 +94,7 @@ def confusion(fitted: Fitted, data: Any) -> Figure:
     scores = fitted.evaluate(data)
     if "confusion_matrix" not in scores:
         raise InputError("A confusion matrix needs labels, and the data has none. Give some.")
-    names = list(map(fitted._class_title, scores["classes"]))
+    names = [class_title(fitted, each) for each in scores["classes"]]
     return heat_map(
         np.array(scores["confusion_matrix"]), names, names, ("true", "predicted", "documents"), signed=False
     )
@@ -138,5 +137,5 @@ def evidence(fitted: Fitted, data: Any, count: int = 6) -> Figure:
     pairs = list(zip(_pictures.photographs(fitted, corpus)[1], fitted.explain(corpus), strict=True))
     shown = [_pictures.lit(_pictures.thumbnail(item), _pictures.evidence_map(fitted, item, why)) for item, why in pairs]
     return picture_grid(
-        shown, [f"{item.name}: {fitted._class_title(why.prediction)}" for item, why in pairs], 3, 3.2, 3.4
+        shown, [f"{item.name}: {class_title(fitted, why.prediction)}" for item, why in pairs], 3, 3.2, 3.4
     )

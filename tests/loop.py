@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmjax._arguments import key_data
+from mmjax._keys import key_data
 from mmjax._training.prepare import prepare
 from mmjax._training.resolve import MiniBatch
 from mmjax.inference import CoordinateAscent

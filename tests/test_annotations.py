@@ -19,7 +19,8 @@ from pycocotools import mask as coco_masks
 import mmjax
 from mmjax import InputError
 from mmjax._data.labels import Unsure
-from mmjax._fitted.scoring import Tags, object_scores
+from mmjax._fitted.score_tables import object_scores
+from mmjax._fitted.scoring import Tags
 from mmjax._io.locating import locate
 from mmjax._io.readers.outlines import Outlines
 from mmjax._io.vision import decode, dino

@@ -12,8 +12,8 @@ from numpyro import handlers
 from sklearn.linear_model import Ridge
 
 import mmjax
-from mmjax._arguments import key_data
 from mmjax._data.recoding import with_truth
+from mmjax._keys import key_data
 from mmjax._training.guessing import guesses_for_vectors, task_in_corpus_order
 from mmjax.estimators import LDATransformer, MMLDAClassifier
 from mmjax.inference._batch import arrange

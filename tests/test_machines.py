@@ -19,7 +19,7 @@ from mmjax._data import generated
 from mmjax._data.packing import pack_counts
 from mmjax._fitted import inferring
 from mmjax._io.vision import batching
-from mmjax._training import prepare
+from mmjax._training import layout, prepare
 from mmjax._training.resolve import resolve
 from mmjax.inference import _compiling, _stages
 from tests import made
@@ -165,7 +165,7 @@ def test_an_accelerators_blocks_are_sized_in_bytes(monkeypatch):
     corpus = generated.words(819_200)
     plain, with_moments = (resolve(model, corpus).program for model in (mmjax.MMLDA(40), mmjax.SLDA(40)))
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(prepare, "memory_limit", lambda: 2**34)
+    monkeypatch.setattr(layout, "memory_limit", lambda: 2**34)
     views = corpus._data.views
     entries = [views.main.counts[0].size * prepare.blocks_at_once(own, views, 1) for own in (plain, with_moments)]
     assert 2**25 < 4 * 40 * entries[0] <= 2**27

@@ -23,7 +23,7 @@ from mmjax._cli.coco import CocoFile
 from mmjax._io.locating import locate
 from mmjax._io.readers.outlines import Outlines
 from mmjax._io.vision.decode import load_mask
-from mmjax._io.vision.encoder import _patch_objects
+from mmjax._io.vision.mask_objects import patch_objects
 from tests import made
 
 NAMES, MODEL = np.array([*"abcde", "background"], object), mmjax.MMLDATags(10)
@@ -85,7 +85,7 @@ def test_an_outlined_object_is_kept_however_rare(tags):
 
 def test_an_object_too_small_for_any_patch_takes_its_best_one():
     pixels = np.array([[9, 1, 0], [7, 3, 0], [0, 0, 0], [0, 4, 6]])
-    assert _patch_objects(pixels).tolist() == [0, 1, -1, 2]
+    assert patch_objects(pixels).tolist() == [0, 1, -1, 2]
 
 
 def test_what_is_painted_is_predicted_in_compiled_code_too(mixed, tmp_path):
@@ -149,7 +149,8 @@ def test_named_topics_paint_and_assignments_add_up_to_the_mix():
     corpus = Corpus.from_vectors(VALUES, positions=grid)
     assert np.allclose(corpus[[7]].vectors[0], VALUES[7])
     assert (corpus[[7]].positions[0] == grid).all()
-    fitted = mmjax.fit(mmjax.LDA(12), corpus)
+    # Topics start from random patches, and among fewer a small object may get none.
+    fitted = mmjax.fit(mmjax.LDA(24), corpus)
     phi = np.array(fitted.assignments(corpus))
     np.testing.assert_allclose(phi.mean(1), fitted.transform(corpus), atol=0.01)
     with pytest.raises(InputError, match="name the topics"):

@@ -13,8 +13,8 @@ from sklearn import metrics as theirs
 
 import mmjax
 from mmjax import metrics
+from mmjax._data.splits import held_out
 from mmjax._fitted.perplexity import split_tokens
-from mmjax._training.splits import held_out
 from tests import made
 
 

@@ -17,6 +17,7 @@ import mmjax
 from mmjax import plots
 from mmjax._cli.job import with_baseline
 from mmjax._data.tokeniser import Tokeniser
+from mmjax._fitted.titles import spoken_for
 from mmjax._report import mistakes, report_page, verdict
 from tests import made
 from tests.fixtures import make as fixtures
@@ -86,7 +87,7 @@ def test_topics_are_searched_and_filtered(tmp_path):
     </script>"""
     (tmp_path / "report.html").write_text(page.replace("</body>", typing + "</body>"), "utf-8")
     shown, console = in_browser(tmp_path / "report.html")
-    first = ",".join(f"topic-{k}" for k, names in enumerate(fitted._speaks_for()) if fitted.classes[0] in names)
+    first = ",".join(f"topic-{k}" for k, names in enumerate(spoken_for(fitted)) if fitted.classes[0] in names)
     assert not console
     assert [text for text in shown.texts if text.startswith("topic-")] == ["topic-2", first]
 
@@ -168,3 +169,19 @@ def test_figures_show_what_they_are_given(photos, tmp_path):
         )
     assert figure.axes[0].images[0].get_array().sum() == 90
     figure.savefig(tmp_path / "figure.png")
+
+
+def test_a_tag_that_every_document_has_is_not_the_one_explained():
+    texts, labels = made.themed()
+    fitted = mmjax.fit(
+        mmjax.MMLDATags(made.TOPICS), mmjax.Corpus.from_texts(texts, tags=[["all", own] for own in labels])
+    )
+    scores, found = fitted.decision_function(texts[:6]), fitted.explain(texts[:6])
+    assert [why.prediction for why in found] == labels[:6]
+    assert all(why.words_for(1)[0].word in made.WORDS_OF[why.prediction] for why in found)
+    wanted = [row[fitted.tag_names.index(label)] for row, label in zip(scores, labels, strict=False)]
+    np.testing.assert_allclose([why.margin for why in found], wanted, atol=1e-4)
+    swapped = mmjax.Corpus.from_texts(texts[:6], tags=[["all", own] for own in labels[1:7]])
+    corpus = fitted._corpus(swapped)
+    compared = fitted._scoring("tags").compare(scores, corpus)
+    assert len(mistakes.worst_mistakes(fitted, corpus, "tags", compared)) == 6

@@ -24,12 +24,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import mmjax
 from mmjax import Corpus, InputError, MmjaxWarning
+from mmjax._data.splits import held_out
 from mmjax._errors import silenced, warn
 from mmjax._io.locating import locate
 from mmjax._io.tables.numbers import readings
 from mmjax._storage.atomic import replacing
 from mmjax._storage.outputs import Outputs
-from mmjax._training.splits import held_out
 from mmjax.estimators import MMLDAClassifier
 from tests import made
 

@@ -65,7 +65,7 @@ def test_stored_models_of_every_version_give_their_answers(path, photos, request
         request.getfixturevalue("minilm")
     model = fixtures.KINDS[path.stem] if path.stem.startswith("own") else None
     fitted = mmjax.load(path, model, encoder=getattr(fixtures.VARIANTS.get(path.stem), "encoder", None))
-    check_answers(fixtures.answers(fitted, fixtures.data(path.stem, photos, "test")), path)
+    check_answers(fixtures.answers(path.stem, fitted, fixtures.data(path.stem, photos, "test")), path)
 
 
 @stored_files("*.pickle")

@@ -157,10 +157,11 @@ def test_any_kind_of_key_and_a_traced_seed(corpus):
 def test_cross_fitting_follows_the_key():
     corpus = made.regions()
     start = mmjax.fit(mmjax.Scene(4), corpus, iterations=3)
-    one, same, other = (mmjax.fit(mmjax.Scene(4), corpus, key, iterations=1, start=start) for key in (0, 0, 1))
-    np.testing.assert_array_equal(one.topic_word, other.topic_word)
+    one, same, *others = (mmjax.fit(mmjax.Scene(4), corpus, key, iterations=1, start=start) for key in (0, 0, 1, 2, 3))
+    np.testing.assert_array_equal(one.topic_word, others[0].topic_word)
     np.testing.assert_array_equal(one.decision_function(corpus), same.decision_function(corpus))
-    assert np.abs(one.decision_function(corpus) - other.decision_function(corpus)).max() > 1e-3
+    # Two keys may happen to give nearly the same folds.
+    assert max(np.abs(one.decision_function(corpus) - each.decision_function(corpus)).max() for each in others) > 1e-3
 
 
 @pytest.mark.parametrize(

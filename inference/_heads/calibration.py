@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from mmjax._cpu_forms import place_of_largest
 from mmjax._data.arrays import module_for
 from mmjax._data.labels import UNSURE
 from mmjax.inference._batch import Batch
@@ -132,7 +133,7 @@ def fit_temperature(
     scores = jnp.where(batch.weights("labels")[:, None] > 0, scores - scores.mean(-1, keepdims=True), 0)
     unit = jnp.sqrt(batch.mean((scores**2).mean(-1), "labels")) + 1e-10
     batch, prior = batch.keeping(held), jnp.array(_TEMPERATURE_PRIOR)
-    best = scores.argmax(-1)
+    best = place_of_largest(scores)
     weights, is_right = _outcomes(best, batch)
     size = batch.total(weights.sum())
     wanted = (is_right * size + 1 / batch.num_classes) / (size + 1)

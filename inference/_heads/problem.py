@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mmjax._cpu_forms import row_sums
 from mmjax.models._heads.duals import Duals, project
 
 
@@ -52,7 +53,8 @@ class Problem(NamedTuple):
         free = jnp.where(is_free, change, 0)
         squares = self.add_up(self.cost[:, None] * free**2)
         if self.on_simplex:
-            squares -= self.cost @ (free.sum(-1) ** 2 / jnp.maximum(is_free.sum(-1, dtype=free.dtype), 1))
+            total, count = row_sums(free, is_free.astype(free.dtype))
+            squares -= self.cost @ (total**2 / jnp.maximum(count, 1))
         return jnp.maximum(squares, 0) / jnp.where(self.softness > 0, self.softness, 1)
 
     def loss_at(self, offsets: Duals, violations: Duals) -> Array:

@@ -1,12 +1,11 @@
 """Matches the documents with the seed words, and gives the unlabelled ones their guide."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt
 
-from mmjax._arguments import from_key_data
 from mmjax._data.views import main_view
+from mmjax._keys import from_key_data
 from mmjax.inference._batch import LatentLabels
 from mmjax.inference._latent.graph import Graph
 from mmjax.inference._latent.labels import Evidence, label_guide
@@ -29,11 +28,14 @@ def guessed_labels(
         matches *= (batch.mean(matches**2) + 1e-12) ** -0.5
     if not has_latent_labels:
         return Guesses(seed_matches=matches)
-    keys = jax.random.split(from_key_data(key_data, "labels"))
-    points = corpus_coordinates(task, keys[0])
+    points = corpus_coordinates(task, from_key_data(key_data, "subspace"))
     features = [Centred.of_dense(block, batch) for block in batch.features.values() if isinstance(block, Array)]
     evidence = Evidence(
-        list(views.values()), features, Centred.of_dense(points, batch), Graph.of(points, batch, keys[1]), matches
+        list(views.values()),
+        features,
+        Centred.of_dense(points, batch),
+        Graph.of(points, batch, from_key_data(key_data, "graph")),
+        matches,
     )
     count = np.clip((program.model.num_topics - batch.num_classes) // 2, 1, MOST_THEMES)
     found = themes(evidence.graph, evidence.views, evidence.first_guess(batch), count, batch)

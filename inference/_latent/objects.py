@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt
 
-from mmjax._arguments import from_key_data
 from mmjax._cpu_forms import weighted_sums
 from mmjax._data.vectors import VectorBlocks, unit
+from mmjax._keys import from_key_data
 from mmjax.inference._batch import Batch, LatentObjects
 from mmjax.inference._latent.object_start import CONCENTRATION, STRIDE, first_objects
 from mmjax.inference._state import Task

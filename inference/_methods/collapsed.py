@@ -29,7 +29,7 @@ class Collapsed(CoordinateAscent):
     def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
         return Method._defaults(self, program, row, is_tfidf)._replace(inner_steps=3)
 
-    def check(self, program: Program, views: Views) -> None:
+    def _check(self, program: Program, views: Views) -> None:
         model, recipe = program.model, program.recipe
         view, *others = recipe.views
         are_words = view.kind is WordKind and view.likelihood == "closed" and not others
@@ -48,7 +48,7 @@ class Collapsed(CoordinateAscent):
     def _left_out(self, task: Task) -> dict[str, WordKind]:
         return {}
 
-    def start(self, task: Task, state: State) -> State:
+    def _start(self, task: Task, state: State) -> State:
         blocks, num_topics = task.batch.blocks, task.model.num_topics
         table = _table(task, state)
         prior: Any = task.program.mix(state.shared.params, task.batch.covariates)
@@ -65,7 +65,7 @@ class Collapsed(CoordinateAscent):
         counts = jax.lax.scan(add, jnp.zeros_like(table), (blocks, phi, task.batch.by_block(task.batch.weight)))[0]
         return state.with_shared(kept=task.batch.total(counts)).with_local(kept=phi)
 
-    def step(self, task: Task, state: State[Any, Any]) -> tuple[State, Info]:
+    def _step(self, task: Task, state: State[Any, Any]) -> tuple[State, Info]:
         """It keeps the counts of words by topics, and each token's φ."""
         program, model, batch, params = task.program, task.model, task.batch, state.shared.params
         known, prior, table = task.preparation.known_words, program.mix(params, batch.covariates), _table(task, state)
@@ -104,7 +104,7 @@ class Collapsed(CoordinateAscent):
         word_topic, bound = batch.total((word_topic, batch.weight @ posterior.bounds[:, 0]))
         bound = (bound + program.log_prior(params, known)) / batch.num_tokens()
         state = state.with_shared(params=params | view.best_params(word_topic, is_known), kept=word_topic)
-        state, loss = self.dual_step(task, state.with_local(kept=phi), posterior, prior.mean_mix(guide))
+        state, loss = self._dual_step(task, state.with_local(kept=phi), posterior, prior.mean_mix(guide))
         return state, Info(bound, loss)
 
 

@@ -42,7 +42,7 @@ class _Kept(NamedTuple):
     sizes: dict[str, Float[Array, "topics"]]
 
 
-def own_category(model: TopicModel, batch: Batch, bounds: Array) -> Float[Array, "documents categories"]:
+def _own_category(model: TopicModel, batch: Batch, bounds: Array) -> Float[Array, "documents categories"]:
     """Y, or the posterior over the categories where there is no label."""
     if not model.prior.has_categories:
         return jnp.ones((len(batch), 1))
@@ -68,7 +68,7 @@ def weighted_e_step(
 ) -> tuple[em.Posterior, Any, Array]:
     """The posterior that heads see, and this shard's statistics and bound, weighted by Y + (C/λ)(Y - Ŷ)."""
     model, batch = task.model, task.batch
-    category, weight = own_category(model, batch, local.bounds), batch.weight[:, None]
+    category, weight = _own_category(model, batch, local.bounds), batch.weight[:, None]
     own = weight * category
     dual = _limited(own, weight * local.dual_weights, batch) if model.prior.has_categories else 0 * own
     second_moment = any(head.needs_covariance for head in model.heads)
@@ -94,7 +94,7 @@ def with_memory(task: Task, statistics: em.Statistics) -> em.Statistics:
     return statistics if task.memory is None else jax.tree.map(jnp.add, statistics, task.memory)
 
 
-def require_local_updates(method: Method, program: Program) -> None:
+def _require_local_updates(method: Method, program: Program) -> None:
     if program.recipe.mix == "other":
         raise InputError(
             f"{type(method).__name__} needs a Dirichlet mix or the softmax of normal logits, with a free guide of "
@@ -104,7 +104,7 @@ def require_local_updates(method: Method, program: Program) -> None:
 
 
 def require_closed_form(method: Method, program: Program) -> None:
-    require_local_updates(method, program)
+    _require_local_updates(method, program)
     recipe = program.recipe
     if recipe.learned or not recipe.closed_topics:
         raise InputError(
@@ -135,8 +135,8 @@ class CoordinateAscent(Method):
         has_far_to_go = program.recipe.learned or (program.recipe.prior_params and not program.model._responses())
         return row._replace(iterations=general_row(program.model).iterations) if has_far_to_go else row
 
-    def check(self, program: Program, views: Views) -> None:
-        require_local_updates(self, program)
+    def _check(self, program: Program, views: Views) -> None:
+        _require_local_updates(self, program)
 
     def _starts_from_lda(self, task: Task) -> bool:
         """A CTM does. From random topics, μ and Σ would starve most of them before they form."""
@@ -144,10 +144,10 @@ class CoordinateAscent(Method):
         are_words = all(view.kind is WordKind and view.closed_topics for view in recipe.views)
         return recipe.mix == "normal" and are_words and not model.heads and not model.prior.has_categories
 
-    def iterates_to_start(self, task: Task) -> bool:
+    def _iterates_to_start(self, task: Task) -> bool:
         return self._starts_from_lda(task) or not task.program.recipe.closed_topics
 
-    def warmed_up(self, task: Task, params: Sites) -> Sites:
+    def _warmed_up(self, task: Task, params: Sites) -> Sites:
         if not self._starts_from_lda(task):
             return params
         segments = {view.name: view.segments for view in task.program.recipe.views}
@@ -159,14 +159,14 @@ class CoordinateAscent(Method):
     def _left_out(self, task: Task) -> dict[str, WordKind]:
         return views_to_leave_out_of(task)
 
-    def start(self, task: Task, state: State) -> State:
+    def _start(self, task: Task, state: State) -> State:
         params, views = state.shared.params, self._left_out(task)
         before = {site: params[site] for view in views.values() for site in view.recipe.params}
         sizes = dict.fromkeys(views, jnp.ones(task.model.num_topics))
         kept = _Kept(jnp.asarray(task.continues_guides), start_ascent(task, params), before, sizes)
         return state.with_shared(kept=kept).with_local(kept=0 * state.local.topics[:, None] if views else None)
 
-    def adjustments(self, task: Task, state: State) -> dict[str, Adjustment]:
+    def _adjustments(self, task: Task, state: State) -> dict[str, Adjustment]:
         """Leave-one-out, where the views allow it. Duplicates are left out together."""
         if not (views := self._left_out(task)):
             return {}
@@ -178,27 +178,27 @@ class CoordinateAscent(Method):
             for name, view in views.items()
         }
 
-    def forgetting(self, loop: Loop, task: Task, state: State) -> State:
+    def _forgetting(self, loop: Loop, task: Task, state: State) -> State:
         """An M-step in closed form reads only the documents that have weight, so one more iteration is enough."""
         recipe = task.program.recipe
         if not recipe.closed_topics or recipe.learned or task.memory is not None:
-            return super().forgetting(loop, task, state)
+            return super()._forgetting(loop, task, state)
         # A state that has converged would take no step. One that has diverged must take none.
         going_on = state.with_shared(converged=state.shared.diverged)
         return loop.run(task, dataclasses.replace(self, dual_steps=1), going_on, 1)
 
-    def held_out(self, loop: Loop, task: Task, state: State, rest: Task | None) -> HeldOut:
+    def _held_out(self, loop: Loop, task: Task, state: State, rest: Task | None) -> HeldOut:
         """Leave-one-out, and cross-fitting of the scene model's bounds, hold every document out at once."""
         cross_fits = task.model.refit and any(
             head.needs_bounds and head._learns_from_bounds for head in task.model.heads
         )
         if not cross_fits and not self._left_out(task):
-            return super().held_out(loop, task, state, rest)
+            return super()._held_out(loop, task, state, rest)
         seen = loop.label_free(task, self, state)
         seen = seen._replace(bounds=cross_fitted_bounds(loop, task, self, state, seen.bounds)) if cross_fits else seen
         return HeldOut(seen, seen, state)
 
-    def step(self, task: Task, state: State[_Kept, Any]) -> tuple[State, Info]:
+    def _step(self, task: Task, state: State[_Kept, Any]) -> tuple[State, Info]:
         program, batch, shared, local = task.program, task.batch, state.shared, state.local
         known, (warm, ascent, before, sizes) = task.preparation.known_words, shared.kept
         mix = program.mix(shared.params, batch.covariates)
@@ -217,7 +217,7 @@ class CoordinateAscent(Method):
         sizes = {name: topic_totals(statistics.views[name]) for name in sizes}
         new = state.with_shared(params=params, kept=_Kept(warm, ascent, before, sizes))
         new = new.with_local(kept=expectations.weighted_e) if sizes else new
-        new, loss = self.dual_step(task, new, posterior, mix.mean_mix(posterior.guide))
+        new, loss = self._dual_step(task, new, posterior, mix.mean_mix(posterior.guide))
 
         # Without a tilt this is plain EM, whose bound should rise. If restarting the guides lowered it, the step is
         # undone and later ones continue from the last guides, which never lowers it.
@@ -229,7 +229,7 @@ class CoordinateAscent(Method):
         is_rising = bool(program.recipe.learned) & (bound - previous > self.tolerance / 10)
         return new, Info(jnp.where(lost, previous, bound), loss, ~lost & ~is_rising)
 
-    def dual_step(self, task: Task, state: State, posterior: em.Posterior, empty_mix: Array) -> tuple[State, Any]:
+    def _dual_step(self, task: Task, state: State, posterior: em.Posterior, empty_mix: Array) -> tuple[State, Any]:
         """Updates the heads on the new posterior, and moves the tilt towards their gradient."""
         topics, old = heads.mean_assignment(posterior, empty_mix), state.local
         state = state.with_local(guide=posterior.guide, topics=topics, bounds=posterior.bounds)

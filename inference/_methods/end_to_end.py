@@ -85,7 +85,7 @@ class EndToEnd(Method):
             is_tfidf, _ON_TEXT.with_inference_steps(_STEPS_ON_TEXT), _OTHERWISE.with_inference_steps(_STEPS_OTHERWISE)
         )
 
-    def check(self, program: Program, views: Views) -> None:
+    def _check(self, program: Program, views: Views) -> None:
         require_closed_form(self, program)
         model = program.model
         if not model.heads:
@@ -107,15 +107,15 @@ class EndToEnd(Method):
         if dropout > 0 and not _views_of_words(program):
             raise InputError("dropout leaves words out, and these documents have vectors or regions. Give none.")
 
-    def warmed_up(self, task: Task, params: Sites) -> Sites:
+    def _warmed_up(self, task: Task, params: Sites) -> Sites:
         known = task.preparation.known_words
         return em.plain_em(task.program, params, task.batch, known, self.warm_up, self.inference_steps, None)
 
-    def start(self, task: Task, state: State) -> State:
+    def _start(self, task: Task, state: State) -> State:
         free = {site: to_free(state.shared.params[site]) for site, (to_free, _) in _transforms(task.program).items()}
         return state.with_shared(kept=Ascent.at(free))
 
-    def step(self, task: Task, state: State[Ascent, None]) -> tuple[State, Info]:
+    def _step(self, task: Task, state: State[Ascent, None]) -> tuple[State, Info]:
         program, batch, shared, known = task.program, task.batch, state.shared, task.preparation.known_words
         mix = program.mix(shared.params, batch.covariates)
         key = jax.random.fold_in(state.key("dropout"), shared.iteration)

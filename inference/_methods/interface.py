@@ -1,4 +1,4 @@
-"""The interface of the ways to train. The loop calls `start` once and `step` for each iteration."""
+"""The interface of the ways to train. The loop calls `_start` once and `_step` for each iteration."""
 
 import abc
 import dataclasses
@@ -98,34 +98,34 @@ class Method(eqx.Module):
         return general_row(program.model)
 
     @abc.abstractmethod
-    def check(self, program: Program, views: Views) -> None:
+    def _check(self, program: Program, views: Views) -> None:
         """Raises InputError, with the reason, if this method cannot train the model."""
 
-    def warmed_up(self, task: Task, params: Sites) -> Sites:
+    def _warmed_up(self, task: Task, params: Sites) -> Sites:
         """Improves parameters that were only just seeded."""
         return params
 
     @abc.abstractmethod
-    def start(self, task: Task, state: State) -> State:
+    def _start(self, task: Task, state: State) -> State:
         """Adds what the method keeps."""
 
     @abc.abstractmethod
-    def step(self, task: Task, state: State) -> tuple[State, Info]: ...
+    def _step(self, task: Task, state: State) -> tuple[State, Info]: ...
 
-    def iterates_to_start(self, task: Task) -> bool:
+    def _iterates_to_start(self, task: Task) -> bool:
         """Whether finding the first parameters takes iterations of its own, so that its code is worth optimising."""
         return True
 
-    def adjustments(self, task: Task, state: State) -> dict[str, Adjustment]:
+    def _adjustments(self, task: Task, state: State) -> dict[str, Adjustment]:
         """Changes to each view's likelihoods when the training documents are inferred without their labels."""
         return {}
 
-    def forgetting(self, loop: Loop, task: Task, state: State) -> State:
+    def _forgetting(self, loop: Loop, task: Task, state: State) -> State:
         """A state that knows nothing of the documents to which this task gives no weight. Here that is a new fit."""
         memory = jax.tree.map(lambda sums: 0 * sums, task.memory)
         return loop.fit_again(dataclasses.replace(task, memory=memory, share=task.share**0), self, state)
 
-    def held_out(self, loop: Loop, task: Task, state: State, rest: Task | None) -> HeldOut:
+    def _held_out(self, loop: Loop, task: Task, state: State, rest: Task | None) -> HeldOut:
         """How the training documents would be inferred if they were new. `rest` gives no weight to those in question.
 
         Topics learn their training documents' words by heart, and with them their labels. So whatever is to hold for
@@ -134,8 +134,8 @@ class Method(eqx.Module):
         seen = loop.label_free(task, self, state) if task.model.refit and task.model.heads else state.seen()
         if rest is None:
             return HeldOut(seen, seen, state)
-        without = self.forgetting(loop, rest, state)
+        without = self._forgetting(loop, rest, state)
         return HeldOut(seen, loop.label_free(task, self, without), without)
 
-    def guide_params(self, task: Task, state: State) -> Sites:
+    def _guide_params(self, task: Task, state: State) -> Sites:
         return task.program.as_declared(state.local.guide)

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -55,8 +56,11 @@ def leaving_out(
         rows = RowKernel(tokens.counts, added, getattr(block, "slot", None), len(block.document))
         given = rows.by_slot(added.sum(1))
         taken = 1 - (given / (sizes + 1e-30)).clip(max=1)
-        rest = jnp.maximum(totals - taken * given, smoothing)[tokens.document, None]
-        added, whole = added * taken[tokens.document, None], new[tokens.observed] * totals
+        rest = jnp.maximum(totals - taken * given, smoothing)
+        # Fused with the arithmetic, these would keep a CPU from vectorising it.
+        gathered = taken[tokens.document, None], rest[tokens.document, None], new[tokens.observed], added
+        taken, rest, likelihood, added = jax.lax.optimization_barrier(gathered)
+        added, whole = added * taken, likelihood * totals
         return dataclasses.replace(rows, likelihood=jnp.maximum(whole - added, jnp.minimum(whole, smoothing)) / rest)
 
     return Adjustment(own, kernel)

@@ -45,5 +45,5 @@ def chosen_method(
         if method not in METHODS:
             raise InputError(f"method is {method!r}. Use one of {', '.join(METHODS)}.")
         method = METHODS[method]()
-    method.check(program, views)
+    method._check(program, views)
     return method if iterations is None else dataclasses.replace(method, iterations=iterations)

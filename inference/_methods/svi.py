@@ -59,7 +59,7 @@ class SVI(Method):
     def _defaults(self, program: Program, row: Settings, is_tfidf: ArrayLike) -> Settings:
         return super()._defaults(program, row, is_tfidf)._replace(learning_rate=0.1)
 
-    def check(self, program: Program, views: Views) -> None:
+    def _check(self, program: Program, views: Views) -> None:
         if program.model.prior.has_categories:
             raise InputError(
                 "SVI infers each document under one prior, not under each category's. Use method='coordinate'."
@@ -70,7 +70,7 @@ class SVI(Method):
                 "Documents × words, which the guide sees as a dense array,", size, MAX_PARAMETERS, "Use fit_stream."
             )
 
-    def start(self, task: Task, state: State) -> State:
+    def _start(self, task: Task, state: State) -> State:
         model_trace, guide_trace = _traces(task, state, state.shared.params, state.key("first draw"))
         maps, params = tracing.constraint_maps(model_trace | guide_trace), tracing.params_of(model_trace | guide_trace)
         local = {name: params.pop(name) for name in task.program.recipe.local_params}
@@ -79,7 +79,7 @@ class SVI(Method):
             guide=variational_params(guide_trace, local), kept=Ascent.at(tracing.unconstrain(maps, local))
         )
 
-    def step(self, task: Task, state: State[Ascent, Ascent]) -> tuple[State, Info]:
+    def _step(self, task: Task, state: State[Ascent, Ascent]) -> tuple[State, Info]:
         batch, iteration = task.batch, state.shared.iteration
         # Each shard draws numbers of its own.
         key = jax.random.fold_in(jax.random.fold_in(state.key("draws"), iteration), batch.index[0])
@@ -109,5 +109,5 @@ class SVI(Method):
         state, _, head_loss = heads.update_heads(task, state, self.dual_steps)
         return state, Info(values.mean() / batch.num_tokens(), head_loss)
 
-    def guide_params(self, task: Task, state: State) -> Sites:
+    def _guide_params(self, task: Task, state: State) -> Sites:
         return state.local.guide

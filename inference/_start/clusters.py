@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mmjax._cpu_forms import weighted_sums
+from mmjax._cpu_forms import largest, place_of_largest, weighted_sums
 from mmjax._data.vectors import unit
 from mmjax.inference._batch import Batch
 from mmjax.inference._groups import Groups
@@ -48,7 +48,7 @@ def _first_centres(points: Coordinates, groups: Groups, batch: Batch, key: Array
     def shift(_: int, old: tuple[Centres, Array]) -> tuple[Centres, Array]:
         cosines = _cosines(points, old[0], is_allowed).clip(0)
         pull = groups.weights[:, None] * cosines**_KERNEL_POWER
-        masses = jnp.zeros(size).at[cosines.argmax(-1)].add(groups.weights * cosines.max(-1) ** 2)
+        masses = jnp.zeros(size).at[place_of_largest(cosines)].add(groups.weights * largest(cosines)[:, 0] ** 2)
         sums, masses = batch.total((weighted_sums(pull, points), masses))
         return unit(unit(sums) + _SHARE_OF_ORIGIN * origins), masses
 
@@ -72,7 +72,8 @@ def k_means(
     def improved(_: int, old: tuple[Centres, Array]) -> tuple[Centres, Array]:
         cosines = _cosines(points, old[0], is_allowed)
         members = (
-            jax.nn.one_hot(cosines.argmax(-1), len(centres)) * (weights * cosines.max(-1).clip(1e-3) ** 2)[:, None]
+            jax.nn.one_hot(place_of_largest(cosines), len(centres))
+            * (weights * largest(cosines)[:, 0].clip(1e-3) ** 2)[:, None]
         )
         return unit(batch.total(weighted_sums(members, points)) + 1e-3 * old[0]), members
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mmjax._keys import derived
 from mmjax.inference._batch import Batch
 from mmjax.inference._em import Expectations, Statistics
 from mmjax.inference._gradient_step import ascend, start_ascent
@@ -39,10 +40,10 @@ def _seeded_first(members: DocumentWeights, matches: Float[Array, "documents gro
 
 def _clusters(task: Task, key: Array) -> DocumentWeights:
     """How much of each document goes into each topic. Each topic gets as much in all."""
-    batch, count, keys = task.batch, task.model.num_topics, jax.random.split(key)
-    points = corpus_coordinates(task, keys[0]) if batch.latent is None else batch.latent.coordinates
+    batch, count = task.batch, task.model.num_topics
+    points = corpus_coordinates(task, derived(key, "subspace")) if batch.latent is None else batch.latent.coordinates
     groups = Groups.of(batch, count, "targets" in task.model._responses())
-    members, in_group = memberships(points, groups, batch, keys[1]), groups.members() * groups.weights[:, None]
+    members, in_group = memberships(points, groups, batch, key), groups.members() * groups.weights[:, None]
     if batch.seed_matches is not None and not batch.num_classes:
         members = _seeded_first(members, batch.seed_matches, batch)
     parts = (members, _SHARE_OF_CLUSTER), (in_group, _SHARE_OF_GROUP), (batch.weight[:, None], _SHARE_OF_ALL)

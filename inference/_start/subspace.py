@@ -17,7 +17,7 @@ from mmjax.models._linalg import cholesky, invert_lower
 Coordinates = Float[Array, "documents rank"]
 
 _ROUNDS = 5
-_RANK_PER_TOPIC, _MOST_RANK = 3, 100
+_RANK_PER_TOPIC, _MOST_RANK = 3, 96
 # Tags have far fewer dimensions than words, and at an equal variance would decide the clusters alone.
 _WEIGHT_OF_TAGS = 0.3
 # Keeps the Cholesky factor finite where the data has fewer dimensions than were asked for.
@@ -28,10 +28,11 @@ def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array) 
     """Of unit length, by subspace iteration from a random start. Cosines need an orthonormal basis, but no SVD."""
 
     def improved(_: int, old: Coordinates) -> Coordinates:
-        bases = [each.sums(batch.weight[:, None] * old, batch) for each in inputs]
-        gram = jnp.stack([weighted_sums(basis, basis) for basis in bases]).sum(0)
+        weighted = batch.weight[:, None] * old
+        new = jnp.stack([each.dot(each.sums(weighted, batch)) for each in inputs]).sum(0)
+        # This is the Gram matrix of the basis Xᵀ · weighted, which has far more rows than there are documents.
+        gram = batch.total(weighted_sums(weighted, new))
         gram += (_RIDGE * jnp.trace(gram) + 1e-30) * jnp.eye(rank)
-        new = jnp.stack([each.dot(basis) for each, basis in zip(inputs, bases, strict=True)]).sum(0)
         return new @ invert_lower(cholesky(gram[None]))[0].T
 
     start = (batch.uniform(key, (rank,)) - 0.5).astype(float)

@@ -15,6 +15,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._fitted import inferring, novelty
 from mmjax._fitted.fitted import Fitted, load
+from mmjax._fitted.titles import output_titles, topic_columns
 from mmjax._io.locating import locate
 from mmjax._io.read import encode
 from mmjax._io.readers.count_files import CountFiles
@@ -73,7 +74,7 @@ def with_kept(rows: Iterable[dict[str, Any]], corpus: Corpus, names: list[str] |
 
 
 def mix_rows(fitted: Fitted, corpus: Corpus) -> Iterator[dict[str, Any]]:
-    columns, mixes = ["input", *fitted._topic_columns()], np.asarray(fitted.transform(corpus)).tolist()
+    columns, mixes = ["input", *topic_columns(fitted)], np.asarray(fitted.transform(corpus)).tolist()
     return (dict(zip(columns, [name, *mix], strict=True)) for name, mix in zip(corpus.names, mixes, strict=True))
 
 
@@ -106,7 +107,7 @@ def prediction_rows(
     if "topic" in columns and fitted.topic_names:
         columns["topic_name"] = [fitted.topic_names[topic] for topic in columns["topic"]]
     if fitted.class_names:
-        titles = dict(zip(fitted.classes, fitted._shown("labels"), strict=True))
+        titles = dict(zip(fitted.classes, output_titles(fitted, "labels"), strict=True))
         columns["label_name"] = [titles[label] for label in columns["label"]]
     if abstain is not None:
         columns["novelty"] = (found := novelty.novelty(fitted._result, corpus, measured)).tolist()

@@ -10,6 +10,7 @@ from mmjax._data.texts import excerpt
 from mmjax._fitted.evidence import WordEvidence
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.titles import class_title, topic_title
 
 _CHARACTERS_OF_TEXT = 300
 
@@ -25,7 +26,7 @@ def _about_documents(fitted: Fitted, corpus: Corpus) -> Iterator[dict[str, Any]]
 
 
 def _listed(fitted: Fitted, words: list[WordEvidence]) -> str:
-    ways = ("" if word.topic is None else f", topic {fitted._topic_title(word.topic)}" for word in words)
+    ways = ("" if word.topic is None else f", topic {topic_title(fitted, word.topic)}" for word in words)
     return "; ".join(f"{word.word} ({word.margin:+.2f}{way})" for word, way in zip(words, ways, strict=True))
 
 
@@ -35,7 +36,7 @@ def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json:
     def row(name: str, document: dict[str, Any], why: Explanation) -> dict[str, Any]:
         about = {"input": name, "prediction": why.prediction, "rival": why.rival, "margin": why.margin}
         if fitted.class_names:
-            document = {"prediction_name": fitted._class_title(why.prediction)} | document
+            document = {"prediction_name": class_title(fitted, why.prediction)} | document
         sides = {"words_for": why.words_for(words), "words_against": why.words_against(words)}
         main = why.main_topics(top)
         if as_json:
@@ -60,7 +61,7 @@ def rows(fitted: Fitted, parts: Iterable[Corpus], top: int, words: int, as_json:
                 | {"blocks": why.blocks, "shares": why.shares, "topics": topics, **evidence, "remainder": remainder}
                 | document
             )
-        titles = [fitted._topic_title(k) + (f" ({', '.join(top_words[k])})" if fitted.vocabulary else "") for k in main]
+        titles = [topic_title(fitted, k) + (f" ({', '.join(top_words[k])})" if fitted.vocabulary else "") for k in main]
         titles = [
             title + (f", at the {why.where(k)}" if why.where(k) else "") for title, k in zip(titles, main, strict=True)
         ]

@@ -83,11 +83,12 @@ def shares(model: Path, by: str | None, training: Path | None, level: float, out
     """Estimate each class's share of DATA, corrected for the model's mistakes, as CSV."""
     start_jax()
     from mmjax._cli import applying
+    from mmjax._fitted.titles import class_title
 
     guard.claim(out)
     fitted = applying.load_model(model, given)
     known = training and applying.read_whole(fitted, {"data": (training,)}, "training")
     rows = fitted.shares(applying.read_whole(fitted, given), by=by, level=level, training=known).table
     if fitted.class_names:
-        rows = [row | {"class_name": fitted._class_title(row["class"])} for row in rows]
+        rows = [row | {"class_name": class_title(fitted, row["class"])} for row in rows]
     output.write_csv(rows, out)

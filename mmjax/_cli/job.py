@@ -19,6 +19,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.digests import first_equal, of_collection
 from mmjax._data.labels import SettledLabels, ordered
 from mmjax._data.recoding import with_truth
+from mmjax._data.splits import held_out
 from mmjax._data.summary import summary
 from mmjax._errors import InputError, refuse_options
 from mmjax._fitted.baseline import Baseline
@@ -30,8 +31,7 @@ from mmjax._io.seed_file import read_seed_words
 from mmjax._io.tables.worksheet import Worksheet, read_worksheet
 from mmjax._io.text import Encoding
 from mmjax._training.checks import check_classes
-from mmjax._training.splits import held_out
-from mmjax._training.stream import fit_spool, spooled
+from mmjax._training.stream_sources import fit_spool, spooled
 from mmjax._training.tuning import default_grid
 
 _DOCUMENTS_PER_READ = 16_384

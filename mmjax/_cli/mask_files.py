@@ -15,6 +15,7 @@ from mmjax._data.corpus import Corpus
 from mmjax._data.labels import BACKGROUND
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.painters import painted_maps
 from mmjax._io.vision.decode import load_upright, upright_size
 
 
@@ -71,7 +72,7 @@ def write(fitted: Fitted, corpus: Corpus, masks: Path | None, overlays: Path | N
     palette, is_thing = _pictures.colours(len(objects)), np.array(objects) != BACKGROUND
     values = np.append(is_thing.cumsum() * is_thing, 0).astype(np.uint8 if len(objects) < 256 else np.uint16)
     items, outlines = _pictures.photographs(fitted, corpus)[1], CocoFile(objects)
-    for name, item, at_size in zip(names, items, fitted._object_maps(corpus), strict=True):
+    for name, item, at_size in zip(names, items, painted_maps(fitted, corpus), strict=True):
         indices = at_size(upright_size(Path(item.content))[::-1])
         if coco is not None:
             outlines.add(Path(os.path.relpath(Path(item.content).resolve(), coco.resolve().parent)).as_posix(), indices)

@@ -53,6 +53,7 @@ def topics(
     start_jax()
     from mmjax._cli import applying
     from mmjax._data.texts import TYPICAL_LENGTH, excerpt
+    from mmjax._fitted.titles import spoken_for
     from mmjax._io.tables.columns import captions, kept_columns
 
     guard.claim(picture=plot)
@@ -70,7 +71,7 @@ def topics(
     if stability:
         columns["stability"] = fitted.stability(corpus).tolist()
     if fitted.classes or fitted.tag_names:
-        columns["speaks_for"] = fitted._speaks_for()
+        columns["speaks_for"] = spoken_for(fitted)
     if uncovered := fitted.uncovered_topics:
         columns["no_class"] = [topic in uncovered for topic in columns["topic"]]
     if has_words:

@@ -43,12 +43,13 @@ def predict(
     """Predict for DATA, as CSV with a row for each input."""
     start_jax()
     from mmjax._cli import applying, mask_files
+    from mmjax._fitted.painters import painter_for
 
     guard.claim(out)
     guard.claim(coco)
     fitted = applying.load_model(model, given)
     if masks or overlays or coco:
-        fitted._trained_annotator()
+        painter_for(fitted)
     parts = applying.read_parts(fitted, given, lambda source: mask_files.claim(fitted, source, masks, overlays))
     if masks or overlays or coco:
         parts = list(parts)

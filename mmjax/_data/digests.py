@@ -26,13 +26,13 @@ def _whole(digests: Digests) -> np.ndarray:
     return np.ascontiguousarray(digests, "<u4").view("<u8").ravel()
 
 
-def of_bytes(contents: Iterable[Any]) -> np.ndarray:
+def _of_bytes(contents: Iterable[Any]) -> np.ndarray:
     found = (hashlib.sha256(content).digest()[:8] if len(content) else bytes(8) for content in contents)
     return _halves(np.frombuffer(b"".join(found), "<u8"))
 
 
 def of_arrays(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    return of_bytes(array.tobytes() for array in arrays)
+    return _of_bytes(array.tobytes() for array in arrays)
 
 
 def of_collection(collection: Collection) -> np.ndarray:
@@ -43,7 +43,7 @@ def of_collection(collection: Collection) -> np.ndarray:
             return value.read_bytes()
         return " ".join(unicodedata.normalize("NFKC", value).lower().split()).encode(errors="surrogatepass")
 
-    return of_bytes(content(item.content) for item in collection.items)
+    return _of_bytes(content(item.content) for item in collection.items)
 
 
 def of_counts(counts: sp.csr_array) -> np.ndarray:

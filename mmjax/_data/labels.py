@@ -14,7 +14,7 @@ from mmjax._data.columns import as_array, as_frame, column_names, is_missing
 from mmjax._errors import MAX_CLASSES, MAX_SCORES, MAX_TAGS, InputError, check_limit, warn
 
 Label = int | float | str | bool
-UNLABELLED = -1
+_UNLABELLED = -1
 # In a matrix of tags: this one is neither present nor absent.
 UNSURE = -2
 # The object of all that is none of the others. Unlike void, it is learned, predicted and scored.
@@ -146,7 +146,7 @@ def encode_labels(labels: Any, num_documents: int) -> tuple[np.ndarray, tuple[La
     classes = ordered(values)
     check_limit("The number of classes", len(classes), MAX_CLASSES, "For numeric responses, use targets.")
     code: dict[Label | None, int] = {label: index for index, label in enumerate(classes)}
-    return np.array([code.get(label, UNLABELLED) for label in values], np.int32), classes
+    return np.array([code.get(label, _UNLABELLED) for label in values], np.int32), classes
 
 
 def _check_tag_limits(num_documents: int, num_tags: int) -> None:
@@ -179,7 +179,7 @@ def encode_tags(tags: Any, num_documents: int) -> tuple[np.ndarray, tuple[Label,
     matrix = np.zeros((num_documents, len(names)), np.int8)
     for index, row in enumerate(rows):
         if row is None:
-            matrix[index] = UNLABELLED
+            matrix[index] = _UNLABELLED
         else:
             matrix[index, [column[tag] for tag in row if tag is not None]] = 1
     for index, row in enumerate(tags):

@@ -41,10 +41,10 @@ def _row_pieces(blocks: RowBlocks, shapes: Sequence[tuple[int, int, int]] = _ROW
     needed = -(-sizes // _WIDTH)
     rows, first_token = np.append(0, needed.cumsum()), np.append(0, sizes.cumsum())
     arrays = {name: (array, fill) for name, array, fill in blocks._arrays() if array.ndim > 2}
-    start = 0
+    # The last piece takes the shape of the others, since a smaller one would be one more program to compile.
+    start, usual = 0, next((each for each in shapes if _filled(rows, 0, each)[-1] == len(sizes)), shapes[-1])
     while start < len(sizes):
-        shape = next((each for each in shapes if _filled(rows, start, each)[-1] == len(sizes)), shapes[-1])
-        shape = shape if needed[start] <= shape[1] else (1, power_of_two(needed[start]), _ROW_SHAPES[0][2])
+        shape = usual if needed[start] <= usual[1] else (1, power_of_two(needed[start]), _ROW_SHAPES[0][2])
         ends = np.array(_filled(rows, start, shape))
         own, block = slice(start, ends[-1]), np.repeat(np.arange(shape[0]), np.diff(ends))
         first_row, slots = block * shape[1] + rows[own] - rows[ends[block]], ranks(np.diff(ends))

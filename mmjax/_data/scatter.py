@@ -12,7 +12,15 @@ from jaxtyping import Array, Float, Int
 
 Table = Float[Array, "targets columns"]
 
-_MOST_COLUMNS_AT_ONCE, _COLUMNS_OF_A_PIECE = 64, 32
+_MOST_COLUMNS_AT_ONCE = 64
+# Wider rows go in pieces. A turn then has the code of one piece and of the remainder, which must stay small together.
+_PIECES, _MOST_WITH_REMAINDER = (48, 40, 32, 24), 60
+
+
+def _piece_size(columns: int) -> int:
+    if columns <= _MOST_COLUMNS_AT_ONCE:
+        return columns
+    return next(size for size in _PIECES if size + columns % size <= _MOST_WITH_REMAINDER)
 
 
 def _by_scatter(table: Table, targets: Array, factors: Array, rows: Array) -> Table:
@@ -22,7 +30,7 @@ def _by_scatter(table: Table, targets: Array, factors: Array, rows: Array) -> Ta
 @jax.custom_jvp
 def _by_loop(table: Table, targets: Array, factors: Array, rows: Array) -> Table:
     width, columns = targets.shape[1], table.shape[1]
-    piece = columns if columns <= _MOST_COLUMNS_AT_ONCE else _COLUMNS_OF_A_PIECE
+    piece = _piece_size(columns)
     targets, factors = targets.reshape(-1, 1), factors.reshape(-1, 1)
 
     def part(array: Array, row: Any, column: Any, size: int) -> Array:
@@ -36,10 +44,12 @@ def _by_loop(table: Table, targets: Array, factors: Array, rows: Array) -> Table
             added = part(table, target, first, size) + factor * part(rows, jax.lax.div(entry, width), first, size)
             return jax.lax.dynamic_update_slice(table, added, (target, first), allow_negative_indices=False)
 
-        whole = (columns - 1) // piece
-        if whole:
+        whole, remainder = divmod(columns, piece)
+        if whole == 1:
+            table = add_piece(table, zero, piece)
+        else:
             table = jax.lax.fori_loop(0, whole, lambda index, table: add_piece(table, index * piece, piece), table)
-        return add_piece(table, zero + whole * piece, columns - whole * piece)
+        return add_piece(table, zero + whole * piece, remainder) if remainder else table
 
     return jax.lax.fori_loop(0, targets.size, add_entry, table)
 

@@ -1,6 +1,5 @@
 """Raw text as counts."""
 
-import array
 import collections
 import dataclasses
 import functools
@@ -83,11 +82,11 @@ def _number_of_texts(name: str, value: Any, size: int) -> float:
 
 def _counted(texts: Iterable[str], analyse: Any, column: Any) -> tuple[np.ndarray, np.ndarray]:
     """The `column` of each token of all texts, and each text's number of tokens."""
-    columns, sizes = array.array("i"), []
+    columns, sizes = list[int](), []
     for tokens in map(analyse, texts):
-        columns.extend(map(column, tokens))
+        columns += map(column, tokens)
         sizes.append(len(tokens))
-    return np.frombuffer(columns, np.int32), np.array(sizes)
+    return np.array(columns, np.int32), np.array(sizes)
 
 
 def _as_counts(columns: np.ndarray, sizes: np.ndarray, width: int) -> sp.csr_array:

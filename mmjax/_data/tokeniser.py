@@ -4,6 +4,8 @@ import collections
 import dataclasses
 import functools
 import itertools
+import operator
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -22,6 +24,8 @@ _PIECE = rf"{_LETTER}[{_LETTER}\p{{M}}_\u200c\u200d]*"
 _RUN = rf"(?:{_UNSPACED}\p{{M}}*\p{{Terminal_Punctuation}}?)+"
 # A run; or a word, as "don't" and "c++" are too, an emoji, or a mark of mood.
 _TOKEN = rf"({_RUN})|({_PIECE}(?:'{_PIECE})*(?:(?:\+\+|#)(?!\w))?|\p{{Emoji_Presentation}}|\p{{So}}|[!?])"
+# The same for ASCII in lower case, which has no runs. Python's own engine finds these several times as fast.
+_ASCII_TOKEN = re.compile(r"[a-z0-9]\w*(?:'[a-z0-9]\w*)*(?:(?:\+\+|#)(?!\w))?|[!?]", re.ASCII)
 _CHARACTER = r"\P{M}\p{M}*"
 
 # The articles, pronouns and prepositions that French, Italian and Catalan join to a word that starts with a vowel.
@@ -30,7 +34,7 @@ _ELISION = rf"(?i)(?<![\w'])({_ELIDED})'(?=[aeiouyhàáâèéêìíîòóôùú�
 # What English joins to the end of a word.
 _CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "n't", "'t")
 # Stems are cached by so many code points of their word, so that a huge word does not stay in memory.
-_LONGEST_STEM = 80
+_start_of_word = operator.itemgetter(slice(80))
 Span = tuple[int, int]
 
 
@@ -46,10 +50,19 @@ def normalised(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower().replace("i\u0307", "i").replace("’", "'").replace("\xad", "")
 
 
-def _ngrams(items: Sequence[str], longest: int, joint: str) -> Iterator[str]:
-    yield from items
+def _words_and_runs(text: str) -> tuple[list[str], list[str]]:
+    """Of a normalised text."""
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text), []
+    found = _compiled(_TOKEN).findall(text)
+    return [word for _, word in found if word], [run for run, _ in found if run]
+
+
+def _ngrams(items: Sequence[str], longest: int, joint: str) -> list[str]:
+    grams = list(items)
     for size in range(2, min(longest, len(items)) + 1):
-        yield from map(joint.join, zip(*(items[start:] for start in range(size)), strict=False))
+        grams += map(joint.join, zip(*[items[start:] for start in range(size)], strict=False))
+    return grams
 
 
 def _edges(characters: list[Any], ngrams: int) -> Iterator[tuple[str, list[Any], str]]:
@@ -61,7 +74,7 @@ def _edges(characters: list[Any], ngrams: int) -> Iterator[tuple[str, list[Any],
 
 def stem(word: str, length: int) -> str | None:
     """The word's first characters, each with its marks; None if it has fewer."""
-    return _stem(word[:_LONGEST_STEM], length)
+    return _stem(_start_of_word(word), length)
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -112,11 +125,10 @@ class Tokeniser:
         return kept
 
     def __call__(self, text: str) -> list[str]:
-        found = _compiled(_TOKEN).findall(self._without_elisions(normalised(text)))
-        words = [word for _, word in found if word]
+        words, runs = _words_and_runs(self._without_elisions(normalised(text)))
         words = list(itertools.compress(words, self._are_kept(words))) if self.stop_words else words
-        tokens = list(_ngrams(words, self.ngrams, " "))
-        for run in (run for run, _ in found if run):
+        tokens = _ngrams(words, self.ngrams, " ")
+        for run in runs:
             characters = _compiled(_CHARACTER).findall(run)
             tokens += [gram for gram in _ngrams(characters, self.ngrams + 1, "") if gram not in self.stop_words]
             tokens += [
@@ -125,7 +137,7 @@ class Tokeniser:
                 if (gram := "".join(part)) not in self.stop_words
             ]
         if self.stem_length:
-            tokens += filter(None, (stem(word, self.stem_length) for word in words))
+            tokens += filter(None, map(_stem, map(_start_of_word, words), itertools.repeat(self.stem_length)))
         return tokens
 
     def with_spans(self, text: str) -> Iterator[tuple[str, Sequence[Span]]]:

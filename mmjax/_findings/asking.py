@@ -1,4 +1,4 @@
-"""What `Fitted.effects` and `Fitted.shares` do with a model and its data."""
+"""`Fitted.effects`: the mixes of a model's documents, and the columns to regress them on."""
 
 import numbers
 from typing import Any
@@ -9,35 +9,27 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 
 import mmjax
-from mmjax._arguments import key_data
 from mmjax._data.corpus import Corpus
-from mmjax._data.digests import first_equal
 from mmjax._data.views import main_view
-from mmjax._errors import InputError, silenced, warn
+from mmjax._errors import InputError, warn
 from mmjax._findings.circularity import refuse_circular
 from mmjax._findings.effects import Effects, regressed
-from mmjax._findings.shares import Shares, shares_of
-from mmjax._io.tables.columns import groups_in, one_column, table_of
-from mmjax._io.tables.table import Column, Table, as_cell
+from mmjax._io.tables.columns import table_of
 from mmjax.inference._batch import Batch
-from mmjax.inference._finish import MOST_CLASSES_TO_CONFUSE
 from mmjax.inference._predict import Inferred, Result
 from mmjax.models._tokens import Tokens
 
 _DRAWS = 16
 _FEW_CLUSTERS = 5
-_FOLDS = 4
-
-Confusion = Float[np.ndarray, "true predicted"]
 
 
-def _checked_level(level: Any) -> float:
+def checked_level(level: Any) -> float:
     if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
         raise InputError(f"level is {level!r}. Give a probability, such as 0.95.")
     return float(level)
 
 
-def _weights(corpus: Corpus) -> Float[np.ndarray, "documents"]:
+def document_weights(corpus: Corpus) -> Float[np.ndarray, "documents"]:
     return np.ones(len(corpus)) if corpus.weights is None else np.array(corpus.weights, float)
 
 
@@ -82,7 +74,7 @@ def effects(
 
     if not isinstance(formula, str):
         raise InputError(f"The formula is {formula!r:.80}. Give a text, such as 'party + bs(year, df=5)'.")
-    level, corpus = _checked_level(level), fitted._data_set(data)
+    level, corpus = checked_level(level), fitted._data_set(data)
     table = table_of(
         corpus, data if columns is None and hasattr(data, "columns") and not corpus._origin.table_rows() else columns
     )
@@ -93,7 +85,7 @@ def effects(
     frame, dates = frame_of(
         table, dict.fromkeys(named + further), corpus._columns, data if columns is None else columns
     )
-    own = _weights(corpus)
+    own = document_weights(corpus)
     if weights is not None:
         own *= np.asarray(
             corpus.with_weights(frame[weights].to_numpy() if isinstance(weights, str) else weights).weights
@@ -115,50 +107,3 @@ def effects(
     return Effects(
         tuple(design.matrix.columns), _titles(fitted), estimate, covariance, level, len(mixes), freedom, design
     )
-
-
-def groups_of(corpus: Corpus, by: Any, columns: Any) -> list[str] | None:
-    if by is None:
-        if columns is not None:
-            raise InputError("Nothing would read the columns. Name one with `by`, or leave them out.")
-        return None
-    if isinstance(by, str):
-        table = table_of(corpus, columns)
-        return groups_in(table, one_column(table, by))
-    if len(by) != len(corpus):
-        raise InputError(
-            f"by has {len(by):,} values for {len(corpus):,} documents. Give one for each, or a column's name."
-        )
-    return groups_in(Table("by", [Column("by", list(map(as_cell, by)))], range(1, len(by) + 1), "value"), 0)
-
-
-def _cross_validated(fitted: "mmjax.Fitted", corpus: Corpus, generator: np.random.Generator) -> Confusion:
-    """From fits that each lack a fold of the labelled documents altogether. Duplicates share a fold."""
-    size, weights, digests = len(fitted.classes), _weights(corpus), corpus._data.digests
-    if corpus.classes != fitted.classes:
-        raise InputError("The training data has other classes than the model. Give the data that it was fitted on.")
-    truth, confusion = np.asarray(corpus._data.responses["labels"]), np.zeros((size, size))
-    folds = np.lexsort((generator.random(len(corpus)), truth)).argsort() % _FOLDS
-    folds = np.where(truth < 0, -1, folds if digests is None else folds[first_equal(digests)])
-    for is_held in folds == np.arange(_FOLDS)[:, None]:
-        with silenced():
-            rest = corpus.with_weights(weights * ~is_held)
-            other = mmjax.fit(fitted.model.replace(calibrate=False), rest, int(generator.integers(2**31)))
-            predicted = np.asarray(other.decision_function(corpus, "labels")).argmax(1)
-        np.add.at(confusion, (truth[is_held], predicted[is_held]), weights[is_held])
-    return confusion * (confusion.sum(1) / (np.bincount(truth + 1, weights**2, size + 1)[1:] + 1e-300))[:, None]
-
-
-def shares(fitted: "mmjax.Fitted", data: Any, by: Any, columns: Any, level: float, training: Any, key: Any) -> Shares:
-    level, generator, confusion = _checked_level(level), np.random.default_rng(key_data(key)), fitted._result.confusion
-    fitted._response("labels")
-    if confusion is None and training is None:
-        raise InputError(
-            "This model has no held-out confusion to correct by: it was fitted with calibrate=False, without labels, "
-            f"on over {MOST_CLASSES_TO_CONFUSE} classes, or by an earlier release. Give its labelled data as "
-            "--training (training=)."
-        )
-    corpus = fitted._data_set(data)
-    groups, predicted = groups_of(corpus, by, columns), np.asarray(fitted.decision_function(corpus, "labels")).argmax(1)
-    own = confusion if training is None else _cross_validated(fitted, fitted._data_set(training, "training"), generator)
-    return shares_of(fitted.classes, np.asarray(own), predicted, _weights(corpus), groups, level, generator)

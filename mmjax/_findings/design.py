@@ -12,8 +12,8 @@ from mmjax._data.columns import Columns
 from mmjax._data.covariates import years
 from mmjax._errors import InputError, missing_extra
 from mmjax._io.tables.columns import one_column
+from mmjax._io.tables.covariates import categories_in
 from mmjax._io.tables.dates import dates_in
-from mmjax._io.tables.responses import categories_in
 from mmjax._io.tables.table import Table
 
 try:

@@ -18,7 +18,7 @@ from mmjax._data.labels import Label, positions
 from mmjax._errors import InputError
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import inputs_for
-from mmjax._fitted.scoring import object_scores
+from mmjax._fitted.score_tables import object_scores
 from mmjax._io.vision.decode import in_parallel
 from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.region_features import resample

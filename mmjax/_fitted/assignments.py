@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import Array, Float
-from scipy import special
 
 from mmjax._data.arrays import pad_axis, standard_size
 from mmjax._data.blocks import Blocks, RegionBlocks
@@ -60,7 +60,11 @@ def of_vectors(
     blocks: Any = corpus._data.blocks
     for row, bag in zip(rows, blocks.bags(rows), strict=True):
         logs = token_likelihoods(plain, bag)
-        yield bag, special.softmax(logs + inferred["log_mix"][row], 1) if len(logs) else logs, inferred["topics"][row]
+        yield (
+            bag,
+            scipy.special.softmax(logs + inferred["log_mix"][row], 1) if len(logs) else logs,
+            inferred["topics"][row],
+        )
 
 
 @functools.singledispatch
@@ -72,7 +76,7 @@ def _by_token(blocks: Blocks, result: Result, corpus: Corpus) -> list[Phi]:
     table = pad_axis(topics.T, max(counts.shape[1], topics.shape[1]))
     counts.sort_indices()
     joint = (
-        table[words] * special.softmax(np.float64(own))
+        table[words] * scipy.special.softmax(np.float64(own))
         for words, own in zip(np.split(counts.indices, counts.indptr[1:-1]), log_mix, strict=True)
     )
     return [(each / (each.sum(1, keepdims=True) + 1e-300)).astype(np.float32) for each in joint]

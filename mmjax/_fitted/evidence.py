@@ -4,8 +4,8 @@ import collections
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import special
 
 from mmjax._data.vectors import Bag
 from mmjax.inference._compiling import Stage
@@ -96,7 +96,7 @@ class VectorShares:
 
     def __call__(self, bag: Bag, vocabulary: Any, log_mix: Any, terms: Any) -> list[WordEvidence]:
         centred: Any = np.float64(bag.vectors) - self.centre
-        phi = special.softmax(
+        phi = scipy.special.softmax(
             centred @ self.table / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-15) + log_mix, 1
         )
         through = terms * phi / (phi.sum(0) + 1e-300)

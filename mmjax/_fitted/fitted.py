@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,55 +12,53 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-import mmjax
-from mmjax._arguments import as_key, key_data, positive_integer
+from mmjax._arguments import positive_integer
 from mmjax._data.arrays import is_traced
-from mmjax._data.collection import Collection
-from mmjax._data.columns import Columns, as_array, as_frame, column_names, is_missing, other_than_numbers
+from mmjax._data.columns import Columns, as_array, column_names
 from mmjax._data.corpus import Corpus
 from mmjax._data.covariates import coded, in_order_of
 from mmjax._data.digests import Digests, distinct
 from mmjax._data.encoder import Encoder
-from mmjax._data.labels import Label, positions
+from mmjax._data.labels import Label
 from mmjax._data.module import Module
 from mmjax._data.origin import Coding
 from mmjax._data.pieces import every_shape
-from mmjax._data.recoding import with_truth
 from mmjax._data.responses import RESPONSES
-from mmjax._data.texts import as_texts
 from mmjax._data.views import ONLY, main_view, site_name
-from mmjax._errors import InputError, silenced
-from mmjax._findings import asking
+from mmjax._errors import InputError
+from mmjax._findings import asking, correcting
 from mmjax._findings.effects import Effects
 from mmjax._findings.shares import Shares
 from mmjax._fitted import inferring, merging, scoring, stability, word_lists
 from mmjax._fitted import novelty as _novelty
 from mmjax._fitted import topics as _topics
-from mmjax._fitted.alignment import in_terms_of, warn_of_unknown
+from mmjax._fitted.alignment import warn_of_unknown
 from mmjax._fitted.annotation import Annotator
 from mmjax._fitted.assignments import assignments
 from mmjax._fitted.baseline import Baseline
 from mmjax._fitted.coherence import npmi, shown_counts
+from mmjax._fitted.evaluation import all_scores, headline_scores, with_given_truth
 from mmjax._fitted.explain import Explanation, explain
-from mmjax._fitted.inputs import count_trained_on, inputs_for, warn_of_empty, warn_of_scale
+from mmjax._fitted.inputs import inputs_for, warn_of_empty, warn_of_scale
 from mmjax._fitted.ldavis import ldavis
 from mmjax._fitted.names import Names, renamed
-from mmjax._fitted.painting import NamedTopics, Painter
-from mmjax._fitted.perplexity import completion_perplexity, has_perplexity
+from mmjax._fitted.new_data import corpus_for
+from mmjax._fitted.painters import painter_for, painter_of
+from mmjax._fitted.perplexity import completion_perplexity
 from mmjax._fitted.sampling import sample_corpus
 from mmjax._fitted.segmentation import Segmenter
+from mmjax._fitted.stored import described, restored
 from mmjax._io.language.encoder import VectorEncoder
-from mmjax._io.locating import is_path, is_texts, locate, looks_like_path, one_text
-from mmjax._io.read import encode, with_weights
+from mmjax._io.locating import looks_like_path
+from mmjax._io.read import with_weights
 from mmjax._io.request import Purpose
-from mmjax._storage import migrations, model_file, schema
+from mmjax._keys import as_key
+from mmjax._storage import migrations, model_file
 from mmjax._storage.atomic import replacing
 from mmjax._storage.container import Opener
 from mmjax.inference import History, Status
 from mmjax.inference._predict import Result
 from mmjax.models import TopicModel
-
-_ANNOTATORS: dict[str, Any] = {"regions": Annotator.restore, "patches": Segmenter}
 
 
 class Fitted(Module):
@@ -101,9 +99,9 @@ class Fitted(Module):
         vars(self).update(state)
         if "recipe" not in vars(self._result):
             stored = migrations.migrated(migrations.as_records(self), 1)
-            restored = self._restored(stored, self._result.model)
+            present = restored(stored, self._result.model)
             vars(self).clear()
-            vars(self).update(vars(restored))
+            vars(self).update(vars(present))
 
     def __repr__(self) -> str:
         model = self.model
@@ -215,23 +213,13 @@ class Fitted(Module):
     @property
     def object_names(self) -> tuple[Label, ...]:
         """The objects that `annotate` can give."""
-        return () if self._painter is None else self._painter.names
+        return () if (painter := painter_of(self)) is None else painter.names
 
     @property
     def unlocated_tags(self) -> tuple[Label, ...]:
         """The tags that are predicted but never painted: nearly every training photograph had them, and no mask did."""
         tags = self.tag_names if isinstance(self._annotator, Segmenter) else ()
         return tuple(tag for tag in tags if tag not in self.object_names)
-
-    @property
-    def _painter(self) -> Annotator | Painter | None:
-        """Without an annotator of its own, a model of patches paints the topics that the user has named."""
-        if self._annotator is not None or not any(self.topic_names) or self.model._tied_views():
-            return self._annotator
-        lead = self._result.program.leading_view
-        encoder = dict(self._codings)[lead.recipe.name].encoder
-        is_of_patches = lead.emission._kind == "vectors" and getattr(encoder, "kind", None) != "texts"
-        return NamedTopics.of(self.topic_names, getattr(encoder, "side", None)) if is_of_patches else None
 
     def assignments(self, data: Any, *, view: str | None = None) -> list[Float[np.ndarray, "tokens topics"]]:
         """For each document, each token's probability of each topic.
@@ -319,7 +307,7 @@ class Fitted(Module):
         """
         needs_labelled_data = truth is None and self.model._responses()
         corpus = self._data_set(data, "scoring") if needs_labelled_data else self._corpus(data, "scoring")
-        return self._scores(self._with_truth(corpus, truth), 1)[0]
+        return headline_scores(self, with_given_truth(self, corpus, truth), 1)[0]
 
     def evaluate(self, data: Any, truth: Any = None) -> dict[str, Any]:
         """Every score that the model and the data allow, as plain numbers.
@@ -327,27 +315,8 @@ class Fitted(Module):
         "documents" counts those that were scored. "trained_on" counts those of them that training had too, which
         only the process or the account that trained the model knows.
         """
-        corpus = self._with_truth((self._data_set if truth is None else self._corpus)(data, "scoring"), truth)
-        return self._evaluated(corpus, self._measure(corpus, inferring.with_bounds))
-
-    def _evaluated(self, corpus: Corpus, measured: dict[str, Any]) -> dict[str, Any]:
-        responses = self.model._responses()
-        given = [response for response in responses if response in corpus._data.responses]
-        has_masks = self._painter is not None and bool(corpus.object_names)
-        is_scored = scoring.are_scored(corpus, given, has_masks)
-        scores: dict[str, Any] = {"documents": int(is_scored.sum())}
-        for response in given or ([] if has_masks else responses[:1]):
-            scores |= self._scoring(response).summarise(measured[response], corpus)
-        if "labels" in given and _novelty.can_judge(self._result, corpus):
-            compared = self._scoring("labels").compare(measured["labels"], corpus)
-            scores["abstention"] = _novelty.abstention(_novelty.novelty(self._result, corpus, measured), compared)
-        if has_masks:
-            scores |= self._trained_annotator(corpus, measured).evaluate(*self._to_annotate(corpus))
-        main = self._result.program.view()
-        if not responses and has_perplexity(main) and main.recipe.name in corpus._data.views.blocks:
-            scores["perplexity"] = self.perplexity(corpus)
-        trained_on = count_trained_on(corpus, self._trained_on, is_scored)
-        return scores if trained_on is None else scores | {"trained_on": trained_on}
+        corpus = with_given_truth(self, (self._data_set if truth is None else self._corpus)(data, "scoring"), truth)
+        return all_scores(self, corpus, self._measure(corpus, inferring.with_bounds))
 
     def _also_trained_on(self, digests: Digests | None) -> "Fitted":
         known = [each for each in (self._trained_on, digests) if each is not None]
@@ -356,11 +325,7 @@ class Fitted(Module):
     def annotate(self, data: Any) -> list[list[Label | None]]:
         """The object of each image's regions, or of its patches row by row, with None for what no tag names."""
         corpus = self._corpus(data)
-        return self._trained_annotator(corpus).named(*self._to_annotate(corpus))
-
-    def _object_maps(self, corpus: Corpus) -> Iterator[Callable[[tuple[int, ...]], np.ndarray]]:
-        """For each photograph, a function from a size to its map of indices into `object_names`, or -1."""
-        return self._trained_annotator(corpus).maps(*self._to_annotate(corpus))
+        return painter_for(self, corpus).named(*self._to_annotate(corpus))
 
     def top_words(self, count: int = 10, ranking: str = "plain", *, view: str | None = None) -> list[list[Any]]:
         """Each topic's top words, or their ids where there is no vocabulary.
@@ -431,23 +396,7 @@ class Fitted(Module):
         Each of the `runs` fits this model to a random four fifths of `data`, with a key of its own. For topics without
         words, the correlation of their shares of the documents stands in.
         """
-        corpus, own, found = self._data_set(data, "training"), self._unmerged(), []
-        generator, weights = np.random.default_rng(key_data(key)), 1 if corpus.weights is None else corpus.weights
-        for _ in range(positive_integer("runs", runs)):
-            part = corpus.with_weights(weights * (generator.permutation(len(corpus)) % 5 < 4).astype(np.float32))
-            with silenced():
-                other = mmjax.fit(self.model.replace(calibrate=False), part, int(generator.integers(2**31)))
-                found.append(own._likeness(other, corpus))
-        return self._result.averaged(np.mean(found, 0))
-
-    def _likeness(self, other: "Fitted", corpus: Corpus) -> Float[np.ndarray, "topics"]:
-        if self._has_words:
-            return stability.matched(
-                stability.shared_words(*(each._words_shown(stability.WORDS) for each in (self, other)))
-            )
-        return stability.matched(
-            stability.correlated_mixes(*(np.asarray(each.transform(corpus)) for each in (self, other)))
-        )
+        return stability.in_other_fits(self, self._data_set(data, "training"), positive_integer("runs", runs), key)
 
     def topic_weights(self, response: str | None = None) -> Float[np.ndarray, "outputs topics"]:
         """How strongly each topic speaks for each class, each tag or the target."""
@@ -516,7 +465,7 @@ class Fitted(Module):
             training: The data that the model was fitted on. Four more fits then measure its mistakes afresh, which
                 is more exact for a weak model.
         """
-        return asking.shares(self, data, by, columns, level, training, key)
+        return correcting.shares(self, data, by, columns, level, training, key)
 
     def sample(
         self, num_documents: int, length: int = 100, key: Array | int | None = None, *, covariates: Any = None
@@ -552,45 +501,7 @@ class Fitted(Module):
         self._save(path, replacing)
 
     def _save(self, path: str | os.PathLike[str], opener: Opener) -> None:
-        model_file.write(path, self._described(), self._trained_on, opener)
-
-    def _described(self) -> schema.Description:
-        if np.ndim(self._result.status):
-            raise InputError("This holds a batch of models. Pick one with jax.tree.map(lambda x: x[i], fitted).")
-        return schema.describe(self._result) | {
-            "classes": self.classes,
-            "tag_names": self.tag_names,
-            "codings": {
-                name: {"vocabulary": words, "encoder": encoder and encoder.described()}
-                for name, (words, encoder) in self._codings
-            },
-            "topic_names": self.topic_names,
-            "class_names": self.class_names,
-            "columns": self._columns.arguments(),
-            "annotator": self._annotator
-            and {"kind": self._annotator.stored_as, "arguments": self._annotator.arguments()},
-            "baseline": self._baseline and self._baseline.arguments(),
-        }
-
-    @classmethod
-    def _restored(cls, stored: schema.Description, model: TopicModel | None = None) -> "Fitted":
-        codings = tuple(
-            (name, Coding(own["vocabulary"], own["encoder"] and Encoder.restored(**own["encoder"])))
-            for name, own in stored["codings"].items()
-        )
-        annotator = stored["annotator"] and _ANNOTATORS[stored["annotator"]["kind"]](**stored["annotator"]["arguments"])
-        return cls(
-            schema.restore(stored, model),
-            stored["classes"],
-            stored["tag_names"],
-            codings,
-            annotator,
-            stored["topic_names"],
-            stored["class_names"],
-            Columns(**stored["columns"]),
-            Baseline(**stored["baseline"]) if stored["baseline"] else None,
-            stored.get("trained_on"),
-        )
+        model_file.write(path, described(self), self._trained_on, opener)
 
     def _response(self, response: str | None) -> str:
         available = self.model._responses()
@@ -606,17 +517,6 @@ class Fitted(Module):
     def _names(self, response: str) -> tuple[Label, ...]:
         return self._scoring(response).names
 
-    def _shown(self, response: str) -> tuple[Label, ...]:
-        """The same, as the user has named them."""
-        return self._titles(response, self._names(response))
-
-    def _titles(self, response: str, names: tuple[Label, ...]) -> tuple[Label, ...]:
-        return tuple(map(self._class_title, names)) if response == "labels" else names
-
-    def _class_title(self, label: Any) -> Any:
-        (place,) = positions([label], self.classes) if self.class_names else (len(self.classes),)
-        return (*self.class_names, None)[min(place, len(self.class_names))] or label
-
     def _words_shown(self, count: int) -> list[list[Any]]:
         """What the commands and the report show of each topic. Vectors have no words."""
         return self.top_words(count, "distinctive") if self._has_words else [[]] * self.num_topics
@@ -625,100 +525,12 @@ class Fitted(Module):
     def _has_words(self) -> bool:
         return _topics.shows_words(self.view()._result)
 
-    def _topic_title(self, topic: int) -> str:
-        name = self.topic_names[topic] if self.topic_names else None
-        return f"{topic} {name}" if name else str(topic)
-
-    def _topic_columns(self) -> list[str]:
-        return [f"topic_{self._topic_title(topic).replace(' ', '_', 1)}" for topic in range(self.num_topics)]
-
-    def _with_truth(self, corpus: Corpus, truth: Any) -> Corpus:
-        return corpus if truth is None else with_truth(corpus, self._response(None), truth, self.classes)
-
-    def _scores(self, corpus: Corpus, most: int | None = None) -> list[Any]:
-        """Each head's score, the main one first; without heads, the bound per token."""
-        measured, kinds = self._measure(corpus), map(self._scoring, self.model._responses()[:most])
-        if scores := [kind.headline(kind.compare(measured[kind.response], corpus)) for kind in kinds]:
-            return scores
-        weights = 1 if corpus.weights is None else corpus.weights
-        return [(weights * measured["bounds"][:, 0]).sum() / (weights * measured["lengths"]).sum()]
-
-    def _speaks_for(self) -> list[list[Label]]:
-        """For each topic, the few classes and tags with the largest weights on it."""
-        names: list[list[Label]] = [[] for _ in range(self.num_topics)]
-        for response in self.model._responses():
-            weights = _topics.topic_weights(self._result, response) if self._scoring(response).noun else None
-            if weights is None:
-                continue
-            # A weight counts if it is large both for its topic and for its class or tag.
-            is_strong = weights > np.maximum(weights.max(0) / 2, weights.max(1, keepdims=True).clip(0) / 8)
-            shown = self._shown(response)
-            for found, column, strong in zip(names, weights.T, is_strong.T, strict=True):
-                best = [shown[index] for index in np.argsort(-column)[:3] if strong[index]]
-                found += [name for name in best if name not in found]
-        return [[] if topic in self.uncovered_topics else found for topic, found in enumerate(names)]
-
-    def _trained_annotator(
-        self, corpus: Corpus | None = None, measured: dict[str, Any] | None = None
-    ) -> Annotator | Painter:
-        """For these documents, whose predicted tags are all that may be painted."""
-        if (painter := self._painter) is None:
-            raise InputError(
-                "This model cannot label regions. Fit a model of tags on patches (--model mmlda-tags --patches dino), "
-                "name the topics of another model of patches, or fit a scene model on data with masks. After a fit "
-                "under jit or vmap, call mmjax.learn_objects(fitted, corpus)."
-            )
-        if corpus is None or not isinstance(painter, Segmenter) or self._result.painting is None:
-            return painter
-        return painter.given_tags(self.tag_names, (measured or self._measure(corpus))["tags"])
-
     def _data_set(self, data: Any, purpose: Purpose = "applying") -> Corpus:
         """For what needs many documents or their truth, so that a bare string may name a file."""
         return self._corpus(Path(data) if isinstance(data, str) and looks_like_path(data) else data, purpose)
 
     def _corpus(self, data: Any, purpose: Purpose = "applying") -> Corpus:
-        """`data` in the model's own codewords or words."""
-        codings = dict(self._codings)
-        if isinstance(data, str) and any(getattr(own.encoder, "kind", None) == "texts" for own in codings.values()):
-            data = one_text(data)
-        if ONLY not in codings and not getattr(data, "views", ()):
-            name = self._view_of(data)
-            data = Corpus.join(**{name: self.view(name)._corpus(data, purpose)})
-        reads_texts = self._encoder is not None and self._encoder.kind == "texts"
-        if reads_texts and (is_texts(data) or (isinstance(data, list | tuple) and all(map(is_missing, data)))):
-            return encode(Collection.of_texts(as_texts(data)), self._encoder)
-        if is_texts(data) and not is_path(data) and self._encoder is None:
-            raise InputError(
-                "These are texts, but the model was trained on counts. Give counts, or fit it on Corpus.from_texts."
-            )
-        frame = as_frame(data)
-        if is_path(data) or (
-            frame is not None and (self._encoder or self._columns.for_tables() or other_than_numbers(frame))
-        ):
-            response = next(iter(self.model._responses()), None)
-            data = encode(locate(data, like=self, purpose=purpose, response=response), self._encoder)
-        corpus = data if isinstance(data, Corpus) else Corpus.from_counts(data)
-        return in_terms_of(corpus, codings, self._columns)
-
-    def _view_of(self, data: Any) -> str:
-        """The only one that such data could be."""
-        reads = {name: getattr(coding.encoder, "kind", None) for name, coding in self._codings}
-        if isinstance(data, Corpus):
-            given = getattr(data._origin.encoder, "kind", None), data._data.blocks.kind
-            fitting = [
-                name for name, emission in self.model._emissions.items() if (reads[name], emission._kind) == given
-            ]
-        else:
-            # Strings that happen to name files must not make a model of texts open them.
-            kinds = {"images"} if is_path(data) else set()
-            kinds |= {"texts"} if is_texts(data) else set()
-            fitting = [name for name in reads if reads[name] in kinds]
-        if len(fitting) != 1:
-            raise InputError(
-                f"The model has the views {', '.join(reads)}. Say which this is, with Corpus.join(NAME=data), "
-                "or give photographs as Paths."
-            )
-        return fitting[0]
+        return corpus_for(self, data, purpose)
 
     def _measure(
         self, corpus: Corpus, measure: inferring.Measure = inferring.outputs, settled: bool = False
@@ -740,4 +552,4 @@ def load(path: str | os.PathLike[str], model: TopicModel | None = None, *, encod
         model: For a model with parts of your own, the model as it was given to `fit`.
         encoder: The text encoder that it was trained with, if that is a function or a folder that has moved.
     """
-    return model_file.read(path, lambda stored: Fitted._restored(stored, model))._with_weights(None, encoder)
+    return model_file.read(path, lambda stored: restored(stored, model))._with_weights(None, encoder)

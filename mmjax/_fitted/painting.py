@@ -17,7 +17,7 @@ from mmjax._data.vectors import Bag
 from mmjax._errors import InputError
 from mmjax._fitted.assignments import of_vectors
 from mmjax._fitted.names import Names
-from mmjax._fitted.scoring import object_scores
+from mmjax._fitted.score_tables import object_scores
 from mmjax._io.vision.decode import SIDE, load_mask, load_upright
 from mmjax._io.vision.upsampling import DEVIATION, best_along_edges, best_at_size
 from mmjax.inference._predict import Result

@@ -6,23 +6,27 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, ArrayLike
-from scipy import special
 
 from mmjax import metrics
 from mmjax._arguments import positive_integer
 from mmjax._data.arrays import is_traced, module_for
 from mmjax._data.corpus import Corpus
-from mmjax._data.labels import BACKGROUND, UNSURE, Label, label_array, positions
+from mmjax._data.labels import UNSURE, Label, label_array, positions
 from mmjax._data.recoding import with_response
 from mmjax._data.responses import RESPONSES
 from mmjax._errors import InputError, warn
 from mmjax._fitted.alignment import known_shares
+from mmjax._fitted.score_tables import per_name
 from mmjax.inference._heads.calibration import tempered, towards_shares
 from mmjax.inference._predict import Result
+from mmjax.models._heads.interface import is_own
 
 Names = tuple[Label, ...]
 _NO_NAMES_IN_JIT = "Names cannot leave compiled code. Use decision_function under jit and vmap."
+# Nine in ten, as for the tags that cannot be located.
+_LOG_ODDS_OF_A_USUAL_TAG = np.log(9)
 
 
 class Comparison(NamedTuple):
@@ -95,7 +99,7 @@ class Scoring(abc.ABC):
         """The score of the best answer that is the same for all of these documents."""
 
     @abc.abstractmethod
-    def wrongness(self, compared: Comparison) -> np.ndarray:
+    def wrongness(self, compared: Comparison, result: Result) -> np.ndarray:
         """How badly each document was missed; 0 or less if not at all."""
 
     @abc.abstractmethod
@@ -120,7 +124,9 @@ class Labels(Scoring):
 
     def probabilities(self, scores: Any, result: Result, corpus: Corpus) -> Any:
         logits = tempered(scores, result.inverse_temperature, 0 if result.spread_power is None else result.spread_power)
-        found = jax.nn.softmax(logits) if is_traced(logits) else special.softmax(np.asarray(logits, np.float64), -1)
+        found = (
+            jax.nn.softmax(logits) if is_traced(logits) else scipy.special.softmax(np.asarray(logits, np.float64), -1)
+        )
         if result.usual_coverage is None or result.class_shares is None:
             return found
         coverage = known_shares(corpus, result.preparation.main.known_words) / (result.usual_coverage + 1e-30)
@@ -138,7 +144,7 @@ class Labels(Scoring):
     def best_constant(self, compared: Comparison) -> float:
         return float(np.bincount(compared.truth, compared.weights).max() / compared.weights.sum())
 
-    def wrongness(self, compared: Comparison) -> np.ndarray:
+    def wrongness(self, compared: Comparison, result: Result) -> np.ndarray:
         return np.asarray(compared.scores.max(1) - compared.scores[np.arange(len(compared.truth)), compared.truth])
 
     def predict(self, scores: Any) -> Any:
@@ -169,6 +175,20 @@ class Labels(Scoring):
         }
 
 
+def _tag_to_explain(scores: Any, result: Result) -> Any:
+    """The best tag. One that an average document would surely get says little, so other predicted ones go first."""
+    index = result.head_index("tags")
+    if result.tag_cut is None or result.tag_calibration is None or is_own(result.model.heads[index]):
+        return scores.argmax(1)
+    # The features are centred, so an average document's score is the intercept.
+    is_usual = (
+        result.tag_calibration(result.heads[index]["weights"]["intercept"][0]) + result.tag_cut
+        > _LOG_ODDS_OF_A_USUAL_TAG
+    )
+    xp = module_for(scores, is_usual)
+    return xp.where(((scores > 0) & ~is_usual).any(1, keepdims=True) & is_usual, -np.inf, scores).argmax(1)
+
+
 class Tags(Scoring):
     response, noun, measure, constant = "tags", "tag", "micro-F1", "Always the commonest tags"
 
@@ -180,20 +200,22 @@ class Tags(Scoring):
 
     def contrast(self, scores: Array, result: Result) -> Contrast:
         scale = 1 if result.tag_calibration is None else result.tag_calibration.scale
-        return Contrast(scores.argmax(1), scores.max(1), jax.nn.one_hot(scores.argmax(1), scores.shape[1]) * scale)
+        chosen = jax.nn.one_hot(best := _tag_to_explain(scores, result), scores.shape[1])
+        return Contrast(best, (scores * chosen).sum(1), chosen * scale)
 
     def best_constant(self, compared: Comparison) -> float:
         hits = np.sort(compared.weights @ compared.truth)[::-1].cumsum()
         return float((2 * hits / (hits[-1] + compared.weights.sum() * np.arange(1, len(hits) + 1))).max())
 
-    def wrongness(self, compared: Comparison) -> np.ndarray:
-        """The explanation is that of the best tag, so a mistake here is a best tag that is wrong."""
-        truth, scores = compared[:2]
-        return np.where(truth[np.arange(len(truth)), scores.argmax(1)], 0, scores.max(1))
+    def wrongness(self, compared: Comparison, result: Result) -> np.ndarray:
+        """A mistake is shown with its explanation, so here it is an explained tag that is wrong."""
+        # The columns of tags that the model lacks come last.
+        best = np.arange(len(compared.truth)), _tag_to_explain(compared.scores[:, : result.num_tags], result)
+        return np.where(compared.truth[best], 0, compared.scores[best])
 
     def probabilities(self, scores: Any, result: Result, corpus: Corpus) -> Any:
         logits = scores + result.tag_cut
-        return jax.nn.sigmoid(logits) if is_traced(logits) else special.expit(np.asarray(logits, np.float64))
+        return jax.nn.sigmoid(logits) if is_traced(logits) else scipy.special.expit(np.asarray(logits, np.float64))
 
     def predict(self, scores: Any, top: int | None = None) -> list[list[Label]]:
         if is_traced(scores):
@@ -237,7 +259,7 @@ class Targets(Scoring):
     def best_constant(self, compared: Comparison) -> float:
         return 0.0
 
-    def wrongness(self, compared: Comparison) -> np.ndarray:
+    def wrongness(self, compared: Comparison, result: Result) -> np.ndarray:
         return np.abs(compared.scores[:, 0] - compared.truth)
 
     def predict(self, scores: Any) -> Any:
@@ -270,42 +292,3 @@ def _micro_f1(comparison: Comparison, chosen: Any) -> ArrayLike:
         comparison.weights @ flags.sum(1) for flags in (comparison.truth & chosen, comparison.truth, chosen)
     )
     return 2 * hits / (true + predicted).clip(1e-30)
-
-
-def per_name(names: tuple[Label, ...], truth: Any, predicted: Any, weights: Any = 1) -> dict[str, dict[str, float]]:
-    """Precision, recall and F1 of each name that is true at least once."""
-    table = np.array(metrics.precision_recall_f1(truth, predicted, weights)).T.tolist()
-    return {
-        str(name): dict(zip(("precision", "recall", "f1"), row, strict=True))
-        for name, row, occurs in zip(names, table, truth.any(0), strict=True)
-        if occurs
-    }
-
-
-def calibration_bins(confidence: Any, is_right: Any, count: int) -> tuple[Any, ...]:
-    """The expected calibration error over bins of equal width, and each bin's size, total confidence and hits."""
-    bins = np.minimum((confidence * count).astype(int), count - 1)
-    sizes, said, right = (np.bincount(bins, values, count) for values in (None, confidence, is_right))
-    return float(np.abs(said - right).sum() / max(len(bins), 1)), sizes, said, right
-
-
-def object_scores(names: Names, parts: np.ndarray, pixels: np.ndarray | None) -> dict[str, Any]:
-    """From counts of regions or patches, and of pixels, by true and predicted object. Any further one is no object."""
-
-    def table(counts: np.ndarray) -> tuple[float, dict[str, dict[str, float]]]:
-        (truth, predicted), flags = np.nonzero(counts), np.eye(len(names) + 1, dtype=bool)[:, :-1]
-        right = counts.diagonal()[: len(names)].sum() / counts.sum()
-        return float(right), per_name(names, flags[truth], flags[predicted], counts[truth, predicted])
-
-    scores: dict[str, Any] = dict(zip(("object_accuracy", "per_object"), table(parts), strict=True))
-    if pixels is not None and pixels.any():
-        scores["pixel_accuracy"], scores["per_object_pixels"] = table(pixels)
-        size = len(names)
-        hits, true, predicted = pixels.diagonal()[:size], pixels.sum(1)[:size], pixels.sum(0)[:size]
-        for name, overlap, union in zip(names, hits, true + predicted - hits, strict=True):
-            if str(name) in scores["per_object_pixels"]:
-                scores["per_object_pixels"][str(name)]["iou"] = float(overlap / union)
-        # By Pascal VOC's rule, an object that is only predicted counts too.
-        is_counted = true + predicted * (BACKGROUND in names) > 0
-        scores["mean_iou"] = float(np.mean(hits[is_counted] / (true + predicted - hits)[is_counted]))
-    return scores

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from mmjax._data.collection import Collection
 from mmjax._errors import InputError
 from mmjax._io import splits
-from mmjax._io.readers import annotations, corrections, counts, folders, matrices, single_cell
+from mmjax._io.readers import coco, corrections, counts, folders, matrices, single_cell
 from mmjax._io.readers.count_files import CountFiles
 from mmjax._io.request import Request
 from mmjax._io.tables import delimited, index, roles, typed
@@ -83,7 +83,7 @@ def _tables(name: str | None, request: Request) -> Source:
             raise InputError(f"{next(iter(trees))} is COCO's JSON, and the table lists no images. Give one that does.")
         return corrections.with_outlines(table, whole.items, trees, request)
     request.refuse("is COCO's JSON", *_NO_TABLE)
-    return annotations.read_coco(request, trees)
+    return coco.read_coco(request, trees)
 
 
 def _several_tables(request: Request) -> Source:
@@ -175,7 +175,7 @@ def _starts(pattern: str) -> Callable[[Request], Any]:
 
 
 _ANY_TABLE = ("sheet",)
-FORMATS = (
+_FORMATS = (
     # What is not one file.
     Format(
         "a data frame",
@@ -236,15 +236,15 @@ FORMATS = (
     Format("a table without sheets", functools.partial(_tables, "csv"), _has_columns, refuses=_ANY_TABLE),
     Format("a count file", _pairs, lambda request: True),
 )
-DATA_SUFFIXES: frozenset[str] = frozenset({".dat", ".zip", *(suffix for each in FORMATS for suffix in each.suffixes)})
+DATA_SUFFIXES: frozenset[str] = frozenset({".dat", ".zip", *(suffix for each in _FORMATS for suffix in each.suffixes)})
 
 
 def format_of(request: Request) -> Format:
     if request.format is None:
         return next(
-            each for each in FORMATS if (each.suffixes and request.suffix in each.suffixes) or each.claims(request)
+            each for each in _FORMATS if (each.suffixes and request.suffix in each.suffixes) or each.claims(request)
         )
-    named = {each.name: each for each in FORMATS if each.name}
+    named = {each.name: each for each in _FORMATS if each.name}
     if request.format not in named:
         raise InputError(f"format is {request.format!r}. Use {', '.join(named)}.")
     if request.frame is not None or len(request.paths) > 1 or request.path.is_dir():

@@ -13,6 +13,7 @@ from PIL import Image
 
 from mmjax import plots
 from mmjax._data.corpus import Corpus
+from mmjax._fitted.evaluation import all_scores
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inferring import with_bounds
 from mmjax._report import mistakes, topics, verdict
@@ -42,7 +43,7 @@ def _scored(fitted: Fitted, corpus: Corpus, measured: dict[str, Any]) -> dict[st
     responses = fitted.model._responses()
     given = [response for response in responses if response in corpus._data.responses]
     can_score = given or not responses or (fitted.object_names and corpus.object_names)
-    scores = fitted._evaluated(corpus, measured) if can_score else {}
+    scores = all_scores(fitted, corpus, measured) if can_score else {}
     compared = {response: fitted._scoring(response).compare(measured[response], corpus) for response in given}
     main = (given[0], compared[given[0]]) if given else None
     return {

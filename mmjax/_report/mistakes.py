@@ -13,6 +13,7 @@ from mmjax._data.tokeniser import Span
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.scoring import Comparison, Scoring
+from mmjax._fitted.titles import class_title, titles_of, topic_title
 
 _MISTAKES = 12
 _CHARACTERS_SHOWN, _CHARACTERS_SEARCHED = 500, 100_000
@@ -23,7 +24,7 @@ _LEAST_MARKED = 0.2
 def _right_answer(fitted: Fitted, scoring: Scoring, compared: Comparison, row: int) -> str:
     if (flags := scoring.flags(compared)) is None:
         return f"{compared.truth[row]:.4g}"
-    titles = fitted._titles(scoring.response, compared.names)
+    titles = titles_of(fitted, scoring.response, compared.names)
     return ", ".join(str(titles[index]) for index in np.flatnonzero(flags[0][row])) or "no tags"
 
 
@@ -60,7 +61,7 @@ def marked(text: str, encoder: Encoder, why: Explanation) -> list[tuple[str, flo
 
 def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comparison) -> list[dict[str, Any]]:
     scoring = fitted._scoring(response)
-    size = np.where(compared.weights, scoring.wrongness(compared), 0)
+    size = np.where(compared.weights, scoring.wrongness(compared, fitted._result), 0)
     rows = [row for row in np.argsort(-size, kind="stable")[:_MISTAKES] if size[row] > 0]
     collection, names, words = corpus._origin.collection, corpus.names, fitted._words_shown(3)
     encoder: Any = fitted._encoder
@@ -72,10 +73,10 @@ def worst_mistakes(fitted: Fitted, corpus: Corpus, response: str, compared: Comp
         return {
             "name": f"document {names[row]}" if names[row].isdigit() else names[row],
             "truth": _right_answer(fitted, scoring, compared, row),
-            "prediction": fitted._class_title(why.prediction) if scoring.noun else f"{why.prediction:.4g}",
-            "rival": None if why.rival is None else fitted._class_title(why.rival),
+            "prediction": class_title(fitted, why.prediction) if scoring.noun else f"{why.prediction:.4g}",
+            "rival": None if why.rival is None else class_title(fitted, why.rival),
             "shares": sorted(why.shares.items(), key=lambda share: -share[1]) if fitted.model.features else [],
-            "topics": [(k, fitted._topic_title(k), words[k] if fitted.vocabulary else []) for k in why.main_topics()],
+            "topics": [(k, topic_title(fitted, k), words[k] if fitted.vocabulary else []) for k in why.main_topics()],
             "for": why.words_for() if fitted.vocabulary else [],
             "against": why.words_against() if fitted.vocabulary else [],
             "picture": image

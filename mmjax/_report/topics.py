@@ -8,6 +8,7 @@ from mmjax import _pictures
 from mmjax._data.corpus import Corpus
 from mmjax._data.texts import TYPICAL_LENGTH, excerpt
 from mmjax._fitted.fitted import Fitted
+from mmjax._fitted.titles import spoken_for, topic_title
 from mmjax._fitted.topics import typical_rows
 from mmjax._io.tables.columns import captions, kept_columns
 
@@ -21,7 +22,7 @@ _MOST_TOPICS, _MOST_PHOTOGRAPHS, _PHOTOGRAPH_SIDE = 300, 600, 150
 
 def _speaks_for(fitted: Fitted) -> list[list[str]]:
     if "targets" not in fitted.model._responses():
-        return [list(map(str, names)) for names in fitted._speaks_for()]
+        return [list(map(str, names)) for names in spoken_for(fitted)]
     weights = fitted.topic_weights("targets")[0]
     strong = np.abs(weights) > np.abs(weights).max() / 4
     return [["a high target" if w > 0 else "a low target"] * int(s) for w, s in zip(weights, strong, strict=True)]
@@ -85,7 +86,7 @@ def _overlay_card(item: Any, indices: np.ndarray, names: list[Any]) -> dict[str,
 def photograph_maps(fitted: Fitted, corpus: Corpus, mixes: np.ndarray) -> dict[str, Any]:
     rows = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE_PHOTOGRAPHS).astype(int))
     items = _pictures.photographs(fitted, corpus)[1]
-    titles = [f"topic {fitted._topic_title(topic)}" for topic in range(mixes.shape[1])]
+    titles = [f"topic {topic_title(fitted, topic)}" for topic in range(mixes.shape[1])]
     maps = [
         _overlay_card(items[row], _pictures.main_topic_map(fitted, corpus, row, mixes[row]), titles) for row in rows
     ]

@@ -6,7 +6,9 @@ import numpy as np
 
 from mmjax._data.corpus import Corpus
 from mmjax._fitted.fitted import Fitted
-from mmjax._fitted.scoring import Comparison, calibration_bins, per_name
+from mmjax._fitted.score_tables import calibration_bins, per_name
+from mmjax._fitted.scoring import Comparison
+from mmjax._fitted.titles import class_title, titles_of
 
 _PERCENTAGES = {
     "accuracy": "accuracy",
@@ -65,7 +67,11 @@ def decision_shares(fitted: Fitted, corpus: Corpus) -> dict[str, float]:
 def by_name(fitted: Fitted, response: str, compared: Comparison) -> list[dict[str, Any]]:
     """Precision, recall, F1 and support of each class or tag, the weakest first."""
     flags: Any = fitted._scoring(response).flags(compared)
-    weights, codes, titles = compared.weights, np.arange(len(compared.names)), fitted._titles(response, compared.names)
+    weights, codes, titles = (
+        compared.weights,
+        np.arange(len(compared.names)),
+        titles_of(fitted, response, compared.names),
+    )
     is_true = flags[0] & (weights[:, None] > 0)
     found = per_name(tuple(codes), is_true, flags[1], weights)
     rows: list[dict[str, Any]] = [
@@ -75,7 +81,7 @@ def by_name(fitted: Fitted, response: str, compared: Comparison) -> list[dict[st
 
 
 def confused_pairs(fitted: Fitted, scores: dict[str, Any]) -> list[dict[str, Any]]:
-    counts, titles = np.array(scores["confusion_matrix"]), list(map(fitted._class_title, scores["classes"]))
+    counts, titles = np.array(scores["confusion_matrix"]), [class_title(fitted, each) for each in scores["classes"]]
     wrong = counts - np.diag(counts.diagonal())
     pairs = (divmod(int(cell), len(counts)) for cell in np.argsort(-wrong, None, "stable")[:_CONFUSED_PAIRS])
     return [

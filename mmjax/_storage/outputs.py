@@ -18,7 +18,7 @@ from mmjax._errors import InputError
 from mmjax._storage import container
 from mmjax._storage.atomic import replacing
 
-RECORD = ".mmjax-outputs"
+_RECORD = ".mmjax-outputs"
 
 
 def _name(path: Path) -> str:
@@ -33,7 +33,7 @@ def _content(path: Path) -> str:
 def _recorded(folder: Path) -> dict[str, set[str]]:
     contents = collections.defaultdict(set)
     with contextlib.suppress(OSError):
-        for line in (folder / RECORD).read_text("ascii", "replace").splitlines():
+        for line in (folder / _RECORD).read_text("ascii", "replace").splitlines():
             name, _, content = line.partition(" ")
             contents[name].add(content)
     return contents
@@ -142,5 +142,5 @@ class Outputs:
                 _refuse_changed(target, Path(file.name))
             if not self._is_model[target]:
                 # Before the file takes its place, so that a crash between the two leaves both versions ours.
-                with (target.parent / RECORD).open("a", encoding="ascii") as record:
+                with (target.parent / _RECORD).open("a", encoding="ascii") as record:
                     record.write(f"{_name(target)} {_content(Path(file.name))}\n")

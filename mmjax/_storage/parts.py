@@ -25,7 +25,7 @@ def _settings(part: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is None or isinstance(value, int | float | str)}
 
 
-def describe_part(part: Any) -> Part:
+def _describe_part(part: Any) -> Part:
     name = type(part).__name__
     if not is_own(part):
         return {
@@ -94,9 +94,9 @@ def describe_model(model: models.TopicModel) -> Part:
         "kind": next(
             kind.__name__ for kind in type(model).__mro__ if is_ours(kind) and kind.__name__ in models.__all__
         ),
-        "prior": describe_part(model.prior),
-        "emissions": {name: describe_part(emission) for name, emission in model._emissions.items()},
-        "heads": tuple(map(describe_part, model.heads)),
+        "prior": _describe_part(model.prior),
+        "emissions": {name: _describe_part(emission) for name, emission in model._emissions.items()},
+        "heads": tuple(map(_describe_part, model.heads)),
         "features": model.features,
         "refit": model.refit,
         "places": model.places,

@@ -8,17 +8,17 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mmjax import _progress
-from mmjax._arguments import key_data
 from mmjax._data.corpus import Corpus
 from mmjax._data.labels import positions
 from mmjax._data.responses import RESPONSES
+from mmjax._data.splits import held_out
 from mmjax._errors import InputError, silenced
 from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
+from mmjax._keys import key_data
 from mmjax._training.assembling import as_fitted
 from mmjax._training.fit import fit, is_streamed
 from mmjax._training.prepare import prepare
-from mmjax._training.splits import held_out
 from mmjax._training.suggesting import worth_labelling, worth_outlining
 from mmjax._training.training_data import as_training_corpus, with_responses
 from mmjax.inference._methods.interface import Method
@@ -86,7 +86,7 @@ def _fits(
         # The guesses for unlabelled documents must not come from the fold's labels either.
         rest = rest.given(rest.guesses(key))
         own = state.with_local(weight_without_held=state.local.weight_without_held * is_kept)
-        yield as_fitted(rest, rest.finish(rest.method.forgetting(rest.loop, rest.task, own)), key)
+        yield as_fitted(rest, rest.finish(rest.method._forgetting(rest.loop, rest.task, own)), key)
 
 
 def _margins(scores: Float[np.ndarray, "documents outputs"], truth: np.ndarray) -> Float[np.ndarray, "documents"]:

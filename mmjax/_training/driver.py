@@ -24,7 +24,7 @@ from mmjax.inference._compiling import SPLIT, planning
 from mmjax.inference._predict import Result
 from mmjax.inference._state import STATE, TASK, Earlier, State
 
-_SECONDS_PER_CHUNK = 0.5
+_SECONDS_PER_CHUNK = 2.0
 _SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _ITERATIONS_PER_DISTRIBUTED_CHUNK = 5
 # Each chunk takes fresh memory from the system, so a fit goes on at the pace that its program last found for the same

@@ -10,17 +10,18 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from mmjax._arguments import key_data
 from mmjax._data.arrays import is_traced
 from mmjax._data.corpus import Corpus
 from mmjax._data.vectors import most_bytes
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
+from mmjax._keys import key_data
 from mmjax._training.assembling import topic_names
 from mmjax._training.driver import drive
 from mmjax._training.objects import annotator_of, with_painting
 from mmjax._training.prepare import prepare
-from mmjax._training.stream import can_stream, fit_in_batches
+from mmjax._training.stream import can_stream
+from mmjax._training.stream_sources import fit_in_batches
 from mmjax._training.training_data import as_training_corpus
 from mmjax._training.warm_start import earlier_from
 from mmjax.inference._methods.interface import Method

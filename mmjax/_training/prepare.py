@@ -2,25 +2,25 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from mmjax._cores import memory_limit, resolve_devices
+from mmjax._cores import resolve_devices
 from mmjax._data.arrays import is_traced
-from mmjax._data.blocks import DenseBlocks
 from mmjax._data.columns import Columns
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import Digests, counted
 from mmjax._data.origin import Coding
-from mmjax._data.packing import SPARSE_ENTRY_COST
-from mmjax._data.views import ONLY, Views
+from mmjax._data.views import ONLY
 from mmjax._errors import InputError
 from mmjax._training import distributed
 from mmjax._training.checks import refuse_renumbering
+from mmjax._training.gradients import without_gradients
+from mmjax._training.layout import blocks_at_once, most_shards
 from mmjax._training.padding import Padding
 from mmjax._training.resolve import MiniBatch, Resolved, resolve
 from mmjax._training.seed_words import seed_matrix
@@ -31,18 +31,11 @@ from mmjax.inference._compiling import Devices
 from mmjax.inference._loop_model import loop_model
 from mmjax.inference._methods.interface import Method
 from mmjax.inference._predict import Result
-from mmjax.inference._reading.program import Program
 from mmjax.inference._reading.recipe import Recipe
 from mmjax.inference._stages import CompiledLoop, Ending
 from mmjax.inference._state import Earlier, Guesses, State, Task
 from mmjax.inference._summaries import SUMMARIES
 from mmjax.models import TopicModel
-
-_PRODUCTS_FOR_A_SHARD = 2**22
-# On an accelerator, one block's arrays may take this much. They hold about this many copies of a token's φ.
-_MOST_BLOCK_BYTES, _SHARE_OF_MEMORY_FOR_A_BLOCK, _COPIES = 2**30, 1 / 16, 8
-
-Tree = TypeVar("Tree")
 
 
 class Unknowns(eqx.Module):
@@ -109,47 +102,6 @@ class Plan(eqx.Module):
 
     def finish(self, state: State) -> Result:
         return self.loop.finish(self.task, self.method, state, self.ending)
-
-
-@jax.custom_jvp
-def _constant(leaves: list[Array]) -> list[Array]:
-    return leaves
-
-
-@_constant.defjvp
-def _refuse_gradient(*_: object) -> Any:
-    raise InputError(
-        "A fit cannot be differentiated: its loops stop on convergence and on the duality gap, so they have no fixed "
-        "length to go back through. Use jax.vmap or sweep over hyperparameters, or differentiate "
-        "`fitted.decision_function`, or the ELBO of `mmjax.programs`."
-    )
-
-
-def without_gradients(tree: Tree) -> Tree:
-    """The same tree, which raises InputError if it is differentiated."""
-    leaves, structure = jax.tree.flatten(tree)
-    traced = iter(_constant([leaf for leaf in leaves if is_traced(leaf)]) if is_traced(leaves) else ())
-    return jax.tree.unflatten(structure, [next(traced) if is_traced(leaf) else leaf for leaf in leaves])
-
-
-def _most_shards(views: Views, num_topics: int) -> int:
-    """A shard without a block would only make the others wait, and one with little work is not worth their wait."""
-    entries = sum(
-        own.counts.size * (1 if isinstance(own, DenseBlocks) else SPARSE_ENTRY_COST) for _, own in views.items()
-    )
-    return int(np.clip(entries * num_topics // _PRODUCTS_FOR_A_SHARD, 1, len(views.document)))
-
-
-def blocks_at_once(program: Program, views: Views, num_shards: int) -> int:
-    """A CPU wants blocks that stay in its cache, and an accelerator the largest that its memory allows."""
-    if jax.default_backend() == "cpu":
-        return 1
-    topics, has_moments = program.model.num_topics, any(head.needs_covariance for head in program.model.heads)
-    for_an_entry = 4 * _COPIES * program.num_categories * topics ** (1 + has_moments)
-    entries = sum(own.counts.size // len(own.document) for _, own in views.items())
-    budget = min(_MOST_BLOCK_BYTES, _SHARE_OF_MEMORY_FOR_A_BLOCK * memory_limit())
-    each = -(-len(views.document) // num_shards)
-    return -(-each // -(-each // max(int(budget // (entries * for_an_entry)), 1)))
 
 
 def unknowns_of(resolved: Resolved, padding: Padding, has_all_documents: bool = True) -> Unknowns:
@@ -220,7 +172,7 @@ def prepare(
         refuse_renumbering(program, "streams and processes")
     padding = Padding.choose(program, resolved.data, renumber=is_whole)
     data = padding.data(resolved.data)
-    shards = resolve_devices(devices, _most_shards(data.views, program.model.num_topics))
+    shards = resolve_devices(devices, most_shards(data.views, program.model.num_topics))
     own_shards = len(shards or [None]) // (jax.process_count() if is_distributed else 1)
     if (factor := blocks_at_once(program, data.views, own_shards)) > 1:
         data = data.replace(views=data.views.map(lambda blocks: blocks.merged(factor)))

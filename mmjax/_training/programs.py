@@ -11,13 +11,13 @@ import numpy as np
 from jaxtyping import Array
 from numpyro import handlers
 
-from mmjax._arguments import from_key_data, key_data
 from mmjax._data.corpus import Corpus
 from mmjax._data.data import Data
 from mmjax._data.labels import BACKGROUND
 from mmjax._data.recoding import recoded, with_objects, with_response
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import inputs_for
+from mmjax._keys import from_key_data, key_data
 from mmjax._training.guessing import in_one_block, infers_labels, task_in_corpus_order
 from mmjax._training.training_data import as_training_corpus, with_masks_as_tags
 from mmjax.inference import _tracing as tracing
@@ -37,7 +37,7 @@ Programs = tuple[Callable[[], None], Callable[[], None]]
 
 @Stage
 def _at_the_start(task: Task, raw_key: Array) -> tuple[Sites, Array]:
-    program, (key, param_key) = task.program, jax.random.split(from_key_data(raw_key, "start"))
+    program, key, param_key = task.program, from_key_data(raw_key, "start"), from_key_data(raw_key, "parameters")
     params = first_params(task, tracing.params_of(program.trace({}, param_key)), key)
     return params, category_bounds(program, params, task.batch, program.unrolled_steps)
 

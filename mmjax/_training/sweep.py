@@ -2,41 +2,42 @@
 
 import dataclasses
 import itertools
-import operator
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mmjax import _progress
-from mmjax._arguments import as_key, key_data, positive_integer
-from mmjax._cores import in_this_context, memory_limit, resolve_devices
+from mmjax._arguments import positive_integer
 from mmjax._data.corpus import Corpus
 from mmjax._data.digests import counted
+from mmjax._data.splits import held_out
 from mmjax._errors import InputError, silenced
 from mmjax._fitted import stability
 from mmjax._fitted.alignment import in_terms_of
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.inputs import count_trained_on
-from mmjax._fitted.perplexity import has_perplexity
-from mmjax._fitted.topics import unused_topics
+from mmjax._keys import as_key, key_data
 from mmjax._training.checks import refuse_renumbering
-from mmjax._training.driver import drive
 from mmjax._training.fit import fit
-from mmjax._training.prepare import prepare
 from mmjax._training.resolve import resolve
-from mmjax._training.splits import held_out
+from mmjax._training.sweep_runs import (
+    Member,
+    Outcome,
+    fit_member,
+    fit_side_by_side,
+    fit_vectorised,
+    most_at_once,
+    outcome_of,
+)
 from mmjax._training.training_data import as_training_corpus
 from mmjax._training.tuning import default_folds, default_grid
 from mmjax.inference import Status
 from mmjax.inference._methods.interface import Method
 from mmjax.models import TopicModel
-
-_MEMORY_FOR_MEMBERS = 2 * 2**30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,42 +94,7 @@ class Sweep:
         return sweep_figure(self.settings, self.scores, self.settings.index(self.best_setting))
 
 
-class _Member(NamedTuple):
-    """One fit of a sweep."""
-
-    model: TopicModel
-    key_data: Any
-
-
-def _fitted(train: Corpus, method: Any, iterations: int | None, member: _Member) -> Fitted:
-    """The ordinary fit, on one device."""
-    plan = dataclasses.replace(
-        prepare(member.model.replace(calibrate=False), train, method, iterations, devices=()), with_objects=None
-    )
-    return drive(plan, member.key_data)
-
-
-class _Outcome(NamedTuple):
-    score: float
-    status: int
-    is_perplexity: bool
-    coherence: float = np.nan
-    top_words: list[list[Any]] | None = None
-
-
-def _outcome(held: Corpus, judges_topics: bool, fitted: Fitted) -> _Outcome:
-    """Bounds do not compare between priors or numbers of topics, so a model without heads has its perplexity."""
-    is_perplexity = not fitted.model._responses() and has_perplexity(fitted._result.program.view())
-    score = -np.log(fitted.perplexity(held)) if is_perplexity else np.mean(fitted._scores(held))
-    found = _Outcome(float(score), int(fitted.status), is_perplexity)
-    if not ((is_perplexity or judges_topics) and fitted._has_words):
-        return found
-    coherence = fitted.coherence(held, ranking="distinctive")[~unused_topics(fitted.view()._result)]
-    lists = [words for words in fitted._words_shown(stability.WORDS) if words] or [[]]
-    return found._replace(coherence=float(coherence.mean()) if len(coherence) else -1.0, top_words=lists)
-
-
-def _stability(runs: list[_Outcome]) -> float:
+def _stability(runs: list[Outcome]) -> float:
     pairs = itertools.combinations((run.top_words or [[]] for run in runs), 2)
     return float(np.mean([stability.matched(stability.shared_words(*pair)).mean() for pair in pairs]))
 
@@ -141,51 +107,6 @@ def _ranked(scores: np.ndarray, statuses: np.ndarray, sizes: list[int]) -> tuple
     means = np.where(usable, scores.mean(1), -np.inf)
     ties = np.flatnonzero(means >= means.max() - scores[means.argmax()].std()).tolist()
     return min(ties, key=lambda index: (sizes[index], -means[index])), ties
-
-
-def _most_at_once(model: TopicModel, corpus: Corpus) -> int:
-    """By a generous estimate: each fit's own copy of the counts, and some dozens of arrays of the loop's sizes."""
-    views, outputs, topics = corpus._data.views, len(corpus.classes) + len(corpus.tag_names), model.num_topics
-    per_document = topics * (len(corpus.classes) if model.prior.has_categories else 1) + outputs
-    floats = 24 * (
-        views.document.size * per_document + sum(own.num_words for _, own in views.items()) * (topics + outputs)
-    )
-    return max(
-        1,
-        min(_MEMORY_FOR_MEMBERS, memory_limit() // 4)
-        // (4 * floats + 2 * sum(array.nbytes for array in jax.tree.leaves(views))),
-    )
-
-
-def _vectorised(
-    run: Callable[[_Member], Fitted], judge: Any, members: list[_Member], size: int, advance: Any
-) -> list[Any]:
-    """Chunks of one size, so that they compile once."""
-    outcomes: list[Any] = []
-    for start in range(0, len(members), size):
-        chunk = members[start : start + size]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *chunk, *chunk[-1:] * (size - len(chunk)))
-        fits = jax.device_get(jax.vmap(run)(stacked))
-        outcomes += [judge(jax.tree.map(operator.itemgetter(index), fits)) for index in range(len(chunk))]
-        advance(len(chunk))
-    return outcomes
-
-
-def _side_by_side(
-    run: Callable[[_Member], Fitted], judge: Any, members: list[_Member], size: int, advance: Any
-) -> list[Any]:
-    """Whole fits side by side use the cores better than each fit spread over them."""
-
-    def counted(member: _Member) -> Any:
-        outcome = judge(run(member))
-        advance(1)
-        return outcome
-
-    pool = ThreadPoolExecutor(min(size, len(resolve_devices(None) or [None])))
-    try:
-        return list(pool.map(in_this_context(counted), members))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _groups(configured: list[tuple[TopicModel, Any]]) -> list[list[int]]:
@@ -285,11 +206,11 @@ def sweep(
     with _progress.bar("Sweeping", len(settings) * len(keys) * len(masks)) as advance, silenced():
         for indices, (fold, held) in itertools.product(_groups(members), enumerate(masks)):
             train, judged_on = (corpus, validation or corpus) if held is None else (corpus[~held], corpus[held])
-            runs = [_Member(members[index][0], each) for index in indices for each in keys]
-            size = min(len(runs), chunk_size or _most_at_once(runs[0].model, corpus))
-            found = (_vectorised if vectorise else _side_by_side)(
-                partial(_fitted, train, members[indices[0]][1], iterations),
-                partial(_outcome, judged_on, len(set(sizes)) > 1),
+            runs = [Member(members[index][0], each) for index in indices for each in keys]
+            size = min(len(runs), chunk_size or most_at_once(runs[0].model, corpus))
+            found = (fit_vectorised if vectorise else fit_side_by_side)(
+                partial(fit_member, train, members[indices[0]][1], iterations),
+                partial(outcome_of, judged_on, len(set(sizes)) > 1),
                 runs,
                 size,
                 advance,

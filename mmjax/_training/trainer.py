@@ -7,12 +7,13 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, Bool, Float, Int
 
-from mmjax._arguments import key_data
 from mmjax._data.corpus import Corpus
 from mmjax._data.module import replaced
 from mmjax._fitted.fitted import Fitted
+from mmjax._keys import key_data
 from mmjax._training.assembling import as_fitted
-from mmjax._training.prepare import Plan, prepare, without_gradients
+from mmjax._training.gradients import without_gradients
+from mmjax._training.prepare import Plan, prepare
 from mmjax._training.training_data import as_training_corpus
 from mmjax._training.warm_start import earlier_from
 from mmjax.inference._batch import in_corpus_order
@@ -85,5 +86,5 @@ class Trainer(eqx.Module):
     def variational_params(self, state: State) -> dict[str, Array]:
         """The guide's parameters for each training document, with the heads' tilt in them."""
         plan, bare = self._apart(state)
-        guide = plan.method.guide_params(plan.task, bare)
+        guide = plan.method._guide_params(plan.task, bare)
         return jax.tree.map(lambda values: in_corpus_order(values, plan.task.batch.index, plan.size), guide)

@@ -9,7 +9,8 @@ from mmjax._data.arrays import module_for, take
 from mmjax._data.origin import Coding
 from mmjax._errors import InputError
 from mmjax._fitted.fitted import Fitted
-from mmjax._training.prepare import Plan, without_gradients
+from mmjax._training.gradients import without_gradients
+from mmjax._training.prepare import Plan
 from mmjax.inference._state import Earlier
 from mmjax.inference._tracing import Sites
 from mmjax.inference._word_axis import moved_params, word_sites

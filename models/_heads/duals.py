@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mmjax._cpu_forms import largest, row_sums
 from mmjax._loops import while_loop
 
 Duals = Float[Array, "documents duals"]
@@ -11,18 +12,14 @@ Duals = Float[Array, "documents duals"]
 
 def project_on_simplex(offsets: Duals, resting: Duals) -> Duals:
     """The nearest offsets with resting + offsets on the simplex, by Michelot's method, which needs no sort."""
-    # With documents on the last axis, the short sums over classes vectorise.
-    values, floor = offsets.T, -resting.T
 
     def refine(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        free = values - carry[0] >= floor
-        # On a CPU, one reduction of two arrays is far faster over many documents than two sums are.
-        terms = jnp.where(free, values, floor), free.astype(values.dtype)
-        total, count = jax.lax.reduce(terms, (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))
+        free = offsets - carry[0][:, None] >= -resting
+        total, count = row_sums(jnp.where(free, offsets, -resting), free.astype(offsets.dtype))
         shift = total / jnp.maximum(count, 1)
         return jnp.maximum(shift, carry[0]), (shift > carry[0]).any()
 
-    start = (offsets + (resting - 1)).max(-1)
+    start = largest(offsets + (resting - 1))[:, 0]
     shift = while_loop(lambda carry: carry[1], refine, (start, jnp.array(True)))[0]
     return jnp.maximum(offsets - shift[:, None], -resting)
 

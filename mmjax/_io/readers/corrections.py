@@ -9,7 +9,8 @@ from typing import Any
 from mmjax._data.collection import Collection, Item
 from mmjax._data.labels import are_flags
 from mmjax._errors import InputError
-from mmjax._io.readers.annotations import annotated, coco_images
+from mmjax._io.readers.annotations import annotated
+from mmjax._io.readers.coco import coco_images
 from mmjax._io.request import Request
 from mmjax._io.vision.mask_keys import Key
 

@@ -12,7 +12,7 @@ from mmjax._data.labels import labels_as_written, settled_labels
 from mmjax._data.summary import about_missing
 from mmjax._errors import InputError, missing_extra, warn
 from mmjax._io import splits
-from mmjax._io.readers import annotations, yolo
+from mmjax._io.readers import annotations, voc, yolo
 from mmjax._io.request import Request
 from mmjax._io.tables.opening import table_format
 from mmjax._io.text import NOT_DOCUMENTS, Encoding, head, plain_suffix, read_lines, read_list
@@ -157,8 +157,8 @@ def _refuse_table_inside(request: Request, files: list[Path], documents: list[Pa
 def read_folder(request: Request, data_suffixes: Container[str] = ()) -> Collection:
     folder, split, kind = request.path, request.split, request.expected.kind
     kind = None if kind == "counts" else kind
-    if annotations.is_voc(folder):
-        return annotations.read_voc(request, [path for path in _files(folder / "JPEGImages") if is_image(path)])
+    if voc.is_voc(folder):
+        return voc.read_voc(request, [path for path in _files(folder / "JPEGImages") if is_image(path)])
     is_named = split is not None and (folder / split).is_dir()
     root = folder / split if split is not None and is_named else folder
     files = list(_files(root))

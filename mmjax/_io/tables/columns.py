@@ -10,9 +10,10 @@ from mmjax._data.columns import Columns, as_frame
 from mmjax._data.corpus import Corpus
 from mmjax._errors import InputError
 from mmjax._io.request import Request
+from mmjax._io.tables.covariates import categories_in, covariates_of, rows_of
 from mmjax._io.tables.dates import dates_in
 from mmjax._io.tables.label_files import Documents, as_table
-from mmjax._io.tables.responses import Responses, categories_in, covariates_of, rows_of
+from mmjax._io.tables.responses import Responses
 from mmjax._io.tables.table import Table
 from mmjax._io.tables.typed import frame_table
 

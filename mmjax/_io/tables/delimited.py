@@ -15,7 +15,7 @@ from mmjax._io.text import Encoding, all_lines, head, pieces
 
 _DELIMITERS = ",;\t|"
 # The separator of a table with one column.
-NO_DELIMITER = "\x1f"
+_NO_DELIMITER = "\x1f"
 _QUOTES = ('"', "'")
 _LINES_TO_JUDGE = 200
 
@@ -44,7 +44,7 @@ def find_header(lines: list[str], header: Header) -> tuple[int, str] | None:
 
 def find_shape(lines: list[str], may_have_title: bool, last_resort: str = "") -> tuple[int, str]:
     """The first line and the delimiter that give the most rows of one width, which is at least two."""
-    best: tuple[float, int, str] = (0.6, 1, NO_DELIMITER)
+    best: tuple[float, int, str] = (0.6, 1, _NO_DELIMITER)
     lines = lines[:_LINES_TO_JUDGE]
     # Where both fit, commas that all stand between digits are decimal marks.
     order = "\t,;|" if re.search(r"(?<![0-9]),|,(?![0-9])", "".join(lines)) else "\t;,|"
@@ -117,7 +117,7 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> list[Row]
             return []
         return rows if len(set(_widths(rows))) == 1 else []
 
-    has_quotes = delimiter in ("\t", NO_DELIMITER) and any('"' in line for line in lines)
+    has_quotes = delimiter in ("\t", _NO_DELIMITER) and any('"' in line for line in lines)
     unquoted = exactly(None) if has_quotes else []
     single = exactly("'") if any(line[:1] == "'" or f"{delimiter}'" in line for line in lines) else []
     try:

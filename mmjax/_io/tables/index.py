@@ -9,7 +9,8 @@ from mmjax._data.collection import Collection, Item
 from mmjax._errors import InputError
 from mmjax._io import splits
 from mmjax._io.request import Request
-from mmjax._io.tables.responses import Responses, responses_of, with_further_numbers
+from mmjax._io.tables.covariates import with_further_numbers
+from mmjax._io.tables.responses import Responses, responses_of
 from mmjax._io.tables.roles import Roles, kept_columns
 from mmjax._io.tables.table import Table, flag
 from mmjax._io.vision.mask_keys import Painted, key_in, read_key

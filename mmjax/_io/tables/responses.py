@@ -1,29 +1,23 @@
-"""The labels, tags, targets and further numbers that a table's columns hold."""
+"""The labels, tags and targets that a table's columns hold."""
 
-import dataclasses
 import itertools
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mmjax._data import covariates
 from mmjax._data.columns import Columns
 from mmjax._data.labels import Label, are_flags, canonical, identity, labels_as_written, settled_labels
 from mmjax._data.summary import about_missing
 from mmjax._errors import InputError, warn
 from mmjax._io.request import Request
 from mmjax._io.splits import keyword
-from mmjax._io.tables.dates import dates_in
 from mmjax._io.tables.numbers import is_amount, is_no_number, readings
 from mmjax._io.tables.roles import NAMES, Roles
 from mmjax._io.tables.table import Cell, Column, Marker, Table, flag, is_number, spelled
 from mmjax._io.tables.tags import as_list, split_tags
 
-_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "x"), True) | dict.fromkeys(("0", "0.0", "false", "no", ""), False)
+FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "x"), True) | dict.fromkeys(("0", "0.0", "false", "no", ""), False)
 _SPREADSHEET_ERROR = re.compile(r"#((REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!|NAME\?)")
 # What Prodigy's annotators say of a suggested label.
 _VERDICTS = {"accept", "reject", "ignore"}
@@ -66,7 +60,7 @@ def _typed(table: Table, cells: Iterable[Cell], known: Sequence[Label], by_value
     return lambda cell: labels[spelled(cell)]
 
 
-def _warn_of_doubtful(names: set[Any], what: str) -> None:
+def warn_of_doubtful(names: set[Any], what: str) -> None:
     texts = sorted(name for name in names if isinstance(name, str))
     for text, separator in itertools.product(texts, "#;|,+&/"):
         if len(parts := [part.strip() for part in text.split(separator)]) > 1 and names.issuperset(parts):
@@ -94,7 +88,7 @@ def _labels(table: Table, column: Column, request: Request, by_value: bool) -> l
         warn(f"Taking {marker} in {what} for no label. If it is a class, put it in double quotes or rename it.")
     label = _typed(table, (cell for cell in cells if cell is not None), known, by_value)
     labels = settled_labels((None if cell is None else label(cell) for cell in cells), known, table.source)
-    _warn_of_doubtful(set(labels) - {None}, what)
+    warn_of_doubtful(set(labels) - {None}, what)
     return labels
 
 
@@ -106,7 +100,7 @@ def _listed_tags(table: Table, column: Column, request: Request, by_value: bool)
         return [row and tuple(bool(identity(spelled(tag))) for tag in row) for row in rows]
     tag = _typed(table, (tag for row in rows for tag in row or ()), request.expected.tags, by_value)
     found = [None if row is None else tuple(map(tag, row)) for row in rows]
-    _warn_of_doubtful({tag for row in found for tag in row or ()}, f"{column.name or 'the tags'} of {table.source}")
+    warn_of_doubtful({tag for row in found for tag in row or ()}, f"{column.name or 'the tags'} of {table.source}")
     return found
 
 
@@ -117,7 +111,7 @@ def _tags(table: Table, columns: list[int], request: Request, by_value: bool) ->
         cell
         for column in chosen
         for cell in set(column.cells)
-        if isinstance(cell, tuple) or (spelled(cell).lower() not in (*_FLAGS, "?") and not isinstance(cell, Marker))
+        if isinstance(cell, tuple) or (spelled(cell).lower() not in (*FLAGS, "?") and not isinstance(cell, Marker))
     }
     is_flagged = request.given.tags or request.stored.tags
     if len(chosen) == 1 and (wrong or not is_flagged or keyword(chosen[0].name) in NAMES["tags"]):
@@ -127,24 +121,9 @@ def _tags(table: Table, columns: list[int], request: Request, by_value: bool) ->
     names = labels_as_written([table.names[index] or str(index + 1) for index in columns], request.expected.tags)
     rows = list(zip(*([spelled(cell).lower() for cell in column.cells] for column in chosen), strict=True))
     # Where absent tags are written as 0, a row of blanks has not been filled in. Among ticks it has no tags.
-    writes_absence = any(text and _FLAGS.get(text) is False for row in rows for text in row)
-    flags = ([_FLAGS.get(text) for text in row] if any(row) or not writes_absence else [None] for row in rows)
+    writes_absence = any(text and FLAGS.get(text) is False for row in rows for text in row)
+    flags = ([FLAGS.get(text) for text in row] if any(row) or not writes_absence else [None] for row in rows)
     return [None if None in row else tuple(itertools.compress(names, row)) for row in flags]
-
-
-def further_numbers(table: Table, columns: list[int], request: Request) -> list[tuple[float, ...]]:
-    """Features or covariates. A column of nothing but yes and no gives 1 and 0; among numbers, they are slips."""
-    flags = {
-        index: [_FLAGS[text] for text in texts]
-        for index in columns
-        if set(texts := [spelled(cell).lower() for cell in table.columns[index].cells]) <= _FLAGS.keys() - {""}
-    }
-    others = [index for index in columns if index not in flags]
-    by_column = flags | dict(zip(others, table.numbers(others, request.given, request.stored).T, strict=True))
-    values = np.column_stack([by_column[index] for index in columns]).astype(float)
-    for row, place in np.argwhere(np.isnan(values))[:1]:
-        raise InputError(f"{table.where(row)}: column {table.kept([columns[place]])[0]!r} has no value. Fill it in.")
-    return list(map(tuple, values.tolist()))
 
 
 def _are_quantities(column: Column, may_be_whole: bool) -> bool:
@@ -246,50 +225,6 @@ def responses_of(table: Table, roles: Roles, request: Request, by_value: bool = 
     found = {name: each for name, each in found.items() if any(value is not None for value in each)}
     columns = {"labels": roles["label"], "tags": roles["tags"], "targets": roles["target"]}
     return Responses(found, {name: table.title(columns[name]) for name in found} | about_missing(found.get("labels")))
-
-
-def categories_in(table: Table, column: int) -> list[str]:
-    """As they are written, but for the encoding of accents."""
-    texts = [unicodedata.normalize("NFC", text) for text in table.columns[column].texts()]
-    _warn_of_doubtful(set(texts) - {""}, f"categories of {table.title([column])}")
-    return texts
-
-
-def covariates_of(table: Table, columns: list[int], request: Request) -> list[dict[str, float]]:
-    """Each row's by name. A date counts in years, and other texts are categories, as is what training took for some."""
-    found, stored = {}, dict(request.stored.blocks).get(None, ())
-    for index, name in zip(columns, map(str, table.kept(columns)), strict=True):
-        texts, is_category = table.columns[index].texts(), covariates.has_categories(name, stored)
-        if not is_category and (table.columns[index].kind != "texts" or {*map(str.lower, texts)} <= _FLAGS.keys()):
-            found[name] = np.ravel(further_numbers(table, [index], request))
-        elif "" in texts:
-            raise InputError(f"{table.where(texts.index(''))}: column {name!r} has no value. Fill it in.")
-        elif not is_category and (dates := dates_in(table, index)) is not None:
-            found[name] = covariates.years(dates)
-        else:
-            found |= covariates.indicators(name, categories_in(table, index))
-    return [dict(zip(found, row, strict=True)) for row in np.column_stack(list(found.values())).tolist()]
-
-
-def rows_of(table: Table, without: Sequence[int] = ()) -> list[tuple[Table, int]]:
-    """What each document keeps of its table, for the columns that are asked for later."""
-    dropped = set(without)
-    kept = dataclasses.replace(
-        table, columns=[each for index, each in enumerate(table.columns) if index not in dropped]
-    )
-    return [(kept, row) for row in range(len(table))]
-
-
-def with_further_numbers(
-    responses: Responses, table: Table, roles: Roles, rows: list[int], request: Request
-) -> Responses:
-    """The responses of these rows, with their features and covariates, which other rows may lack."""
-    wanted = [role for role in ("features", "covariates") if roles[role]]
-    part = table.at(rows) if wanted and len(rows) < len(table) else table
-    read: dict[str, Any] = {"features": further_numbers, "covariates": covariates_of}
-    values = {role: read[role](part, roles[role], request) for role in wanted}
-    responses |= Responses({"rows": rows_of(table, roles["counts"])}, {})
-    return responses.at(rows) | Responses(values, {role: table.title(roles[role]) for role in wanted})
 
 
 def responses_in(table: Table, column: int, response: str | None, request: Request, by_value: bool) -> Responses:

@@ -11,11 +11,11 @@ from mmjax._io.splits import keyword
 from mmjax._io.tables.grid import Header
 from mmjax._io.tables.table import Column, Table, flag, is_number, spelled
 
-CONTENTS = ("image", "text")
+_CONTENTS = ("image", "text")
 RESPONSES = ("label", "tags", "target")
 # The names that need no flag. A role's first name wins over its others.
 NAMES = {
-    **{name: (name,) for name in (*CONTENTS, "mask", "segmentation", "target", "split", "name")},
+    **{name: (name,) for name in (*_CONTENTS, "mask", "segmentation", "target", "split", "name")},
     "label": ("category", "label", "class"),
     "tags": ("tags", "tag"),
 }
@@ -40,7 +40,7 @@ def expected_header(request: Request) -> Header:
     chosen = (column for role in ROLES for column in getattr(given, role) or getattr(stored, role))
     parts = (part for name in chosen if isinstance(name, str) for part in (name, *name.split(",")))
     names = {keyword(name) for name in parts if not re.fullmatch(r"[\d\s,-]*", name)}
-    return Header(given.header, names | (set() if given.text or given.image else set(CONTENTS)), _KNOWN_NAMES)
+    return Header(given.header, names | (set() if given.text or given.image else set(_CONTENTS)), _KNOWN_NAMES)
 
 
 def _counts_off(cells: Any, may_start_again: bool = False) -> bool:
@@ -100,7 +100,7 @@ def _flagged(table: Table, request: Request) -> Roles:
     else:
         taken = set(itertools.chain(*roles.values()))
         for role in ROLES:
-            has_rival = role in CONTENTS and any(getattr(given, each) for each in CONTENTS)
+            has_rival = role in _CONTENTS and any(getattr(given, each) for each in _CONTENTS)
             if not roles[role] and not has_rival and taken.isdisjoint(found := table.choose(role, Columns(), stored)):
                 roles[role] = found
     for role in ("features", "covariates"):
@@ -114,7 +114,7 @@ def _named(table: Table, roles: Roles, free: list[int], wanted: Any = NAMES) -> 
     roles, keywords = dict(roles), [(index, keyword(table.names[index])) for index in free]
     has_content = roles["text"] or roles["image"]
     for role in wanted:
-        if roles[role] or (role in CONTENTS and has_content):
+        if roles[role] or (role in _CONTENTS and has_content):
             continue
         roles[role] = [index for index, name in keywords if name == NAMES[role][0]]
         roles[role] = roles[role] or [index for index, name in keywords if name in NAMES[role]]

@@ -19,7 +19,7 @@ from mmjax._io.text import Encoding, head
 # The column that is typed into, by what the model predicts.
 TYPED = {"labels": "label", "tags": "tags"}
 COLUMNS = ("task", "input", *TYPED.values(), "given", "suggested", "margin", "runner_up", "evidence", "text")
-NO_TAGS, NO_LABEL = "none", "?"
+NO_TAGS, _NO_LABEL = "none", "?"
 CHARACTERS_OF_TEXT = 1_000
 _LETTERS_TO_COMPARE = 40
 # What keeps a spreadsheet from running a cell as a formula.
@@ -82,11 +82,11 @@ class Worksheet:
         is_tags = self.response == "tags"
         parts = {place: re.split(r"\s*;\s*", cell.strip("; ")) if is_tags else [cell] for place, cell in typed.items()}
         known = {name for entry in column if entry is not None for name in (entry if is_tags else [entry])}
-        marks = {NO_LABEL} | ({NO_TAGS} - known if is_tags else set())
+        marks = {_NO_LABEL} | ({NO_TAGS} - known if is_tags else set())
         spelled = self._spellings({text for each in parts.values() for text in each} - marks, known)
         for place, each in parts.items():
             found = [spelled[text] for text in each if text not in marks]
-            column[place] = None if each == [NO_LABEL] else found if is_tags else found[0]
+            column[place] = None if each == [_NO_LABEL] else found if is_tags else found[0]
         source = f"{self.path.name} ({len(typed):,} typed)" + ("" if not known else " and the data")
         return Responses({self.response: column}, {self.response: source})
 

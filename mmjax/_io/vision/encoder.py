@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from mmjax import _progress
 from mmjax._arguments import feature_names, positive_integer
@@ -15,7 +15,7 @@ from mmjax._data.arrays import pad_axis
 from mmjax._data.collection import Collection, Item
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.encoder import Encoded, Encoder
-from mmjax._data.labels import encode_objects, positions
+from mmjax._data.labels import encode_objects
 from mmjax._data.packing import pack_counts, pack_regions
 from mmjax._data.places import NUM_CELLS, cells_at
 from mmjax._data.vectors import Bag, pack_vectors
@@ -24,6 +24,7 @@ from mmjax._io.vision import dino as dinov2
 from mmjax._io.vision.cache import cached
 from mmjax._io.vision.codebook import k_means
 from mmjax._io.vision.decode import SIDE, check_masks, in_parallel
+from mmjax._io.vision.mask_objects import majority, object_name, patch_objects, pixel_table
 from mmjax._io.vision.patches import GRID_SIDES, directions, grid_centres, in_bytes
 from mmjax._io.vision.photo import Photo, patch_geometry
 from mmjax._io.vision.region_features import LEVELS, MAP_SIDE, Quantiser, object_pixels, resample
@@ -206,7 +207,7 @@ class ImageEncoder(Encoder, stored_as="images"):
         objects, size, centres = None, 0, self.centres()
         if photo.item.mask is not None:
             pixels = object_pixels(np.arange(len(centres)).reshape(self.side or 1, -1), photo.item, object_names)
-            objects, size = _patch_objects(pixels), pixels.shape[1]
+            objects, size = patch_objects(pixels), pixels.shape[1]
         return Bag.placed(in_bytes(self.directions(photo)), centres, objects), size
 
     def _of_vectors(self, images: Iterator[Any], collection: Collection) -> Encoded:
@@ -220,7 +221,7 @@ class ImageEncoder(Encoder, stored_as="images"):
         has_masks = any(item.mask for item in collection.items)
         blocks = pack_vectors(bags(), [len(self.centres())] * len(collection), has_masks)
         blocks = dataclasses.replace(blocks, num_objects=max(sizes), objects=blocks.objects if max(sizes) else None)
-        names = tuple(_object_name(column, collection.object_names) for column in range(max(sizes)))
+        names = tuple(object_name(column, collection.object_names) for column in range(max(sizes)))
         return Encoded(blocks, object_names=names)
 
     def _regions(self, photo: Photo, object_names: tuple[str, ...]) -> Any:
@@ -236,11 +237,11 @@ class ImageEncoder(Encoder, stored_as="images"):
     def _of_regions(self, images: Iterator[Any], collection: Collection) -> Encoded:
         rows, pixels = zip(*images, strict=True)
         sizes, names = list(map(len, rows)), collection.object_names
-        objects = [_majority(counts, names) for counts in pixels] if any(each is not None for each in pixels) else None
+        objects = [majority(counts, names) for counts in pixels] if any(each is not None for each in pixels) else None
         counts = np.stack([pad_axis(row, max(sizes)) for row in rows])
         segments = (*LEVELS.values(), counts.shape[-1] - sum(LEVELS.values()))
         codes, found = encode_objects(objects, sizes, "regions") if objects else (None, ())
-        table = _pixel_table(pixels, names, found, max(sizes)) if objects else None
+        table = pixel_table(pixels, names, found, max(sizes)) if objects else None
         blocks = pack_regions(counts, segments, codes, len(found), bool(self.patches))
         return Encoded(blocks, object_names=found, object_pixels=table)
 
@@ -280,34 +281,3 @@ def _checked_grid(grid: int, patches: str | None) -> int | None:
         raise InputError("grid is the number of DINOv2's patches a side. Give it with patches='dino' (--patches dino).")
     check_limit("grid", positive_integer("grid", grid), dinov2.FINEST_GRID, "Use fewer patches.")
     return None if grid == dinov2.GRID else int(grid)
-
-
-def _patch_objects(pixels: Int[np.ndarray, "patches objects"]) -> Int[np.ndarray, "patches"]:
-    """Each patch's commonest object, or -1. An object that is too small for any takes the patch that has most of it."""
-    objects = np.where(pixels.any(1), np.pad(pixels, ((0, 0), (0, 1))).argmax(1), -1)
-    for small in np.setdiff1d(np.flatnonzero(pixels.any(0)), objects):
-        is_spare = np.bincount(objects + 1)[objects + 1] > 1
-        if (candidates := pixels[:, small] * is_spare).any():
-            objects[candidates.argmax()] = small
-    return objects
-
-
-def _object_name(column: int, names: tuple[str, ...]) -> Any:
-    return names[column + 1] if names else column + 1
-
-
-def _majority(pixels: np.ndarray | None, names: tuple[str, ...]) -> list[Any] | None:
-    """Each region's commonest object; None where it is all void."""
-    return None if pixels is None else [_object_name(int(row.argmax()), names) if row.any() else None for row in pixels]
-
-
-def _pixel_table(images: Sequence[Any], names: tuple[str, ...], found: tuple[Any, ...], num_regions: int) -> np.ndarray:
-    """Pixels by (image, region, object). A last column holds the objects that are no region's commonest."""
-    width = max(pixels.shape[1] for pixels in images if pixels is not None)
-    column = positions([_object_name(index, names) for index in range(width)], found)
-    moving = np.eye(len(found) + 1, dtype=np.int32)[column]
-    table = np.zeros((len(images), num_regions, moving.shape[1]), np.int32)
-    for row, pixels in enumerate(images):
-        if pixels is not None:
-            table[row, : len(pixels)] = pad_axis(pixels, width, 1) @ moving
-    return table

@@ -6,8 +6,8 @@ from jaxtyping import Array, Float, UInt8
 
 from mmjax._io.vision.decode import SIDE
 
-STEP = 4
-# The side of each of a descriptor's 4 × 4 cells, in pixels. Multiples of STEP, so that descriptors share cells.
+_STEP = 4
+# The side of each of a descriptor's 4 × 4 cells, in pixels. Multiples of _STEP, so that descriptors share cells.
 CELL_SIZES = (4, 8)
 _ORIENTATIONS = 8
 # Below this mean gradient a patch is flat, and its descriptor shrinks to zero instead of showing noise.
@@ -25,7 +25,7 @@ def blur_matrix(deviation: float) -> np.ndarray:
 
 
 def _cell_centres() -> np.ndarray:
-    return np.arange(SIDE // STEP) * STEP + (STEP - 1) / 2
+    return np.arange(SIDE // _STEP) * _STEP + (_STEP - 1) / 2
 
 
 def _pooling_matrix(cell: int) -> np.ndarray:
@@ -45,7 +45,7 @@ def _orientation_planes(grey: Float[Array, "side side"], cell: int) -> Float[Arr
 
 
 def _grid_size(cell: int) -> int:
-    return SIDE // STEP - 3 * cell // STEP
+    return SIDE // _STEP - 3 * cell // _STEP
 
 
 def patch_centres(cell: int) -> Float[np.ndarray, "patches 2"]:
@@ -55,7 +55,7 @@ def patch_centres(cell: int) -> Float[np.ndarray, "patches 2"]:
 
 
 def descriptors(grey: Float[Array, "side side"], cell: int) -> Float[Array, "patches 128"]:
-    pooling, size, stride = _pooling_matrix(cell), _grid_size(cell), cell // STEP
+    pooling, size, stride = _pooling_matrix(cell), _grid_size(cell), cell // _STEP
     columns = _orientation_planes(grey, cell).reshape(-1, SIDE) @ pooling.T
     cells = jnp.einsum("iy,oyj->ijo", pooling, columns.reshape(_ORIENTATIONS, SIDE, -1))
     offsets = range(0, 4 * stride, stride)

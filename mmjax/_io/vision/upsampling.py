@@ -1,9 +1,9 @@
 """From scores on a grid of patches to the best one at each pixel."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 from PIL import Image
-from scipy import ndimage
 
 Grid = Float[np.ndarray, "rows columns names"]
 
@@ -45,7 +45,7 @@ def _with_colour_model(scores: Grid, pixels: np.ndarray) -> Grid:
         scores.shape[-1],
     )
     counts = np.bincount(bins * size + scores.argmax(-1).ravel(), minlength=_LEVELS**3 * size).astype(np.float32)
-    counts = ndimage.gaussian_filter(counts.reshape(*[_LEVELS] * 3, size), 0.6, axes=(0, 1, 2)).reshape(-1, size)
+    counts = scipy.ndimage.gaussian_filter(counts.reshape(*[_LEVELS] * 3, size), 0.6, axes=(0, 1, 2)).reshape(-1, size)
     return scores + _WEIGHT_OF_COLOUR * (counts / (counts.sum(1, keepdims=True) + 1e-9))[bins].reshape(scores.shape)
 
 
@@ -65,4 +65,4 @@ def best_along_edges(
     weights = np.exp(np.float32(-in_space / (2 * deviation**2))) / (1 + in_colour / _COLOUR_DEVIATION**2) ** 2
     found = weights @ _around(scores[..., names].astype(np.float32)).swapaxes(-1, -2) / weights.sum(-1, keepdims=True)
     found = found.reshape(side, side, fine, fine, -1).swapaxes(1, 2).reshape(side * fine, side * fine, -1)
-    return names[best_at_size(ndimage.uniform_filter(_with_colour_model(found, pixels), (3, 3, 1)), shape)]
+    return names[best_at_size(scipy.ndimage.uniform_filter(_with_colour_model(found, pixels), (3, 3, 1)), shape)]

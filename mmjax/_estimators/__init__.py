@@ -1,0 +1,1 @@
+"""What the scikit-learn estimators share. They stay in `mmjax.estimators`, where their pickles look for them."""
