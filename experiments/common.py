@@ -1,5 +1,6 @@
 """What the experiments share: data locations, timing and Markdown tables."""
 
+import json
 import time
 import warnings
 from collections import defaultdict
@@ -12,7 +13,6 @@ import numpy as np
 
 PATH = click.Path(exists=True, path_type=Path)
 data_option = click.option("--data", type=PATH, required=True, help="The folder that holds the data sets.")
-sets_option = click.option("--sets", default="labelme-bow,newsgroups", show_default=True)
 test_option = click.option(
     "--test", is_flag=True, help="Score on the test parts, not on a fifth of each training part."
 )
@@ -93,13 +93,20 @@ class Results:
         self.values[row][column].append(float(score))
         click.echo(f"{row}, {column}: {float(score):.4f}", err=True)
 
+    def with_mean(self) -> "Results":
+        """Adds the mean over the rows of each column's means."""
+        rows = list(self.values.values())
+        for column in dict.fromkeys(column for row in rows for column in row):
+            self.values["Mean"][column] = [float(np.mean([np.mean(row[column]) for row in rows if row.get(column)]))]
+        return self
+
     def print(self, title: str, published: dict[str, float] | None = None, worst: bool = False) -> None:
         """In percent, as mean ± standard deviation, and the `worst` in brackets."""
         columns = list(dict.fromkeys(column for row in self.values.values() for column in row))
         rows = [
             [
                 name,
-                *(_spread(row.get(column), worst) for column in columns),
+                *(spread(row.get(column), worst) for column in columns),
                 *([published.get(name, "")] if published else []),
             ]
             for name, row in self.values.items()
@@ -107,11 +114,18 @@ class Results:
         print_table([title, *columns, *(["paper"] if published else [])], rows)
 
 
-def _spread(values: list[float] | None, worst: bool) -> str:
+def spread(values: list[float] | None, worst: bool = False) -> str:
     if not values:
         return ""
-    spread = f" ± {100 * np.std(values, ddof=1):.1f}" + f" ({100 * min(values):.1f})" * worst if len(values) > 1 else ""
-    return f"{100 * np.mean(values):.1f}{spread}"
+    rest = f" ± {100 * np.std(values, ddof=1):.1f}" + f" ({100 * min(values):.1f})" * worst if len(values) > 1 else ""
+    return f"{100 * np.mean(values):.1f}{rest}"
+
+
+def cached(path: Path, measure: Callable[[], Any]) -> Any:
+    """For the scores of peers, which are slow, and which no change to mmjax moves."""
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
 
 
 def save(figure: Any, folder: Path, name: str) -> None:

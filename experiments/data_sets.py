@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mmjax
+from mmjax._data.splits import held_out
 from mmjax._io.locating import locate
-from mmjax._training.splits import held_out
 
 RARE_CLASS = "card_arrival"
 

@@ -26,10 +26,11 @@ SEED_WORDS = {
     "ship+port trade+tariffs",
 }
 SETS = "newsgroups ag-news r8 banking77 clinc150 reviews german-news chinese-reviews sst5 poliblog pbmc labelme-bow"
-ROWS = [
-    *(f"{name}:10{how}" for name in SETS.split() for how in ("", ":random")),
-    *("newsgroups:3", "newsgroups:seeds", "labelme-scenes:2", "reviews:10:encoder", "banking77:10:encoder"),
-]
+GROUPS = {
+    "equal": [f"{name}:10" for name in SETS.split()],
+    "random": [f"{name}:10:random" for name in SETS.split()],
+    "other": ["newsgroups:3", "newsgroups:seeds", "labelme-scenes:2", "reviews:10:encoder"],
+}
 
 
 class Task(NamedTuple):
@@ -89,7 +90,7 @@ def _baselines(task: Task, is_labelled: np.ndarray) -> dict[str, Any]:
     svm = tuned(LinearSVC(dual=True, tol=0.05, random_state=0), C=[1.0, 0.1, 10.0])
     inner = tuned(SGDClassifier("modified_huber", max_iter=10, tol=None, random_state=0), alpha=[1e-3, 1e-2, 1e-4])
     taught = SelfTrainingClassifier(inner, max_iter=4).fit(known, np.where(is_labelled, codes, -1))
-    return {"Tuned linear SVM": names[svm.predict(new)], "SelfTrainingClassifier": names[taught.predict(new)]}
+    return {"Linear SVM": names[svm.predict(new)], "Self-training": names[taught.predict(new)]}
 
 
 def _predictions(name: str, task: Task, count: str, at_random: bool, seed: int) -> dict[str, Any]:
@@ -103,27 +104,34 @@ def _predictions(name: str, task: Task, count: str, at_random: bool, seed: int) 
     alone = task.texts.at(is_labelled).corpus() if task.texts else task.train[is_labelled]
     return {
         "mmjax": mmjax.fit(model, some, seed).predict(task.scored),
-        "mmjax, the labelled alone": mmjax.fit(model, alone, seed).predict(task.scored),
+        "mmjax without the unlabelled": mmjax.fit(model, alone, seed).predict(task.scored),
         **_baselines(task, is_labelled),
     }
 
 
 @click.command(help=__doc__)
 @common.data_option
-@click.option("--rows", default=",".join(ROWS), help="Each is SET:LABELS, with :random or :encoder. Default: all.")
+@click.option(
+    "--rows",
+    default="equal",
+    help=f"One of {', '.join(GROUPS)}; or rows such as r8:10, r8:10:random and r8:10:encoder.",
+)
 @common.test_option
 @common.seeds_option(5)
 def main(data: Path, rows: str, test: bool, seeds: int) -> None:
     common.start()
     warnings.filterwarnings("ignore", module="sklearn")
     results = common.Results()
-    for row in rows.split(","):
+    for row in GROUPS.get(rows, rows.split(",")):
         name, count, *flags = row.split(":")
         task = _task(data, name, "encoder" in flags, test)
+        labels = "one seed word a class" if count == "seeds" else f"{count} a class"
+        title = name if rows in ("equal", "random") else ", ".join([name, labels, *flags])
         for seed in range(seeds):
             for column, found in _predictions(name, task, count, "random" in flags, seed).items():
-                results.add(row, column, np.mean(found == task.truth))
-    results.print("Accuracy (%), and the worst draw", worst=True)
+                results.add(title, column, np.mean(found == task.truth))
+    results = results.with_mean() if rows in ("equal", "random") else results
+    results.print("Accuracy (%)", worst=True)
 
 
 if __name__ == "__main__":

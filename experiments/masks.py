@@ -17,6 +17,7 @@ from mmjax._training.suggesting import worth_outlining
 
 SETS = "msrc", "siftflow", "things", "clothing", "camvid"
 ROWS = "tags", "5", "10", "suggested", "all"
+_MEASURES = {"mean_iou": "Mean IoU", "pixel_accuracy": "Pixels right"}
 _FOLDS, _RUN, _MOST_TO_VALIDATE = 3, 10, 600
 
 
@@ -78,7 +79,7 @@ def _scores(row: str, train: mmjax.Corpus, scored: mmjax.Corpus, seed: int) -> I
 def main(data: Path, sets: str, rows: str, grid: int | None, shown: str | None, test: bool, seeds: int) -> None:
     common.start()
     warnings.simplefilter("ignore", mmjax.MmjaxWarning)
-    tables = {measure: common.Results() for measure in ("pixel_accuracy", "mean_iou", "micro_f1", shown) if measure}
+    tables = {measure: common.Results() for measure in (*_MEASURES, shown) if measure}
     for name in sets.split(","):
         parts = _parts(data / name, test)
         if not len(parts[1]):
@@ -91,7 +92,7 @@ def main(data: Path, sets: str, rows: str, grid: int | None, shown: str | None, 
                 for measure in tables.keys() & scores.keys():
                     tables[measure].add(title, name, scores[measure])
     for measure, results in tables.items():
-        results.print(f"{measure} (%)")
+        results.print(f"{_MEASURES.get(measure, f'IoU of {measure}')} (%)")
 
 
 if __name__ == "__main__":

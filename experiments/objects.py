@@ -11,9 +11,9 @@ import mmjax
 from experiments import common
 from experiments.protocol import make_split
 from experiments.scenes import VARIANTS, curves
+from mmjax._data.splits import held_out
 from mmjax._figures import panels
 from mmjax._fitted.annotation import Annotator, region_latents, region_objects, score_regions
-from mmjax._training.splits import held_out
 
 _LEVELS = {"object_accuracy": "regions", "pixel_accuracy": "pixels"}
 
@@ -36,7 +36,8 @@ def appendix_protocol(fitted: mmjax.Fitted, test: mmjax.Corpus, seed: int) -> di
 @click.option("--objects", default="30,60", show_default=True)
 @click.option("--dino", is_flag=True, help="Use DINOv2 in place of SIFT and GIST.")
 @click.option("--masks", is_flag=True, help="Train with the masks, and also label whole new photographs.")
-def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, masks: bool) -> None:
+@click.option("--by-object", is_flag=True, help="Add each object's scores.")
+def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, masks: bool, by_object: bool) -> None:
     common.start()
     results, per_object, sizes = common.Results(), common.Results(), [int(size) for size in objects.split(",")]
     # Global features do not enter the regions' representation, so the variants without them would repeat these.
@@ -57,7 +58,8 @@ def main(folder: Path, seeds: int, out: Path, objects: str, dino: bool, masks: b
                     per_object.values[name][f"{measure}, {level}"].append(value)
     name = folder.name + ("-dino" if dino else "") + ("-masks" if masks else "")
     results.print(f"{name}, accuracy (%)")
-    per_object.print(f"max-margin, {sizes[-1]} topics (%)")
+    if by_object:
+        per_object.print(f"max-margin, {sizes[-1]} topics (%)")
     figure, (axes,) = panels(1, 2, 4.2, 3.4)
     for axis, level in zip(axes, _LEVELS.values(), strict=True):
         curves(axis, results, rows, {size: f"{level}, {size} topics" for size in sizes}, f"{level} right (%)")

@@ -1,7 +1,6 @@
 """Topics on patch vectors, with default settings, beside tuned linear probes: classes and tags."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -16,18 +15,10 @@ _PROBES = {
 }
 # Calibrating changes no prediction.
 _MODEL = mmjax.MMLDA(calibrate=False)
-_CLASS_ROWS: dict[str, dict[str, Any]] = {
-    "Topics alone": {},
-    "Topics alone, `--places none`": {"places": "none"},
-    "Topics alone, τ = 0": {"tau": 0.0},
-}
 
 
 def _classes(results: common.Results, name: str, split: Split) -> None:
-    for row, given in _CLASS_ROWS.items():
-        results.add(
-            row, f"{name} classes", mmjax.fit(_MODEL.replace(**given), split.train, split.seed).score(split.test)
-        )
+    results.add("mmjax", f"{name} classes", mmjax.fit(_MODEL, split.train, split.seed).score(split.test))
     if split.validation or not split.seed:
         with_features = probes.with_probe_features(split)
         for row, features in _PROBES.items():
@@ -37,9 +28,7 @@ def _classes(results: common.Results, name: str, split: Split) -> None:
 def _tags(results: common.Results, name: str, root: Path, seeds: int) -> None:
     split = make_split(root, 0, patches="dino")
     for seed in range(seeds):
-        results.add(
-            "Topics alone", f"{name} tags, F1", mmjax.fit(mmjax.MMLDATags(), split.train, seed).score(split.test)
-        )
+        results.add("mmjax", f"{name} tags, F1", mmjax.fit(mmjax.MMLDATags(), split.train, seed).score(split.test))
     with_features = probes.with_probe_features(split)
     for row, features in _PROBES.items():
         results.add(row, f"{name} tags, F1", svm_tag_scores(with_features, features)["calibrated"]["micro_f1"])

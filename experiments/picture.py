@@ -14,6 +14,7 @@ from experiments import common
 from experiments.protocol import make_split
 from mmjax import _pictures
 from mmjax._figures import panels
+from mmjax._fitted.painters import painted_maps
 
 
 @click.command(help=__doc__)
@@ -25,7 +26,7 @@ def main(folder: Path, out: Path) -> None:
     image = Image.fromarray(load_sample_image("china.jpg"))
     with tempfile.TemporaryDirectory() as scratch:
         image.save(Path(scratch, "china.png"))
-        (at_size,) = fitted._object_maps(fitted._corpus(scratch))
+        (at_size,) = painted_maps(fitted, fitted._corpus(scratch))
         indices = _pictures.without_background(fitted, at_size(image.size[::-1]))
     figure, ((before, after),) = panels(1, 2, 4.2, 2.85)
     before.imshow(image)

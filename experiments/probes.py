@@ -11,7 +11,7 @@ from experiments.protocol import Split
 from mmjax import Corpus
 from mmjax._data.labels import BACKGROUND, positions
 from mmjax._data.places import NUM_CELLS
-from mmjax._fitted.scoring import object_scores
+from mmjax._fitted.score_tables import object_scores
 from mmjax._io.vision.decode import load_mask
 from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.upsampling import best_at_size

@@ -9,8 +9,8 @@ import numpy as np
 import mmjax
 from experiments import layouts
 from experiments.common import read_counts
+from mmjax._data.splits import held_out
 from mmjax._io.read import encode, learn_encoder
-from mmjax._training.splits import held_out
 
 VALIDATION_PER_CLASS = 50
 _FOLDS = 4

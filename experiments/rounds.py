@@ -51,7 +51,7 @@ def main(data: Path, sets: str, test: bool, seeds: int) -> None:
                 row = f"{name}, {'suggested' if is_suggested else 'random'}{', seed words' if words else ''}"
                 for count, accuracy in _accuracies(model, corpus, scored, is_suggested, seed):
                     results.add(row, f"{count} labels", accuracy)
-    results.print("Accuracy (%), and the worst draw", worst=True)
+    results.print("Accuracy (%)", worst=True)
 
 
 if __name__ == "__main__":

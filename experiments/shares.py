@@ -9,10 +9,9 @@ import numpy as np
 
 import mmjax
 from experiments import common, data_sets
-from mmjax._data.recoding import with_truth
 
 SETS = "newsgroups ag-news r8 reviews german-news chinese-reviews sst5 poliblog pbmc labelme-bow banking77-rare"
-_BATCHES, _LARGEST_BATCH, _LEAST_KEPT, _FEW_LABELS = 10, 1_000, 0.05, 100
+_BATCHES, _LARGEST_BATCH, _LEAST_KEPT = 10, 1_000, 0.05
 
 
 def batches(truth: np.ndarray, generator: np.random.Generator) -> Iterator[np.ndarray]:
@@ -29,13 +28,9 @@ def fits(train: data_sets.Part, seeds: int) -> Iterator[tuple[str, int, mmjax.Fi
     """The first seed's model is also given its training corpus, to measure its confusion by further fits."""
     corpus = train.corpus()
     for seed in range(seeds):
-        yield "all labels", seed, (fitted := mmjax.fit(mmjax.MMLDA(), corpus, seed)), None
+        yield "By default", seed, (fitted := mmjax.fit(mmjax.MMLDA(), corpus, seed)), None
         if not seed:
-            yield "all labels, with `training`", seed, fitted, corpus
-        is_labelled = np.random.default_rng(seed).permutation(len(corpus)) < _FEW_LABELS
-        some = with_truth(corpus, "labels", np.where(is_labelled, train.truth, np.array(None)))
-        if len(some.classes) > 1:
-            yield f"{_FEW_LABELS} labels", seed, mmjax.fit(mmjax.MMLDA(), some, seed), None
+            yield "With `training`, one seed", seed, fitted, corpus
 
 
 @click.command(help=__doc__)
@@ -63,14 +58,9 @@ def main(data: Path, sets: str, test: bool, seeds: int) -> None:
                 name, "intervals that cover", np.mean((found.low <= truth + 1e-9) & (truth <= found.high + 1e-9))
             )
             results.add(name, "their width", np.mean(found.high - found.low))
-    for title, results in tables.items():
-        for column in list(next(iter(results.values.values()))):
-            results.add(
-                "Mean",
-                column,
-                np.mean([np.mean(row[column]) for name, row in results.values.items() if name != "Mean"]),
-            )
-        results.print(f"From {title} (%)")
+    default, refitted = (results.with_mean() for results in tables.values())
+    default.values["Mean with `training`, one seed"] = refitted.values["Mean"]
+    default.print("(%)")
 
 
 if __name__ == "__main__":

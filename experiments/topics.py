@@ -8,9 +8,8 @@ with labels that the model never saw.
 
 import functools
 import itertools
-import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -125,13 +124,6 @@ def k_means(pooling: sentences.Pooling, texts: Texts, size: int, seed: int) -> F
     return Found(texts.top(normalize(counts, "l1") * np.log(1 + counts.sum(1).mean() / counts.sum(0))), clusters)
 
 
-def _cached(path: Path, measure: Callable[[], Any]) -> Any:
-    """The peers are slow, and no change to mmjax moves them."""
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return json.loads(path.read_text())
-
-
 def rows_for(name: str, texts: Texts, encoder: bool, seeds: int, out: Path) -> dict[str, dict[str, list[float]]]:
     pooling = sentences.Pooling(sentences.ENCODERS[name]) if encoder else None
     corpus = texts.part.corpus(encoder=pooling) if pooling else texts.corpus
@@ -147,7 +139,7 @@ def rows_for(name: str, texts: Texts, encoder: bool, seeds: int, out: Path) -> d
         # NMF takes minutes with hundreds of topics, and on texts of a few words its coherence would say nothing.
         beside = peers if encoder or title == "LDA" or name in LONGER else {}
         for peer, fit in (beside | ({"tomotopy": gibbs} if title == "LDA" and not encoder else {})).items():
-            found = _cached(
+            found = common.cached(
                 out / f"topics-{name}-{peer}-{count}-{seeds}.json",
                 lambda fit=fit, count=count: measured(texts, [fit(texts, count, seed) for seed in range(seeds)]),  # type: ignore[misc]
             )
@@ -165,19 +157,20 @@ def main(data: Path, sets: str | None, encoder: bool, seeds: int, out: Path) -> 
     common.start()
     out.mkdir(parents=True, exist_ok=True)
     names = sets.split(",") if sets else WITH_ENCODER if encoder else LONGER + SHORT
-    results, by_set = common.Results(), {}
-    for name in names:
-        by_set[name] = rows_for(name, Texts(name, data_sets.parts(data, name, True)[0]), encoder, seeds, out)
-        for (title, row), measure in itertools.product(by_set[name].items(), MEASURES):
-            results.values[f"{name}: {title}"][measure] += row[measure]
-    english = [name for name in names if name not in LANGUAGES]
-    for group, members in (("Longer texts", set(names) & set(LONGER)), ("English", english), ("All", names)):
-        for title, measure in itertools.product(by_set[names[0]], MEASURES):
-            if not all(title in by_set[name] for name in members):
-                continue
-            found = [by_set[name][title][measure] for name in members if by_set[name][title][measure]]
-            results.values[f"{group}: {title}"][measure] += np.mean(found, 0).tolist() if found else []
-    results.print("× 100")
+    by_set = {
+        name: rows_for(name, Texts(name, data_sets.parts(data, name, True)[0]), encoder, seeds, out) for name in names
+    }
+    means, coherences = common.Results(), common.Results()
+    for group, kind in (("Longer texts", LONGER), ("Short texts", SHORT)):
+        members = [by_set[name] for name in names if name in kind]
+        for title, measure in itertools.product(members[0] if members else (), MEASURES):
+            found = [rows[title][measure] for rows in members if rows[title][measure]]
+            means.values[f"{group}: {title}"][measure] += np.mean(found, 0).tolist() if found else []
+    for name, rows in by_set.items():
+        for title, row in rows.items():
+            coherences.values[name][title] = row["coherence"]
+    means.print("Means over the sets, × 100")
+    coherences.print("Coherence × 100")
 
 
 if __name__ == "__main__":

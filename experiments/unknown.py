@@ -18,7 +18,6 @@ _MOST_CLASSES_IN_TURN, _CLASSES_REMOVED_OF_MANY = 10, 5
 _TYPICAL, _PURE = 20, 0.7
 # So many labels for each class are drawn at random before a class loses its own.
 _LABELS_PER_CLASS = 75
-_FEW_LABELS = 24, 80
 _STRANGERS = 4_000
 # A set, and the texts that its model should decline: another set's, or those of classes that it never saw.
 _PAIRS = ("banking77", "out-of-scope"), ("clinc150", "out-of-scope"), ("r8", "sst5"), ("ag-news", "sotu")
@@ -53,7 +52,7 @@ def _missing_classes(data: Path, test: bool, seeds: int) -> common.Results:
         for seed in range(seeds):
             fitted = fit(np.array([]), seed)
             results.add(name, "topics listed with none removed", len(fitted.uncovered_topics) / fitted.num_topics)
-    return results
+    return results.with_mean()
 
 
 def _add_declined(results: common.Results, row: str, fitted: mmjax.Fitted, own: np.ndarray, others: np.ndarray) -> None:
@@ -83,21 +82,7 @@ def _abstaining(data: Path, test: bool, seeds: int) -> common.Results:
             _add_declined(
                 results, f"{name} and a removed class", fitted, *(scored.documents[each] for each in (~is_new, is_new))
             )
-    return results
-
-
-def _abstaining_from_few(data: Path, test: bool, seeds: int) -> common.Results:
-    results = common.Results()
-    for name in ("ag-news", "r8", "sotu", "reviews"):
-        train, scored = data_sets.parts(data, name, test)
-        corpus = train.corpus()
-        for count, seed in ((count, seed) for count in _FEW_LABELS for seed in range(seeds)):
-            is_labelled = drawn(train.truth, count // len(corpus.classes), False, seed)
-            some = with_truth(corpus, "labels", np.where(is_labelled, train.truth, np.array(None)))
-            for title, each in (("and unlabelled texts", some), ("alone", train.at(is_labelled).corpus())):
-                novelty = mmjax.fit(mmjax.MMLDA(), each, seed).novelty(scored.documents)
-                results.add(name, f"{count} labels {title}", np.mean(novelty > 1 - _ABSTAIN))
-    return results
+    return results.with_mean()
 
 
 def _strangers(data: Path, test: bool, seeds: int) -> common.Results:
@@ -143,7 +128,6 @@ def _wrong_labels(data: Path, test: bool, seeds: int) -> common.Results:
 TABLES = {
     "missing": _missing_classes,
     "abstaining": _abstaining,
-    "few": _abstaining_from_few,
     "strangers": _strangers,
     "wrong": _wrong_labels,
 }
@@ -158,7 +142,7 @@ def main(data: Path, tables: str, test: bool, seeds: int) -> None:
     common.start()
     warnings.simplefilter("ignore", mmjax.MmjaxWarning)
     for name in tables.split(","):
-        TABLES[name](data, test, seeds).print(f"{name} (%)")
+        TABLES[name](data, test, seeds).print("(%)")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def main(data: Path, name: str) -> None:
     rows = [
         [each, programs[each], kernels[each], *(f"{seconds[each][phase]:.2f}" for phase in _PHASES.values())]
         for each in seconds
-        if seconds[each]["compile"]
+        if kernels[each]
     ]
     common.print_table(["Program", "Compiled", "Kernels", "Tracing", "Lowering", "Compiling"], rows)
     click.echo(f"{kernels.total()} kernels. The first fit and prediction took {first:.1f} s, the second {again:.1f} s.")

@@ -75,7 +75,6 @@ def _tomotopy(kind: str) -> Callable[..., Trained]:
         options: Any = {
             "LDAModel": {"alpha": ALPHA},
             "SLDAModel": {"alpha": ALPHA, "vars": "b" * len(classes)},
-            "CTModel": {},
         }
         model = getattr(tomotopy, kind)(k=TOPICS, eta=SMOOTHING, seed=0, **options[kind])
         for words, label in zip(tokens(counts), labels, strict=True):
@@ -141,7 +140,6 @@ PEERS: dict[str, Callable[..., Trained]] = {
     "gensim LDA": _gensim,
     "tomotopy LDA": _tomotopy("LDAModel"),
     "tomotopy SLDA": _tomotopy("SLDAModel"),
-    "tomotopy CTM": _tomotopy("CTModel"),
     "NumPyro SVI LDA": _numpyro,
 }
 # From the cheapest up. A peer's fastest setting is the first whose cross-validated accuracy is within `_AS_GOOD`.

@@ -19,7 +19,7 @@ from experiments import common, data_sets
 from experiments.data_sets import Part
 from mmjax._cores import available_cores
 
-_ROUNDS, _CALLS = 3, 200
+_ROUNDS, _CALLS = 5, 200
 _FASTTEXT = "-epoch 25 -lr 1.0 -wordNgrams 2 -verbose 0"
 
 
@@ -109,16 +109,16 @@ def main(data: Path, sets: str) -> None:
             rows.append(["fastText", f"{own:.2f}", f"{seconds[0] / own:.2f}", "", "", f"{100 * accuracy:.1f}"])
         common.print_table(
             [
-                name,
+                f"{name} made-up classes" if name.isdigit() else name,
                 "fit (s)",
-                "mmjax takes so many times that",
+                "our time over its",
                 "first call (s)",
                 "one prediction (ms)",
                 "accuracy (%)",
             ],
             rows,
         )
-        click.echo(f"Peak memory so far: {common.peak_megabytes():.0f} MB\n")
+        click.echo(f"Peak memory so far: {common.peak_megabytes():.0f} MB", err=True)
 
 
 if __name__ == "__main__":

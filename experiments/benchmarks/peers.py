@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import mmjax
 from experiments import common
-from experiments.benchmarks import contenders, perplexity, roofline
+from experiments.benchmarks import contenders, perplexity
 from mmjax._figures import BLUE, GREY, panels
 
 
@@ -36,7 +36,7 @@ def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
     ours, svm = results[contenders.OURS]["fit"], results[contenders.SVM]
     rivals = {name: results[name] for name in contenders.QUICKER} | {contenders.SVM: svm | {"fastest": ["", np.nan]}}
     common.print_table(
-        ["mmjax is faster than", "times", "its fastest setting that is as accurate", "times"],
+        ["Peer", "its time over ours", "its cheapest setting that is as accurate", "that time over ours"],
         (
             [name, f"{r['fit'] / ours:.2f}", r["fastest"][0], f"{r['fastest'][1] / ours:.1f}".replace("nan", "")]
             for name, r in rivals.items()
@@ -44,9 +44,7 @@ def _print_speeds(data_set: str, results: dict[str, dict[str, Any]]) -> None:
     )
 
 
-def _print_perplexities(
-    data_set: str, train: mmjax.Corpus, test: mmjax.Corpus, scratch: Path, results: dict[str, dict[str, Any]]
-) -> None:
+def _print_perplexities(data_set: str, train: mmjax.Corpus, test: mmjax.Corpus, scratch: Path) -> None:
     scorer = perplexity.Scorer(train, test)
     theirs = {name: scorer(np.load(scratch / f"{name}.npy")) for name in contenders.PEERS}
     best = min(value for name, value in theirs.items() if "NumPyro" not in name)
@@ -55,26 +53,10 @@ def _print_perplexities(
         [data_set, "perplexity", "against the best library"],
         ([name, f"{value:.1f}", f"{100 * (value / best - 1):+.1f} %"] for name, value in scores.items()),
     )
-    seconds = perplexity.ctm_seconds_to(theirs["tomotopy CTM"], train, scorer)
-    click.echo(
-        f"CTM matches tomotopy's in {seconds:.3g} s: {results['tomotopy CTM']['fit'] / seconds:.0f} times faster.\n"
-    )
-
-
-def _print_kernel(train: mmjax.Corpus) -> None:
-    params = mmjax.fit(mmjax.MMLDA(contenders.TOPICS), train).params
-    (operations, bandwidth), (kernel, achieved, moved) = roofline.machine_rates(), roofline.kernel_rates(train, params)
-    click.echo(
-        f"The {kernel} kernel: {achieved / 1e9:.1f} GFLOP/s, {achieved / operations:.0%} of {operations / 1e9:.0f}; "
-        f"{moved / 1e9:.1f} GB/s, {moved / bandwidth:.0%} of {bandwidth / 1e9:.0f}.\n"
-    )
-    for steps in (30, 200):
-        share = roofline.settling_share(train, params, steps)
-        click.echo(f"With at most {steps} steps, stopping at convergence leaves {share:.0%} of the time.\n")
 
 
 def _accuracy_against_time(runs: dict[str, dict[str, dict[str, Any]]]) -> Figure:
-    figure, (axes,) = panels(1, len(runs), 5.5, 4, sharex=True)
+    figure, (axes,) = panels(1, len(runs), 7, 4, sharex=True)
     for axis, (data_set, results) in zip(axes, runs.items(), strict=True):
         for marker, (name, result) in zip(itertools.cycle("osD^vPX*h"), results.items()):
             colour = BLUE if name == contenders.OURS else GREY
@@ -86,7 +68,7 @@ def _accuracy_against_time(runs: dict[str, dict[str, dict[str, Any]]]) -> Figure
 
 @click.command(help=__doc__)
 @common.data_option
-@common.sets_option
+@click.option("--sets", default="newsgroups", show_default=True)
 @common.out_option
 def main(data: Path, sets: str, out: Path) -> None:
     common.start()
@@ -98,8 +80,7 @@ def main(data: Path, sets: str, out: Path) -> None:
             results = {name: _contend(name, data, data_set, scratch) for name in names}
             _print_speeds(data_set, results)
             train, test = common.read_counts(data, data_set)
-            _print_perplexities(data_set, train, test, scratch, results)
-            _print_kernel(train)
+            _print_perplexities(data_set, train, test, scratch)
         runs[data_set] = results
     common.save(_accuracy_against_time(runs), out, "accuracy-against-time.png")
 

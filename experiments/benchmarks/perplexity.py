@@ -1,6 +1,5 @@
 """Held-out perplexity from a topic matrix alone, by the same code for every library."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +8,7 @@ import scipy.sparse as sp
 
 import mmjax
 from experiments.benchmarks.contenders import ALPHA, TOPICS, scored_rows
-from experiments.common import matrices, warm_time
+from experiments.common import matrices
 from mmjax._fitted.perplexity import perplexity_of, split_tokens
 
 _FOLD_IN_STEPS = 40
@@ -42,12 +41,3 @@ def our_models(train: mmjax.Corpus) -> Iterator[tuple[str, Any]]:
         mmjax.fit(mmjax.LDA(TOPICS, alpha=ALPHA, weighting="none"), train, method="collapsed").topic_word,
     )
     yield "mmjax CTM", mmjax.fit(mmjax.CTM(TOPICS, weighting="none"), train).topic_word
-
-
-def ctm_seconds_to(target: float, train: mmjax.Corpus, scorer: Scorer) -> float:
-    """The time, once compiled, of the shortest CTM fit that reaches a perplexity; infinite if none does."""
-    for iterations in (1, 2, 4, 8, 15, 30, 60, 100):
-        fit = functools.partial(mmjax.fit, mmjax.CTM(TOPICS, weighting="none"), train, iterations=iterations)
-        if scorer(fit().topic_word) <= target:
-            return warm_time(fit)[2]
-    return np.inf
