@@ -3,7 +3,6 @@
 import dataclasses
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -57,10 +56,8 @@ def leaving_out(
         given = rows.by_slot(added.sum(1))
         taken = 1 - (given / (sizes + 1e-30)).clip(max=1)
         rest = jnp.maximum(totals - taken * given, smoothing)
-        # Fused with the arithmetic, these would keep a CPU from vectorising it.
-        gathered = taken[tokens.document, None], rest[tokens.document, None], new[tokens.observed], added
-        taken, rest, likelihood, added = jax.lax.optimization_barrier(gathered)
-        added, whole = added * taken, likelihood * totals
-        return dataclasses.replace(rows, likelihood=jnp.maximum(whole - added, jnp.minimum(whole, smoothing)) / rest)
+        added, whole = added * taken[tokens.document, None], new[tokens.observed] * totals
+        without = jnp.maximum(whole - added, jnp.minimum(whole, smoothing))
+        return dataclasses.replace(rows, likelihood=without / rest[tokens.document, None])
 
     return Adjustment(own, kernel)

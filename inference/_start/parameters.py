@@ -41,7 +41,10 @@ def _seeded_first(members: DocumentWeights, matches: Float[Array, "documents gro
 def _clusters(task: Task, key: Array) -> DocumentWeights:
     """How much of each document goes into each topic. Each topic gets as much in all."""
     batch, count = task.batch, task.model.num_topics
-    points = corpus_coordinates(task, derived(key, "subspace")) if batch.latent is None else batch.latent.coordinates
+    if batch.latent is None:
+        points = corpus_coordinates(task, derived(key, "subspace"), knows_classes=batch.num_classes > 0)
+    else:
+        points = batch.latent.coordinates
     groups = Groups.of(batch, count, "targets" in task.model._responses())
     members, in_group = memberships(points, groups, batch, key), groups.members() * groups.weights[:, None]
     if batch.seed_matches is not None and not batch.num_classes:

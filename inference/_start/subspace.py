@@ -16,15 +16,17 @@ from mmjax.models._linalg import cholesky, invert_lower
 
 Coordinates = Float[Array, "documents rank"]
 
-_ROUNDS = 5
-_RANK_PER_TOPIC, _MOST_RANK = 3, 96
+_RANK_PER_TOPIC = 3
+_ROUNDS, _MOST_RANK = 5, 96
+# Where the classes are known, the clusters only split each class, and a rougher subspace does that as well.
+_ROUNDS_WITH_CLASSES, _MOST_RANK_WITH_CLASSES = 3, 64
 # Tags have far fewer dimensions than words, and at an equal variance would decide the clusters alone.
 _WEIGHT_OF_TAGS = 0.3
 # Keeps the Cholesky factor finite where the data has fewer dimensions than were asked for.
 _RIDGE = 1e-5
 
 
-def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array) -> Coordinates:
+def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array, rounds: int = _ROUNDS) -> Coordinates:
     """Of unit length, by subspace iteration from a random start. Cosines need an orthonormal basis, but no SVD."""
 
     def improved(_: int, old: Coordinates) -> Coordinates:
@@ -36,13 +38,14 @@ def coordinates(inputs: Sequence[Centred], rank: int, batch: Batch, key: Array) 
         return new @ invert_lower(cholesky(gram[None]))[0].T
 
     start = (batch.uniform(key, (rank,)) - 0.5).astype(float)
-    return unit(jax.lax.fori_loop(0, _ROUNDS, improved, start)) * (batch.lengths[:, None] > 0)
+    return unit(jax.lax.fori_loop(0, rounds, improved, start)) * (batch.lengths[:, None] > 0)
 
 
-def corpus_coordinates(task: Task, key: Array) -> Coordinates:
+def corpus_coordinates(task: Task, key: Array, knows_classes: bool = False) -> Coordinates:
     """Of all views together, and of the tags."""
     inputs: list[Centred] = list(summaries_of(task.batch, task.totals, for_clusters=True).values())
     if "tags" in task.model._responses():
         tags = tag_summaries(task.batch)
         inputs.append(dataclasses.replace(tags, scale=_WEIGHT_OF_TAGS * tags.scale))
-    return coordinates(inputs, min(_RANK_PER_TOPIC * task.model.num_topics, _MOST_RANK), task.batch, key)
+    rounds, most_rank = (_ROUNDS_WITH_CLASSES, _MOST_RANK_WITH_CLASSES) if knows_classes else (_ROUNDS, _MOST_RANK)
+    return coordinates(inputs, min(_RANK_PER_TOPIC * task.model.num_topics, most_rank), task.batch, key, rounds)
