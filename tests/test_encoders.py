@@ -142,6 +142,7 @@ def test_many_texts_are_cached_and_a_few_leave_no_trace(folder, tmp_path, monkey
         patch.setattr(bert.Bert, "__call__", None)
         np.testing.assert_array_equal(Corpus.from_texts(TEXTS, encoder=folder)._data.blocks.vectors, first)
     (path,) = cache_folder("features").iterdir()
+    assert path.parent.stat().st_mode & 0o777 == 0o700
     path.write_bytes(b"damaged" * 999)
     np.testing.assert_allclose(Corpus.from_texts(TEXTS, encoder=folder)._data.blocks.vectors, first, atol=2e-3)
 

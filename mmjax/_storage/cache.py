@@ -25,10 +25,14 @@ def fetch(section: str, digest: str) -> Arrays | None:
     return None
 
 
-def store(section: str, digest: str, arrays: Arrays) -> None:
+def make_section(folder: Path) -> None:
     """Entries tell of the user's documents, so a new section is for the user alone."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+
+
+def store(section: str, digest: str, arrays: Arrays) -> None:
     if path := _path(section, digest):
         with contextlib.suppress(OSError):
-            path.parents[1].mkdir(0o700, parents=True, exist_ok=True)
+            make_section(path.parents[1])
             path.parent.mkdir(exist_ok=True)
             container.write(path, _KIND, _VERSION, None, arrays, functools.partial(replacing, durable=False))

@@ -10,6 +10,7 @@ import numpy as np
 
 from mmjax._io.language.words import Spanned
 from mmjax._paths import cache_folder
+from mmjax._storage.cache import make_section
 
 # Raise it when the vectors' definition changes.
 _VERSION = 1
@@ -33,7 +34,7 @@ def cached(digest: str, texts: list[str], compute: Callable[[list[str]], list[Sp
             (keys[text], found[text].vectors.shape[1], *(each.tobytes() for each in found[text])) for text in missing
         )
         with contextlib.suppress(OSError, sqlite3.Error):
-            folder.mkdir(parents=True, exist_ok=True)
+            make_section(folder)
             with contextlib.closing(sqlite3.connect(path)) as database, database:
                 database.execute(
                     "CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, width, vectors, spans, checksum)"
