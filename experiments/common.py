@@ -106,7 +106,7 @@ class Results:
         rows = [
             [
                 name,
-                *(spread(row.get(column), worst) for column in columns),
+                *(_spread(row.get(column), worst) for column in columns),
                 *([published.get(name, "")] if published else []),
             ]
             for name, row in self.values.items()
@@ -114,7 +114,7 @@ class Results:
         print_table([title, *columns, *(["paper"] if published else [])], rows)
 
 
-def spread(values: list[float] | None, worst: bool = False) -> str:
+def _spread(values: list[float] | None, worst: bool = False) -> str:
     if not values:
         return ""
     rest = f" ± {100 * np.std(values, ddof=1):.1f}" + f" ({100 * min(values):.1f})" * worst if len(values) > 1 else ""

@@ -44,8 +44,9 @@ def main(data: Path, sets: str | None, encoder: bool, ablations: bool, test: boo
         models = [mmjax.fit(MODELS[train.response](), corpus, seed) for seed in range(seeds)]
         new = models[0]._corpus(scored.documents)
         (out / f"topics-{title}.txt").write_text(_listed(models[0]), "utf-8")
-        for model in models:
-            results.add(name, "mmjax", linear.score(scored, model.predict(new)))
+        predictions = [model.predict(new) for model in models]
+        for predicted in predictions:
+            results.add(name, "mmjax", linear.score(scored, predicted))
         kept = out / f"linear-{title}-{'test' if test else 'validation'}.json"
         baseline = common.cached(kept, functools.partial((own or linear).best_linear, train, scored))
         results.add(name, "Linear model", baseline)
@@ -53,8 +54,8 @@ def main(data: Path, sets: str | None, encoder: bool, ablations: bool, test: boo
         for (column, count), seed in itertools.product(_ABLATIONS.items(), range(seeds * ablations)):
             plain = mmjax.fit(MODELS[train.response](tau=0.0, calibrate=False), corpus, seed, iterations=count)
             results.add(name, column, linear.score(scored, plain.predict(new)))
-        for model in models if train.response == "labels" else ():
-            is_right, sureness = model.predict(new) == scored.truth, model.predict_proba(new).max(1)
+        for model, predicted in zip(models, predictions, strict=True) if train.response == "labels" else ():
+            is_right, sureness = predicted == scored.truth, model.predict_proba(new).max(1)
             results.add(name, "Calibration error", calibration_bins(sureness, is_right, _BINS)[0])
     results.with_mean().print("Score (%)")
 

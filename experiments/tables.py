@@ -61,6 +61,9 @@ def _output_of(command: str, data: Path, cores: list[int], resume: bool) -> str 
 @click.option("--resume", is_flag=True, help="Keep the outputs that an interrupted run left in results/.")
 def main(data: Path, only: str, jobs: int, resume: bool) -> None:
     _OUT.mkdir(exist_ok=True)
+    for scores in () if resume or only else _OUT.glob("*.json"):
+        # A whole run measures the baselines again too.
+        scores.unlink()
     cores, failed = sorted(os.sched_getaffinity(0)), []
     for page, at_once in zip((DOCS / name for name in PAGES), (min(jobs, len(cores)), 1), strict=True):
         free: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
