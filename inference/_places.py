@@ -16,6 +16,7 @@ from mmjax.inference._tokens.updates import Assignments
 from mmjax.inference._tokens.vectors import VectorKind
 from mmjax.inference._tokens.words import WordKind
 from mmjax.inference._tracing import Sites
+from mmjax.models._tokens import proportions
 
 PerTopic = Float[Array, "documents topics"]
 
@@ -45,10 +46,6 @@ def _sums_by_cell(block: VectorBlocks, phi: Assignments) -> Float[Array, "slots 
     return sum_by_slot(rows, block.slot, len(block.document))
 
 
-def _peaks(block: VectorBlocks, phi: Assignments) -> Float[Array, "slots topics"]:
-    return jnp.zeros((len(block.document), phi.shape[-1])).at[block.slot].max(phi.max(1))
-
-
 def _counts_by_cell(
     view: TokenKind, params: Sites, batch: Batch, e: PerTopic
 ) -> Float[Array, "documents cells topics"]:
@@ -67,8 +64,7 @@ def topics_by_place(
     e, parts = jnp.exp(log_mix - log_mix.max(-1, keepdims=True)), []
     if num_areas(places):
         counts = by_place(_counts_by_cell(view, params, batch, e), places)
-        sizes = counts.sum(-1, keepdims=True)
-        parts.append(jnp.where(sizes > 0, counts / jnp.where(sizes > 0, sizes, 1), topics[:, None]))
+        parts.append(proportions(counts, topics[:, None]))
     if PEAK in PLACES[places]:
-        parts.append(pooled(view, params, batch, e, _peaks)[:, None])
+        parts.append(pooled(view, params, batch, e, lambda block, phi: block.peaks(phi, floor=0.0))[:, None])
     return jnp.concatenate(parts, 1).reshape(len(batch), -1)

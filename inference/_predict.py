@@ -26,6 +26,7 @@ from mmjax.inference._state import History, Seen
 from mmjax.inference._tracing import Sites
 from mmjax.models import Documents, TopicModel, Words
 from mmjax.models._heads.documents import Scaling, topic_features
+from mmjax.models._tokens import proportions
 
 
 class Inferred(NamedTuple):
@@ -72,8 +73,7 @@ def with_places(batch: Batch, places: Array | None, scaling: Scaling | None) -> 
 def _whole(program: Program, params: Sites, batch: Batch, steps: Any, unrolled: int | None, how: em.Pass) -> Inferred:
     if program.recipe.mix == "other":
         (counts, bounds, mean), guide = infer_by_gradient(program, params, batch)
-        lengths = counts.sum(-1, keepdims=True)
-        topics = jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), mean)
+        topics = proportions(counts, mean)
         return Inferred(topics, bounds, mean, jnp.log(topics + 1e-10), guide, None, jnp.log(topics + 1e-10))
     posterior = em.e_step(program, params, batch, steps, how=how, unrolled=unrolled)[0]
     mix = program.mix(params, batch.covariates)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mmjax._data.arrays import is_traced, power_of_two
-from mmjax.inference import _finish, _loop, _preparation
+from mmjax.inference import _calibrating, _finish, _loop, _preparation
 from mmjax.inference._compiling import SPLIT, WHOLE, Devices, Stage, is_planning, on_host
 from mmjax.inference._display import display_of
 from mmjax.inference._finish import Solved
@@ -57,9 +57,9 @@ solve_heads = Stage(
     _finish.solve_heads, (TASK, WHOLE, STATE, SPLIT, SPLIT, SPLIT, WHOLE), _SOLVED, is_many_small_steps=True
 )
 real_topics = Stage(_finish.real_topics, (TASK, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
-tag_calibration = Stage(_finish.tag_calibration, (TASK, WHOLE, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
+tag_calibration = Stage(_calibrating.tag_calibration, (TASK, WHOLE, WHOLE, SPLIT), WHOLE, is_many_small_steps=True)
 calibration = Stage(
-    _finish.calibration, (TASK, SPLIT, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE, skip_optimisation=has_few_documents
+    _calibrating.calibration, (TASK, SPLIT, SPLIT, SPLIT, SPLIT, SPLIT), WHOLE, skip_optimisation=has_few_documents
 )
 
 

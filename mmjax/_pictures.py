@@ -20,7 +20,8 @@ from mmjax._fitted.explain import Explanation
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.painters import painted_maps
 from mmjax._fitted.topics import word_probabilities
-from mmjax._io.vision.decode import SIDE, in_parallel, load_picture, load_upright
+from mmjax._io.vision.batching import in_parallel
+from mmjax._io.vision.decode import SIDE, load_picture, load_upright
 from mmjax._io.vision.encoder import ImageEncoder
 from mmjax._io.vision.patches import in_bytes
 from mmjax._io.vision.region_features import resample

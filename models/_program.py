@@ -25,7 +25,7 @@ from mmjax.models._heads.documents import Documents
 from mmjax.models._heads.interface import Head, Penalty
 from mmjax.models._parts import declared, field_names, updated
 from mmjax.models._priors import Dirichlet, Prior
-from mmjax.models._tokens import Tokens
+from mmjax.models._tokens import Tokens, proportions
 
 # The names that the composed program uses itself.
 RESERVED_SITES = ("documents", "rows", "tokens", "z", "mean_assignment", "likelihood", "confinement")
@@ -208,9 +208,7 @@ class TopicModel(eqx.Module):
             with _Weighted(inputs.share):
                 self.prior.factors(_params(trace))
             first, *others = (self._view(name, inputs, mix, sum_out) for name in inputs.tokens)
-        topic_counts = sum(others, first)
-        lengths = topic_counts.sum(-1, keepdims=True)
-        mean_assignment = jnp.where(lengths > 0, topic_counts / jnp.where(lengths > 0, lengths, 1), mix)
+        mean_assignment = proportions(sum(others, first), mix)
         numpyro.deterministic("mean_assignment", mean_assignment)
         if see is None:
             return

@@ -11,6 +11,12 @@ from jaxtyping import Array, Float, Int
 from mmjax._data.blocks import Blocks
 
 
+def proportions(counts: Float[Array, "... topics"], if_empty: Array) -> Float[Array, "... topics"]:
+    """Each row of topic counts over its sum. A row without tokens gets `if_empty`, and no NaN in its gradient."""
+    lengths = counts.sum(-1, keepdims=True)
+    return jnp.where(lengths > 0, counts / jnp.where(lengths > 0, lengths, 1), if_empty)
+
+
 class Tokens(eqx.Module):
     """Rows of tokens, each with a multiplicity.
 

@@ -227,6 +227,16 @@ def test_shares_are_corrected_and_wider_from_few_labels():
         dataclasses.replace(classifier, _result=dataclasses.replace(classifier._result, confusion=None)).shares(counts)
 
 
+def test_a_class_of_one_training_document_still_gets_its_share():
+    """No fold can hold that document out, so its class's mistakes are the prior's."""
+    parties = FRAME.party.where(FRAME.index > 0, "Green")
+    classifier = mmjax.fit(mmjax.MMLDA(made.TOPICS, calibrate=False), labelled := Corpus.from_counts(COUNTS, parties))
+    found = classifier.shares(COUNTS, training=labelled)
+    assert found.classes == ("Green", "Tory", "Whig")
+    assert found.estimate.sum() == pytest.approx(1)
+    assert found.estimate[0] < 0.1
+
+
 def test_what_is_kept_for_each_class_follows_the_order_of_the_classes():
     """The loop numbers classes as they appear."""
     matrix, labels = made.counts(180)
@@ -284,6 +294,9 @@ def test_the_commands_on_counts_beside_a_table(cli, stm):
     assert [row["party"] for row in table(cli("predict", "m", *data, "--keep-columns", "party"))] == list(FRAME.party)
     assert "--columns" in cli("predict", "m", "c.ldac", code=2).stderr
     cli("effects", "m", *data, "party", "--out", "about.csv", code=2)
+    # As for a table of texts, a column that was chosen by position is known by its name afterwards.
+    by_position = mmjax.read("c.ldac", columns="about.csv", covariate_columns=list(FRAME).index("party") + 1)
+    assert by_position._columns.covariates == ("party",)
 
 
 @pytest.mark.parametrize("day", ["2024-07-02", "2024/7/2", "2024-07-02 00:30:00", "2024-07-02T02:00:00+02:00"])

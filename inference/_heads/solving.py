@@ -23,6 +23,7 @@ from mmjax.models import Documents, Head, TopicModel
 from mmjax.models._heads.documents import Scaling, topic_features
 from mmjax.models._heads.hinges import Hinge
 from mmjax.models._parts import overrides
+from mmjax.models._tokens import proportions
 
 _GAP_WITHIN_LOOP = 0.02
 # A head prefers the larger of two similar topics, and a strong tilt then empties the other. So on text each topic's
@@ -44,9 +45,7 @@ class HeadFit(NamedTuple):
 
 def mean_assignment(posterior: Posterior, empty_mix: Array) -> Float[Array, "documents topics"]:
     """z̄, averaged over the categories by their bounds. A document without words gets `empty_mix`."""
-    lengths = posterior.topic_counts.sum(-1, keepdims=True)
-    mixes = jnp.where(lengths > 0, posterior.topic_counts / jnp.where(lengths > 0, lengths, 1), empty_mix)
-    return posterior.averaged(mixes)
+    return posterior.averaged(proportions(posterior.topic_counts, empty_mix))
 
 
 def assignment_covariance(posterior: Posterior) -> Float[Array, "documents topics topics"] | None:

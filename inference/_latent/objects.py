@@ -20,7 +20,7 @@ from mmjax.inference._state import Task
 from mmjax.inference._updates.ascent import Ascent, cosine
 
 # A tag that so many of the documents have says nothing of where it is.
-_NEARLY_ALL = 0.9
+NEARLY_ALL = 0.9
 # The tags' mean loss, beside the masks' mean loss.
 _WEIGHT_OF_TAGS = 0.3
 # Stopping early is what regularises. The rate is the length of a step, for logits that start as κ times a cosine.
@@ -47,13 +47,6 @@ def _logits(linear: Linear, block: VectorBlocks) -> Float[Array, "rows width obj
     return CONCENTRATION * (block.directions() @ linear[0] + linear[1])
 
 
-def _peaks(values: Float[Array, "rows width objects"], block: VectorBlocks) -> Float[Array, "slots objects"]:
-    by_row = jnp.where(block.counts[..., None] > 0, values, -1e3).max(1)
-    return jnp.where(block.slot[:, None, None] == jnp.arange(len(block.document))[:, None], by_row[:, None], -1e3).max(
-        0
-    )
-
-
 def _log_likelihood(linear: Linear, block: VectorBlocks, known: _Known) -> Float[Array, ""]:
     """A mask gives a token's object. Tags say that each token is one of them, and that each is at its best token."""
     assert block.objects is not None
@@ -61,7 +54,7 @@ def _log_likelihood(linear: Linear, block: VectorBlocks, known: _Known) -> Float
     of_masks = (jax.nn.one_hot(block.objects, logs.shape[-1]) * logs).sum(-1)
     of_tags = jax.nn.logsumexp(jnp.where(known.may_have[block.slot, None], logs, -1e3), -1)
     by_token = known.mask_weight[block.slot, None] * of_masks + known.tag_weight[block.slot, None] * of_tags
-    peaks = _peaks(logs, block)
+    peaks = block.peaks(logs)
     by_tag = known.must_have * peaks + ~known.may_have * jnp.log1p(1e-4 - jnp.exp(peaks))
     return (block.counts * by_token).sum() + known.peak_weight @ by_tag.sum(-1)
 
@@ -126,8 +119,8 @@ def _with_each_tag(
     objects: Array, logits: Array, block: VectorBlocks, must_have: Bool[Array, "slots objects"]
 ) -> Array:
     """Each tag is somewhere: one that won no token takes the token that suits it best."""
-    has = _peaks(jax.nn.one_hot(objects, logits.shape[-1]), block) > 0
-    claims = (logits == _peaks(logits, block)[block.slot, None]) & (must_have & ~has)[block.slot, None]
+    has = block.peaks(jax.nn.one_hot(objects, logits.shape[-1])) > 0
+    claims = (logits == block.peaks(logits)[block.slot, None]) & (must_have & ~has)[block.slot, None]
     return jnp.where(claims.any(-1), claims.argmax(-1), objects)
 
 
@@ -135,7 +128,7 @@ def _guide(batch: Batch, blocks: Any, num_topics: int, key: Array) -> tuple[Obje
     """A document with a mask, or without tags, stays as it is."""
     given = jnp.full(blocks.counts.shape, -1, jnp.int16) if blocks.objects is None else blocks.objects
     is_open = (blocks.by_document((given >= 0) * blocks.counts) == 0) & batch.belief("tags")
-    is_telling = batch.mean((batch.tags != 0).astype(float), "tags") < _NEARLY_ALL
+    is_telling = batch.mean((batch.tags != 0).astype(float), "tags") < NEARLY_ALL
     first, directions = first_objects(batch, blocks, (batch.tags > 0) & is_telling, num_topics, key)
     linear = jnp.pad(directions, ((0, 0), (0, 1))), jnp.zeros(len(is_telling) + 1)
     is_located, has_masks = jnp.append(is_telling, True), jnp.array(False)

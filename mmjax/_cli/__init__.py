@@ -3,7 +3,7 @@
 import click
 
 from mmjax import __version__
-from mmjax._cli import auditing, check, demo, findings, options, reading, training, using
+from mmjax._cli import auditing, check, demo, findings, naming, options, reading, training, using
 from mmjax._cli.process import Commands
 
 
@@ -28,7 +28,7 @@ for command in (
     reading.topics,
     reading.explain,
     reading.report,
-    reading.name,
+    naming.name,
     findings.effects,
     findings.shares,
     check.check,

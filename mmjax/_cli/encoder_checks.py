@@ -10,8 +10,8 @@ import numpy as np
 from mmjax import _xla
 from mmjax._io.language import bert
 from mmjax._io.vision import dino, sift
-from mmjax._io.vision.batching import PerPicture
-from mmjax._io.vision.decode import SIDE, in_parallel
+from mmjax._io.vision.batching import PerPicture, in_parallel
+from mmjax._io.vision.decode import SIDE
 
 _WIDTH, _PICTURES, _TOKENS = 64, 5, 32
 

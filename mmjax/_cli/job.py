@@ -16,7 +16,7 @@ from mmjax._cli.unlabelled import with_unlabelled
 from mmjax._data.collection import Collection
 from mmjax._data.columns import TABLE_BLOCK
 from mmjax._data.corpus import Corpus
-from mmjax._data.digests import first_equal, of_collection
+from mmjax._data.digests import of_collection
 from mmjax._data.labels import SettledLabels, ordered
 from mmjax._data.recoding import with_truth
 from mmjax._data.splits import held_out
@@ -168,8 +168,7 @@ class Job:
 
 
 def with_baseline(fitted: Fitted, corpus: Corpus, seed: int) -> Fitted:
-    held = np.random.default_rng(seed).permutation(len(corpus)) % 5 == 4
-    held = held if corpus._data.digests is None else held[first_equal(corpus._data.digests)]
+    held = np.random.default_rng(seed).permutation(len(corpus))[corpus._first_duplicates()] % 5 == 4
     scoring, width = fitted._scoring(fitted._response(None)), fitted._result.recipe.view().segments[-1]
     return dataclasses.replace(
         fitted, _baseline=Baseline.learn(corpus, scoring, width, fitted.model.features or (), held)

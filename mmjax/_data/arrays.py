@@ -15,6 +15,13 @@ def module_for(*values: Any) -> Any:
     return jnp if is_traced(values) else np
 
 
+def local_part(array: Any) -> np.ndarray:
+    """This process's part of an array that may be spread over several."""
+    if not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated:
+        return np.asarray(array)
+    return np.concatenate([shard.data for shard in sorted(array.addressable_shards, key=lambda s: s.index[0].start)])
+
+
 def take(array: Any, rows: Any, axis: int = 0) -> Any:
     return module_for(array, rows).asarray(array)[(slice(None),) * axis + (rows,)]
 

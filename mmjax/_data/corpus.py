@@ -7,7 +7,7 @@ from typing import Any, Literal
 import equinox as eqx
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mmjax._data import checks, digests
 from mmjax._data.arrays import is_traced
@@ -300,6 +300,15 @@ class Corpus(Module):
     def _decoded(self, response: str) -> Any:
         kind, values = RESPONSES[response], self._data.responses.get(response)
         return None if values is None else kind.decode(values, kind.names_in(self))
+
+    def _weights_on_host(self) -> Float[np.ndarray, "documents"]:
+        """A copy, with ones where none were given."""
+        return np.ones(len(self)) if self.weights is None else np.array(self.weights, float)
+
+    def _first_duplicates(self) -> Int[np.ndarray, "documents"]:
+        """For each document, the row of the first that equals it. On the host."""
+        found = self._data.digests
+        return np.arange(len(self)) if found is None else np.asarray(digests.first_equal(found))
 
     def __len__(self) -> int:
         return self._size

@@ -82,11 +82,14 @@ def _number_of_texts(name: str, value: Any, size: int) -> float:
 
 def _counted(texts: Iterable[str], analyse: Any, column: Any) -> tuple[np.ndarray, np.ndarray]:
     """The `column` of each token of all texts, and each text's number of tokens."""
-    columns, sizes = list[int](), []
-    for tokens in map(analyse, texts):
-        columns += map(column, tokens)
-        sizes.append(len(tokens))
-    return np.array(columns, np.int32), np.array(sizes)
+    sizes: list[int] = []
+
+    def tokens_of(text: str) -> list[str]:
+        sizes.append(len(tokens := analyse(text)))
+        return tokens
+
+    columns = np.fromiter(map(column, itertools.chain.from_iterable(map(tokens_of, texts))), np.int32)
+    return columns, np.array(sizes)
 
 
 def _as_counts(columns: np.ndarray, sizes: np.ndarray, width: int) -> sp.csr_array:

@@ -103,6 +103,11 @@ class VectorBlocks(RowBlocks):
 
         return jax.lax.map(one_block, self).reshape(-1, self.num_words) / jnp.maximum(self.lengths(), 1)[:, None]
 
+    def peaks(self, values: Float[Array, "rows width columns"], floor: float = -1e3) -> Float[Array, "slots columns"]:
+        """Of one block: the largest value among each document's tokens, or the `floor` if it has none."""
+        by_row = jnp.where(self.counts[..., None] > 0, values, floor).max(1)
+        return jnp.full((len(self.document), values.shape[-1]), floor, values.dtype).at[self.slot].max(by_row)
+
     def document_frequencies(self, weight: Any = None) -> Any:
         """Every document has every dimension."""
         return np.ones(self.num_words) * ((self.document >= 0) if weight is None else weight).sum()

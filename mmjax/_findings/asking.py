@@ -5,11 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from numpyro import handlers
 
 import mmjax
-from mmjax._data.corpus import Corpus
 from mmjax._data.views import main_view
 from mmjax._errors import InputError, warn
 from mmjax._findings.circularity import refuse_circular
@@ -27,10 +26,6 @@ def checked_level(level: Any) -> float:
     if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
         raise InputError(f"level is {level!r}. Give a probability, such as 0.95.")
     return float(level)
-
-
-def document_weights(corpus: Corpus) -> Float[np.ndarray, "documents"]:
-    return np.ones(len(corpus)) if corpus.weights is None else np.array(corpus.weights, float)
 
 
 def _with_draws(result: Result, batch: Batch, inferred: Inferred) -> dict[str, Array]:
@@ -85,7 +80,7 @@ def effects(
     frame, dates = frame_of(
         table, dict.fromkeys(named + further), corpus._columns, data if columns is None else columns
     )
-    own = document_weights(corpus)
+    own = corpus._weights_on_host()
     if weights is not None:
         own *= np.asarray(
             corpus.with_weights(frame[weights].to_numpy() if isinstance(weights, str) else weights).weights

@@ -9,12 +9,12 @@ import mmjax
 from mmjax._data.corpus import Corpus
 from mmjax._data.splits import held_out
 from mmjax._errors import InputError, silenced
-from mmjax._findings.asking import checked_level, document_weights
+from mmjax._findings.asking import checked_level
 from mmjax._findings.shares import Shares, shares_of
 from mmjax._io.tables.columns import groups_in, one_column, table_of
 from mmjax._io.tables.table import Column, Table, as_cell
 from mmjax._keys import key_data
-from mmjax.inference._finish import MOST_CLASSES_TO_CONFUSE
+from mmjax.inference._calibrating import MOST_CLASSES_TO_CONFUSE
 
 _FOLDS = 4
 Confusion = Float[np.ndarray, "true predicted"]
@@ -37,7 +37,7 @@ def _groups_of(corpus: Corpus, by: Any, columns: Any) -> list[str] | None:
 
 def _cross_validated(fitted: "mmjax.Fitted", corpus: Corpus, generator: np.random.Generator) -> Confusion:
     """From fits that each lack a fold of the labelled documents altogether. Duplicates share a fold."""
-    size, weights, digests = len(fitted.classes), document_weights(corpus), corpus._data.digests
+    size, weights, digests = len(fitted.classes), corpus._weights_on_host(), corpus._data.digests
     if corpus.classes != fitted.classes:
         raise InputError("The training data has other classes than the model. Give the data that it was fitted on.")
     truth, confusion = np.asarray(corpus._data.responses["labels"]), np.zeros((size, size))
@@ -65,4 +65,4 @@ def shares(fitted: "mmjax.Fitted", data: Any, by: Any, columns: Any, level: floa
         np.asarray(fitted.decision_function(corpus, "labels")).argmax(1),
     )
     own = confusion if training is None else _cross_validated(fitted, fitted._data_set(training, "training"), generator)
-    return shares_of(fitted.classes, np.asarray(own), predicted, document_weights(corpus), groups, level, generator)
+    return shares_of(fitted.classes, np.asarray(own), predicted, corpus._weights_on_host(), groups, level, generator)

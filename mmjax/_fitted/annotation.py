@@ -13,13 +13,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mmjax._data.arrays import pad_axis
 from mmjax._data.corpus import Corpus
-from mmjax._data.digests import first_equal
 from mmjax._data.labels import Label, positions
 from mmjax._errors import InputError
 from mmjax._fitted.inferring import measure_documents
 from mmjax._fitted.inputs import inputs_for
 from mmjax._fitted.score_tables import object_scores
-from mmjax._io.vision.decode import in_parallel
+from mmjax._io.vision.batching import in_parallel
 from mmjax._io.vision.photo import Photo
 from mmjax._io.vision.region_features import resample
 from mmjax.inference._batch import Batch, by_slot
@@ -186,8 +185,7 @@ def learn_annotator(result: Result, corpus: Corpus, generator: np.random.Generat
         return None
     latents, occupied = region_latents(result, corpus)
     labelled = objects[occupied] >= 0
-    images = np.arange(len(corpus)) if corpus._data.digests is None else first_equal(corpus._data.digests)
-    groups = np.asarray(images)[np.nonzero(objects >= 0)[0]]
+    groups = corpus._first_duplicates()[np.nonzero(objects >= 0)[0]]
     return Annotator.learn(latents[labelled], objects[objects >= 0], groups, corpus.object_names, generator)
 
 

@@ -20,13 +20,13 @@ from mmjax._errors import InputError, warn
 from mmjax._fitted.alignment import known_shares
 from mmjax._fitted.score_tables import per_name
 from mmjax.inference._heads.calibration import tempered, towards_shares
+from mmjax.inference._latent.objects import NEARLY_ALL
 from mmjax.inference._predict import Result
 from mmjax.models._heads.interface import is_own
 
 Names = tuple[Label, ...]
 _NO_NAMES_IN_JIT = "Names cannot leave compiled code. Use decision_function under jit and vmap."
-# Nine in ten, as for the tags that cannot be located.
-_LOG_ODDS_OF_A_USUAL_TAG = np.log(9)
+_LOG_ODDS_OF_A_USUAL_TAG = scipy.special.logit(NEARLY_ALL)
 
 
 class Comparison(NamedTuple):
@@ -283,7 +283,7 @@ def are_scored(corpus: Corpus, responses: list[str], has_masks: bool) -> np.ndar
     """The documents that have a weight, and one of these responses or a mask. With neither, all have what is needed."""
     has_truth = [RESPONSES[name].is_known(np.asarray(corpus._data.responses[name])) for name in responses]
     has_truth += [blocks.documents_with_objects() for _, blocks in corpus._data.views.items() if has_masks]
-    weights = np.ones(len(corpus)) if corpus.weights is None else np.asarray(corpus.weights)
+    weights = corpus._weights_on_host()
     return (weights > 0) & (np.any(has_truth, 0) if has_truth else True)
 
 

@@ -71,7 +71,7 @@ class Segmenter(Painter):
 
         However many documents' objects were guessed, together they count no more than the masks.
         """
-        weights = np.ones(len(corpus)) if corpus.weights is None else np.asarray(corpus.weights)
+        weights = corpus._weights_on_host()
         is_usable = (weights > 0) & [(own >= 0).any() for own in objects]
         size, side = 3 * result.model.num_topics + corpus.num_words + 1, getattr(corpus._origin.encoder, "side", None)
 

@@ -42,7 +42,7 @@ def _likeness(fitted: "mmjax.Fitted", other: "mmjax.Fitted", corpus: Corpus) -> 
 
 def in_other_fits(fitted: "mmjax.Fitted", corpus: Corpus, runs: int, key: Any) -> Float[np.ndarray, "topics"]:
     own, found = fitted._unmerged(), []
-    generator, weights = np.random.default_rng(key_data(key)), 1 if corpus.weights is None else corpus.weights
+    generator, weights = np.random.default_rng(key_data(key)), corpus._weights_on_host()
     for _ in range(runs):
         part = corpus.with_weights(weights * (generator.permutation(len(corpus)) % 5 < 4).astype(np.float32))
         with silenced():

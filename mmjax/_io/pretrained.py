@@ -1,6 +1,5 @@
 """The files of a pretrained model, from a folder or from the Hugging Face hub."""
 
-import hashlib
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -51,8 +50,3 @@ class Pretrained(NamedTuple):
                 f"There is no folder {source}, and Hugging Face did not give {self.title} by that name ({error}). "
                 f"Give a local folder with {self.flag}."
             ) from None
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -10,7 +10,7 @@ from mmjax._data.texts import TYPICAL_LENGTH, excerpt
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.titles import spoken_for, topic_title
 from mmjax._fitted.topics import typical_rows
-from mmjax._io.tables.columns import captions, kept_columns
+from mmjax._io.tables.columns import caption, kept_columns
 
 _TYPICAL_TEXTS = 2
 _SAMPLE_PHOTOGRAPHS = 8
@@ -39,7 +39,7 @@ def topic_cards(
     shown, typical = corpus.texts or (kept and corpus.names), typical_rows(mixes, corpus._data.blocks, _TYPICAL_TEXTS)
     has_lists = fitted._has_words and not has_photographs and min(len(words[topic]) for topic in topics) > 1
     coherences = fitted.coherence(corpus, ranking="distinctive") if has_lists else None
-    photographs, before = {}, captions(kept_columns(corpus, kept), len(corpus))
+    photographs, cells = {}, kept_columns(corpus, kept)
     if has_photographs:
         count = min(3, _MOST_PHOTOGRAPHS // len(topics))
         photographs = _pictures.typical_photographs(fitted, corpus, mixes, topics, count, _PHOTOGRAPH_SIDE)
@@ -53,7 +53,9 @@ def topic_cards(
             "photographs": photographs.get(topic, []),
             "speaks_for": speaks_for[topic],
             "is_uncovered": topic in uncovered,
-            "typical": [before[row] + excerpt(shown[row], TYPICAL_LENGTH) for row in typical[topic]] if shown else [],
+            "typical": [caption(cells, row) + excerpt(shown[row], TYPICAL_LENGTH) for row in typical[topic]]
+            if shown
+            else [],
         }
         for topic in topics
     ]

@@ -10,21 +10,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from mmjax._data.arrays import local_part
 from mmjax._errors import InputError, warn
 from mmjax._storage import container
 
 _KIND, _VERSION = "checkpoint", 2
 
 
-def _local(leaf: Any) -> np.ndarray:
-    """This process's part."""
-    if not isinstance(leaf, jax.Array) or leaf.is_fully_addressable or leaf.is_fully_replicated:
-        return np.asarray(leaf)
-    return np.concatenate([shard.data for shard in sorted(leaf.addressable_shards, key=lambda s: s.index[0].start)])
-
-
 def _arrays(tree: Any) -> container.Arrays:
-    return {jax.tree_util.keystr(path): _local(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {jax.tree_util.keystr(path): local_part(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 @functools.cache
@@ -81,7 +75,7 @@ class Checkpoint:
             return start
 
         def place(path: Any, leaf: jax.Array) -> jax.Array:
-            saved, fresh = arrays[jax.tree_util.keystr(path)], _local(leaf)
+            saved, fresh = arrays[jax.tree_util.keystr(path)], local_part(leaf)
             if saved.shape != fresh.shape:
                 # Another number of devices adds or drops empty blocks at the end.
                 saved = np.concatenate([saved[: len(fresh)], fresh[len(saved) :]])

@@ -35,6 +35,14 @@ def digest(arrays: Arrays) -> str:
     return checksum.hexdigest()
 
 
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
 def write(path: Path, kind: str, version: int, description: Any, arrays: Arrays, opener: Opener = replacing) -> str:
     """Returns the file's checksum."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}

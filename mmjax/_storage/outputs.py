@@ -26,8 +26,7 @@ def _name(path: Path) -> str:
 
 
 def _content(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return container.file_digest(path)[:32]
 
 
 def _recorded(folder: Path) -> dict[str, set[str]]:

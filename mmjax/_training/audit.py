@@ -74,7 +74,7 @@ def _fits(
 ) -> Iterator[Fitted]:
     """The model of the whole corpus, then one that knows nothing of each fold. The method says how to forget one."""
     if not any(how.values()) and is_streamed(model, corpus):
-        weights = np.ones(len(corpus), np.float32) if corpus.weights is None else np.asarray(corpus.weights)
+        weights = corpus._weights_on_host()
         yield from (fit(model, corpus.with_weights(weights * ~held), key) for held in (np.False_, *masks))
         return
     plan = dataclasses.replace(prepare(model, corpus, **how), with_objects=None)

@@ -33,7 +33,7 @@ def infers_labels(model: TopicModel, corpus: Corpus) -> bool:
 
 def guesses_for_vectors(model: TopicModel, corpus: Corpus, key_data: ArrayLike) -> Guesses:
     """For vectors that lie in a file. The guide reads only each document's mean direction, and those fit in memory."""
-    blocks, weights = corpus._data.blocks, np.ones(len(corpus)) if corpus.weights is None else corpus.weights
+    blocks, weights = corpus._data.blocks, corpus._weights_on_host()
     assert isinstance(blocks, VectorBlocks)
     sizes, centre = np.minimum(blocks.distinct_tokens(), 1), np.zeros(blocks.num_words, np.float32)
     if all(getattr(each, "centre", True) for each in (model.emission, *model._spare_emissions)):

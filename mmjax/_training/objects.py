@@ -7,17 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
+from mmjax._data.arrays import local_part
 from mmjax._fitted.annotation import Annotator, learn_annotator
 from mmjax._fitted.segmentation import Segmenter
 from mmjax._training.prepare import Plan
 from mmjax.inference._defaults import leading_view
 from mmjax.inference._predict import Result
-
-
-def _on_host(array: Any) -> np.ndarray:
-    """This process's part."""
-    shards = sorted(getattr(array, "addressable_shards", ()), key=lambda shard: shard.index[0].start or 0)
-    return np.concatenate([shard.data for shard in shards]) if shards else array
 
 
 def annotator_of(plan: Plan, result: Result, key_data: ArrayLike) -> Annotator | Segmenter | None:
@@ -28,9 +23,9 @@ def annotator_of(plan: Plan, result: Result, key_data: ArrayLike) -> Annotator |
     if lead not in plan.model._tied_views():
         return learn_annotator(*alone, np.random.default_rng(np.asarray(key_data))) if blocks.has_objects() else None
     own: Any = blocks
-    light = jax.tree.map(_on_host, dataclasses.replace(own, vectors=own.objects))
+    light = jax.tree.map(local_part, dataclasses.replace(own, vectors=own.objects))
     latent = plan.task.batch.latent_objects.get(lead)
-    is_guessed = np.zeros(light.document.size, bool) if latent is None else _on_host(latent.is_latent)
+    is_guessed = np.zeros(light.document.size, bool) if latent is None else local_part(latent.is_latent)
     is_guessed = light.in_corpus_order(is_guessed.reshape(light.document.shape))
     return Segmenter.learn(*alone, plan.outputs.tag_names, [bag.objects for bag in light.bags()], is_guessed)
 

@@ -5,7 +5,6 @@ from jaxtyping import Bool, Float, Int
 
 from mmjax._data.arrays import ranks
 from mmjax._data.corpus import Corpus
-from mmjax._data.digests import first_equal
 from mmjax._data.labels import positions
 from mmjax._fitted.fitted import Fitted
 from mmjax._fitted.topics import typical_shares
@@ -43,8 +42,7 @@ def _by_doubt(scores: Float[np.ndarray, "documents outputs"], has_tags: bool, ro
 
 def worth_labelling(fitted: Fitted, corpus: Corpus, is_labelled: Bool[np.ndarray, "documents"]) -> Rows:
     """Typical documents of the themes and close calls, in turns. Close calls alone would be no sample of the corpus."""
-    digests, blocks = corpus._data.digests, corpus._data.blocks
-    first = np.arange(len(corpus)) if digests is None else first_equal(digests)
+    first, blocks = corpus._first_duplicates(), corpus._data.blocks
     is_open = (first == np.arange(len(corpus))) & ~np.isin(first, first[is_labelled]) & (blocks.distinct_tokens() > 0)
     if not len(rows := np.flatnonzero(is_open)):
         return rows
@@ -69,7 +67,7 @@ def worth_outlining(fitted: Fitted, corpus: Corpus) -> Int[np.ndarray, "photogra
     has_mask = corpus._data.views[views[0]].documents_with_objects()
     is_outlined = np.array([name in corpus._outlined for name in fitted.tag_names])
     worth, rows = np.sqrt(tags.sum(0)) * 0.5 ** (tags[has_mask].sum(0) * is_outlined).clip(max=100), list[int]()
-    first = np.arange(len(corpus)) if corpus._data.digests is None else first_equal(corpus._data.digests)
+    first = corpus._first_duplicates()
     is_open = tags.any(1) & (first == np.arange(len(corpus))) & ~np.isin(first, first[has_mask])
     points = np.sqrt(np.asarray(fitted.transform(corpus)))
     likeness = (points @ points[has_mask][-_MOST_MASKS_TO_COMPARE:].T).max(1, initial=0)

@@ -20,9 +20,10 @@ from mmjax._data.arrays import power_of_two
 from mmjax._data.tokeniser import Span
 from mmjax._errors import InputError, missing_extra
 from mmjax._io.language.words import piece_spans, spans_by_counting
-from mmjax._io.pretrained import Pretrained, file_digest
+from mmjax._io.pretrained import Pretrained
 from mmjax._io.transformer import Weights, attention, feed_forward, layer_norm, layers_of
 from mmjax._io.vision.batching import batch_size
+from mmjax._storage.container import file_digest
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _ENCODERS = Pretrained("a text encoder", "--encoder", "text", MINILM, "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")

@@ -43,8 +43,8 @@ class CountFiles:
     def path(self) -> Path:
         return self.request.path
 
-    def _responses(self, leads: list[str]) -> Responses:
-        """Of all documents, so that their kind is decided once for the file. Only these are ever held whole."""
+    def _described(self, leads: list[str]) -> tuple[Responses, Columns]:
+        """Of all documents, so that the responses' kind is decided once for the file. Only these are held whole."""
         request, whole = self.request, self.whole
         found = Responses({}, {"documents": self.path.name})
         if self.format == "svmlight":
@@ -58,26 +58,25 @@ class CountFiles:
         documents = Documents(self.path, whole.counts.shape[0] if whole else len(leads), whole and whole.documents)
         found |= whole.responses if whole else Responses({}, {})
         found = found | responses_beside(documents, request) if documents.size else found
-        found |= columns_beside(documents, request)[0]
+        beside, kept = columns_beside(documents, request)
+        found |= beside
         if request.worksheet:
             found |= request.worksheet.joined(found.values, documents.names or list(map(str, range(documents.size))))
-        return found
+        return found, (whole.columns if whole else Columns()).replace(
+            **kept, encoding=request.given.encoding, sources=found.sources | request.encoding_note()
+        )
 
-    def _corpus(self, matrix: Any, responses: Responses, rows: slice, names: Any, words: Any) -> Corpus:
+    def _corpus(
+        self, matrix: Any, responses: Responses, columns: Columns, rows: slice, names: Any, words: Any
+    ) -> Corpus:
         given: dict[str, Any] = {name: values[rows] for name, values in responses.values.items()}
         given |= {"labels": SettledLabels(given["labels"])} if "labels" in given else {}
         given |= {"features": {TABLE_BLOCK: given["features"]}} if "features" in given else {}
-        columns = self.whole.columns if self.whole else Columns()
         table_rows = given.pop("rows", None)
         corpus = Corpus.from_counts(matrix, vocabulary=words, **given)
         if names or table_rows:
             corpus = corpus._with_source(origin=Origin(tuple(names) if names else None, rows=table_rows))
-        if "covariates" in given and self.request.columns is not None:
-            columns = columns.replace(covariates=self.request.given.covariates or self.request.stored.covariates)
-        columns = columns.with_names(dict(corpus._columns.blocks)).replace(
-            encoding=self.request.given.encoding, sources=responses.sources | self.request.encoding_note()
-        )
-        return dataclasses.replace(corpus, _columns=columns)
+        return dataclasses.replace(corpus, _columns=columns.with_names(dict(corpus._columns.blocks)))
 
     def _chunks(self, size: int, *shard_and_leads: Any) -> Iterator[sp.csr_array]:
         return counts.read_chunks(self.path, str(self.format), self.request.encoding, size, *shard_and_leads)
@@ -89,18 +88,18 @@ class CountFiles:
         if words := self.words(matrix.shape[1], (matrix.indices == 0).any()):
             matrix = counts.stack([matrix, sp.csr_array((0, len(words)))])
         return self._corpus(
-            matrix, self._responses(leads), rows, whole and whole.documents and whole.documents[rows], words
+            matrix, *self._described(leads), rows, whole and whole.documents and whole.documents[rows], words
         )
 
     def stream(self, size: int) -> Iterator[Corpus]:
         """Corpora of `size` documents in the file's order."""
         whole, start = self.whole, 0
-        responses = self._responses([] if whole else counts.leads(self.path, self.request.encoding))
+        described = self._described([] if whole else counts.leads(self.path, self.request.encoding))
         parts = whole and (whole.counts[first : first + size] for first in range(0, whole.counts.shape[0], size))
         for matrix in parts or self._chunks(size):
             rows = slice(start, start := start + matrix.shape[0])
             names = whole.documents[rows] if whole and whole.documents else list(map(str, range(rows.start, rows.stop)))
-            yield self._corpus(matrix, responses, rows, names, whole and whole.words)
+            yield self._corpus(matrix, *described, rows, names, whole and whole.words)
 
     def words(self, num_ids: int, uses_zero: bool) -> Sequence[str] | None:
         """A word for each id. The first is id 0 or 1, as the ids or a comment show, or else as the format has it."""

@@ -18,7 +18,7 @@ from mmjax._io.tables.delimited import read_csv
 from mmjax._io.tables.grid import Header
 from mmjax._io.tables.index import chosen_rows
 from mmjax._io.tables.responses import Responses
-from mmjax._io.tables.roles import describing_roles, kept_columns
+from mmjax._io.tables.roles import columns_to_store, describing_roles
 from mmjax._io.tables.typed import frame_table
 from mmjax._io.text import check_unpacked_size, plain_suffix, reading
 
@@ -179,5 +179,5 @@ def read_h5ad(request: Request) -> Matrix:
     responses = responses | matrix.responses | Responses({}, {"documents": name})
     documents = [str(cells.index[row]) for row in rows]
     return Matrix(
-        sp.csr_array(matrix.counts)[rows], documents, matrix.words, responses, kept_columns(table, roles, own)
+        sp.csr_array(matrix.counts)[rows], documents, matrix.words, responses, columns_to_store(table, roles, own)
     )

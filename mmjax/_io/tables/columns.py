@@ -12,7 +12,7 @@ from mmjax._errors import InputError
 from mmjax._io.request import Request
 from mmjax._io.tables.covariates import categories_in, covariates_of, rows_of
 from mmjax._io.tables.dates import dates_in
-from mmjax._io.tables.label_files import Documents, as_table
+from mmjax._io.tables.label_files import Documents, read_side_table
 from mmjax._io.tables.responses import Responses
 from mmjax._io.tables.table import Table
 from mmjax._io.tables.typed import frame_table
@@ -22,7 +22,7 @@ def _beside(columns: Any, size: int, request: Request) -> Table:
     if (frame := as_frame(columns)) is not None:
         table: Table | None = frame_table(frame)
     elif isinstance(columns, str | Path) and Path(columns).is_file():
-        table = as_table(Path(columns), dataclasses.replace(request, paths=(Path(columns),)), True)
+        table = read_side_table(Path(columns), dataclasses.replace(request, paths=(Path(columns),)), True)
     else:
         raise InputError(f"columns is {columns!r:.80}. Give a data frame, or the path of a table.")
     assert table is not None
@@ -72,10 +72,10 @@ def kept_columns(corpus: Corpus, names: list[str] | None) -> dict[str, list[str]
     return {table.names[index] or f"column_{index + 1}": table.columns[index].texts() for index in columns}
 
 
-def captions(kept: dict[str, list[str]], size: int) -> list[str]:
-    """What stands before each document where it is shown."""
-    pairs = ([f"{name}: {column[row]}" for name, column in kept.items()] for row in range(size))
-    return [f"[{', '.join(each)}] " * bool(kept) for each in pairs]
+def caption(kept: dict[str, list[str]], row: int) -> str:
+    """What stands before a document where it is shown."""
+    cells = ", ".join(f"{name}: {column[row]}" for name, column in kept.items())
+    return f"[{cells}] " if kept else ""
 
 
 def groups_in(table: Table, column: int) -> list[str]:

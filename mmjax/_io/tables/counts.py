@@ -13,7 +13,7 @@ from mmjax._io.splits import keyword
 from mmjax._io.tables.index import chosen_rows
 from mmjax._io.tables.label_files import named_in
 from mmjax._io.tables.responses import Responses
-from mmjax._io.tables.roles import NAMES, RESPONSES, Roles, kept_columns, side_by_name
+from mmjax._io.tables.roles import NAMES, RESPONSES, Roles, columns_to_store, side_by_name
 from mmjax._io.tables.table import Table, flag, spelled
 
 
@@ -77,7 +77,7 @@ def as_matrix(table: Table, roles: Roles, request: Request) -> Matrix:
     side = request.given.documents or "rows"
     if rows is not None and not has_roles and not request.given.documents:
         side = _side(table, table.names[roles["name"][0]], set(rows), set(names), request)
-    columns = kept_columns(table, roles, own).replace(documents=side)
+    columns = columns_to_store(table, roles, own).replace(documents=side)
     sources = {"documents": f"the {side}"} | ({"ignored": table.title(roles["others"])} if roles["others"] else {})
     header = names if all(names) and names != list(map(str, range(len(names)))) else None
     if side == "columns":

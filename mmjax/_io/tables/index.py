@@ -11,7 +11,7 @@ from mmjax._io import splits
 from mmjax._io.request import Request
 from mmjax._io.tables.covariates import with_further_numbers
 from mmjax._io.tables.responses import Responses, responses_of
-from mmjax._io.tables.roles import Roles, kept_columns
+from mmjax._io.tables.roles import Roles, columns_to_store
 from mmjax._io.tables.table import Table, flag
 from mmjax._io.vision.mask_keys import Painted, key_in, read_key
 
@@ -77,7 +77,7 @@ def as_collection(table: Table, roles: Roles, request: Request) -> Collection:
         "images" if content == "image" else "texts",
         tuple(items),
         key.names if key else (),
-        columns=kept_columns(table, roles, request).replace(sources=sources),
+        columns=columns_to_store(table, roles, request).replace(sources=sources),
         are_named=content == "image" or bool(roles["name"]),
         files=(objects,) if objects else (),
         values=responses.values,

@@ -36,7 +36,7 @@ def listed_responses(texts: Sequence[str], source: Path, response: str | None, r
     return responses_in(table, 0, response, request, by_value=True)
 
 
-def as_table(path: Path, request: Request, is_needed: bool) -> Table | None:
+def read_side_table(path: Path, request: Request, is_needed: bool) -> Table | None:
     """With its first row as the header, until that shows otherwise. None for a file that only reads as lines."""
     kind = table_format(path) or "csv"
     header = Header(None, {keyword(c) for c in (*request.given.label, *request.given.target) if isinstance(c, str)})
@@ -78,7 +78,7 @@ def _key(table: Table, names: Sequence[str]) -> tuple[int, Sequence[str]] | None
 
 def named_in(path: Path | None, request: Request) -> set[str]:
     """All that stands in a table of labels, among which are the documents' names."""
-    table = path and as_table(path, request, False)
+    table = path and read_side_table(path, request, False)
     if not isinstance(table, Table) or len(table.columns) < 2:
         return set()
     return {*table.names, *(text for column in table.columns for text in column.texts())}
@@ -117,7 +117,7 @@ def _in_order(path: Path, size: int, documents: Documents) -> None:
 
 def _from_file(path: Path, documents: Documents, response: str | None, given: Columns, request: Request) -> Responses:
     is_chosen = bool(given.label or given.target)
-    table = as_table(path, request, is_chosen)
+    table = read_side_table(path, request, is_chosen)
     key = table and documents.names and _key(table, documents.names)
     has_header = table and len(table) == documents.size and not _RESPONSE_NAMES.isdisjoint(map(keyword, table.names))
     if table is None or not (key or is_chosen or has_header or table.separator is None):

@@ -225,7 +225,7 @@ def describing_roles(table: Table, request: Request, key: list[int]) -> Roles:
     return _named(table, roles, _free(table, roles), (*RESPONSES, "split"))
 
 
-def kept_columns(table: Table, roles: Roles, request: Request) -> Columns:
+def columns_to_store(table: Table, roles: Roles, request: Request) -> Columns:
     """What a model keeps. A column that is known by its name needs no keeping."""
     given, stored = request.given, request.stored
     chosen: dict[str, Any] = {

@@ -11,7 +11,7 @@ from mmjax._data.labels import Label, canonical, identity, labels_as_written
 from mmjax._data.texts import excerpt
 from mmjax._errors import InputError
 from mmjax._io.request import Request
-from mmjax._io.tables.label_files import as_table
+from mmjax._io.tables.label_files import read_side_table
 from mmjax._io.tables.opening import table_format
 from mmjax._io.tables.responses import Responses
 from mmjax._io.text import Encoding, head
@@ -98,7 +98,7 @@ def read_worksheet(path: Path | None, encoding: str | None = None) -> Worksheet 
     request = Request((path,), given=Columns(encoding=encoding))
     if (table_format(path) or "csv") == "csv" and "suggested" not in "".join(head(path, Encoding(encoding), 2)):
         return None
-    table = as_table(path, request, False)
+    table = read_side_table(path, request, False)
     if table is None or not {"task", "input", "suggested"} <= set(table.names):
         return None
     response = next((response for response, column in TYPED.items() if column in table.names), None)

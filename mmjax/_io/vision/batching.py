@@ -3,8 +3,8 @@
 import collections
 import functools
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,14 +12,26 @@ import numpy as np
 from jaxtyping import Array
 
 from mmjax import _xla
+from mmjax._cores import available_cores, one_blas_thread
 from mmjax._data.arrays import pad_axis
 
 _ACCELERATOR_BATCH = 16
+_MOST_DECODERS = 8
 
 
 def batch_size() -> int:
     """On a CPU, a picture for each thread is faster than a batch for all."""
     return 1 if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
+
+
+def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """With an accelerator, further threads fill one batch while another runs."""
+    pool = ThreadPoolExecutor(min(available_cores(), _MOST_DECODERS) + 2 * (batch_size() - 1))
+    try:
+        with one_blas_thread():
+            return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class PerPicture:

@@ -5,8 +5,7 @@ import functools
 import re
 import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,9 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import ExifTags, Image
 
-from mmjax._cores import available_cores, one_blas_thread
 from mmjax._data.collection import Collection, Item
 from mmjax._errors import MAX_IMAGE_PIXELS, InputError, check_limit, missing_extra, warn
-from mmjax._io.vision.batching import batch_size
+from mmjax._io.vision.batching import in_parallel
 
 SIDE = 256
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
@@ -29,19 +27,8 @@ _TURNS = dict(
         ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
     )
 )
-_MOST_DECODERS = 8
 
 Picture = UInt8[np.ndarray, "side side 3"]
-
-
-def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """With an accelerator, further threads fill one batch while another runs."""
-    pool = ThreadPoolExecutor(min(available_cores(), _MOST_DECODERS) + 2 * (batch_size() - 1))
-    try:
-        with one_blas_thread():
-            return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 @functools.cache

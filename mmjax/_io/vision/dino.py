@@ -11,8 +11,9 @@ import safetensors.numpy
 from jaxtyping import Array, Float, UInt8
 
 from mmjax._errors import InputError
-from mmjax._io.pretrained import Pretrained, file_digest
+from mmjax._io.pretrained import Pretrained
 from mmjax._io.transformer import Weights, attention, feed_forward, layer_norm, layers_of
+from mmjax._storage.container import file_digest
 
 DEFAULT_SOURCE = "facebook/dinov2-small"
 _DINO = Pretrained("DINOv2", "--dino", "dino", DEFAULT_SOURCE, "ed25f3a31f01632728cabb09d1542f84ab7b0056")

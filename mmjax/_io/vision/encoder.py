@@ -21,9 +21,10 @@ from mmjax._data.places import NUM_CELLS, cells_at
 from mmjax._data.vectors import Bag, pack_vectors
 from mmjax._errors import InputError, check_limit
 from mmjax._io.vision import dino as dinov2
+from mmjax._io.vision.batching import in_parallel
 from mmjax._io.vision.cache import cached
 from mmjax._io.vision.codebook import k_means
-from mmjax._io.vision.decode import SIDE, check_masks, in_parallel
+from mmjax._io.vision.decode import SIDE, check_masks
 from mmjax._io.vision.mask_objects import majority, object_name, patch_objects, pixel_table
 from mmjax._io.vision.patches import GRID_SIDES, directions, grid_centres, in_bytes
 from mmjax._io.vision.photo import Photo, patch_geometry

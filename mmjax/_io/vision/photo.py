@@ -10,12 +10,13 @@ from jaxtyping import Float, Int
 from mmjax._data.collection import Item
 from mmjax._io.vision import dino, sift
 from mmjax._io.vision.batching import PerPicture
-from mmjax._io.vision.cache import cached, content_digest
+from mmjax._io.vision.cache import cached
 from mmjax._io.vision.codebook import nearest
 from mmjax._io.vision.decode import SIDE, Picture, is_deep, load_picture
 from mmjax._io.vision.gist import gist
 from mmjax._io.vision.patches import grid_centres, sift_patches
 from mmjax._io.vision.region_features import describe_regions
+from mmjax._storage.container import file_digest
 
 extract_sift = PerPicture(sift.dense_sift)
 _sift_words = PerPicture(lambda picture, codebook: nearest(sift.dense_sift(picture), codebook))
@@ -40,7 +41,7 @@ class Photo:
     def __init__(self, item: Item, dino_source: str | None, grid: int | None = None) -> None:
         self.item, self.dino_source, self.grid = item, dino_source, grid or dino.GRID
         # Caches may hold features of deep images that were scaled by their type alone.
-        self.digest = content_digest(Path(item.content)) + " by range" * is_deep(Path(item.content))
+        self.digest = file_digest(Path(item.content)) + " by range" * is_deep(Path(item.content))
         self._picture: Picture | None = None
 
     @property
@@ -83,5 +84,5 @@ class Photo:
 
     def regions(self) -> dict[str, np.ndarray]:
         given = self.item.segmentation
-        key = ("regions", self.digest, given and content_digest(given))
+        key = ("regions", self.digest, given and file_digest(given))
         return cached(key, lambda: describe_regions(self.picture, given))
