@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from mmjax import _xla
-from mmjax._collector import collector_paused
+from mmjax._collector import age_objects, collector_paused
 from mmjax._cores import available_cores, in_this_context
 from mmjax._data.arrays import is_traced
 from mmjax.inference._batch import Batch
@@ -120,10 +120,14 @@ def on_host(array: Any) -> Any:
 def planning() -> Iterator[None]:
     """Within it, stages give only shapes, and compile side by side: XLA keeps about one core busy with each."""
     compilers = ThreadPoolExecutor(available_cores())
-    token = _compilers.set(compilers)
+    token, programs = _compilers.set(compilers), _executable.cache_info().currsize
     try:
         with collector_paused():
             yield
+            # What tracing makes lasts as long as its program. Once the cache is full, new programs push old ones out,
+            # and ageing their objects would put off the full collection that frees them.
+            if _executable.cache_info().currsize > programs:
+                age_objects()
     finally:
         _compilers.reset(token)
         compilers.shutdown(wait=False)

@@ -19,13 +19,18 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def age_objects() -> None:
+    """Moves all objects to the oldest generation without a visit, unless that would thaw any that the user froze."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
+
+
 def imported(name: str) -> ModuleType:
     """`importlib.import_module`, in about three quarters of the time for a module that imports JAX."""
     is_new = name not in sys.modules
     with collector_paused():
         module = importlib.import_module(name)
-        if is_new and not gc.get_freeze_count():
-            # This moves all objects to the oldest generation without a visit. It would thaw any that the user froze.
-            gc.freeze()
-            gc.unfreeze()
+        if is_new:
+            age_objects()
     return module

@@ -105,6 +105,25 @@ def test_old_programs_are_let_go():
     assert 0 < len(client.live_executables()) - before < 1.1 * _compiling._PROGRAMS_KEPT
 
 
+def test_traced_objects_skip_the_young_generations_only_while_programs_are_added():
+    def is_aged_by_planning(size):
+        with _compiling.planning():
+            stage(np.ones(size))
+            made_meanwhile = [size]
+        # The collector may have moved it up by one generation since.
+        return not any(each is made_meanwhile for young in (0, 1) for each in gc.get_objects(young))
+
+    stage = _compiling.Stage(lambda values: values.sum())
+    _compiling._executable.cache_clear()
+    gc.collect()
+    assert is_aged_by_planning(1)
+    assert not is_aged_by_planning(1)
+    for size in range(2, _compiling._PROGRAMS_KEPT + 1):
+        stage.executable(np.ones(size))
+    gc.collect()
+    assert not is_aged_by_planning(0)
+
+
 def test_a_fit_keeps_the_last_pace_only_with_the_same_settings(corpus, monkeypatch):
     def chunks(inner_steps):
         advances = []
