@@ -9,7 +9,7 @@ from hypothesis import settings
 from jax.experimental.compilation_cache import compilation_cache
 
 import mmjax
-from mmjax._cli import main
+from mmjax import _cli, _cores
 from mmjax._io.language import bert
 from mmjax._io.vision import dino
 from tests import made
@@ -63,6 +63,14 @@ def compiled_once(tmp_path_factory, worker_id):
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
     compilation_cache.reset_cache()
+
+
+@pytest.fixture(autouse=True)
+def cores_stay_unchosen():
+    """Choosing the cores changes how all later tests of the process compile and round, so it needs a child process."""
+    yield
+    chosen, _cores._chosen_cores = _cores._chosen_cores, None
+    assert chosen is None
 
 
 @pytest.fixture
@@ -132,12 +140,13 @@ def photos(tmp_path_factory):
 @pytest.fixture
 def cli(monkeypatch, tmp_path):
     """Runs a command in this process, in an empty folder, and checks its exit code."""
-    for module in ("auditing", "check", "demo", "training", "using", "reading"):
-        monkeypatch.setattr(f"mmjax._cli.{module}.start_jax", lambda: None)
+    for module in vars(_cli).values():
+        if hasattr(module, "start_jax"):
+            monkeypatch.setattr(module, "start_jax", lambda: None)
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, code=0):
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        result = CliRunner().invoke(_cli.main, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result
 
