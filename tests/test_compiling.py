@@ -107,6 +107,9 @@ def test_old_programs_are_let_go():
 
 def test_traced_objects_skip_the_young_generations_only_while_programs_are_added():
     def is_aged_by_planning(size):
+        gc.collect()
+        # Nothing is aged while any object is frozen, and Python 3.12 freezes some of its own in each full collection.
+        gc.unfreeze()
         with _compiling.planning():
             stage(np.ones(size))
             made_meanwhile = [size]
@@ -115,12 +118,10 @@ def test_traced_objects_skip_the_young_generations_only_while_programs_are_added
 
     stage = _compiling.Stage(lambda values: values.sum())
     _compiling._executable.cache_clear()
-    gc.collect()
     assert is_aged_by_planning(1)
     assert not is_aged_by_planning(1)
     for size in range(2, _compiling._PROGRAMS_KEPT + 1):
         stage.executable(np.ones(size))
-    gc.collect()
     assert not is_aged_by_planning(0)
 
 
